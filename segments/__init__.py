@@ -1,0 +1,1 @@
+"""Kafka's storage formats and rules. This library never imports Django; docs/architecture.md has its layers."""

@@ -1,0 +1,1 @@
+"""A read-only view of what is on disk."""

@@ -1,0 +1,1 @@
+"""Judgements: findings, the restart forecast, repair plans, comparison."""

@@ -1,0 +1,35 @@
+"""The one kind of failure that reaches users: a stable code and a message that names the cause."""
+
+
+class SegscopeError(Exception):
+    """`field` names the setting, flag or form field at fault, so that a page can put the message beside it."""
+
+    def __init__(self, code: str, message: str, *, field: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.field = field
+
+
+class FormatError(SegscopeError):
+    """Bytes that do not follow their format. Decoders know no file names; `in_file` adds one."""
+
+    def __init__(
+        self,
+        cause: str,
+        *,
+        position: int | None = None,
+        line: int | None = None,
+        path: str | None = None,
+        code: str = "malformed",
+    ) -> None:
+        places = [path, None if line is None else f"line {line}", None if position is None else f"position {position}"]
+        where = ", ".join(place for place in places if place)
+        super().__init__(code, f"{where}: {cause}" if where else cause)
+        self.cause = cause
+        self.position = position
+        self.line = line
+        self.path = path
+
+    def in_file(self, path: object) -> "FormatError":
+        return FormatError(self.cause, position=self.position, line=self.line, path=str(path), code=self.code)

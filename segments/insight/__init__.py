@@ -1,0 +1,1 @@
+"""Answers to an operator's questions, from the files alone."""

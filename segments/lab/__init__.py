@@ -1,0 +1,1 @@
+"""Teaching: the demo, scenarios, damage on demand."""

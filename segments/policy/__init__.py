@@ -1,0 +1,1 @@
+"""Kafka's decisions, as pure functions that return their reasons."""

@@ -1,0 +1,1 @@
+"""Carrying out and undoing a repair plan."""

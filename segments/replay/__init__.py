@@ -1,0 +1,1 @@
+"""State that follows from batches in order."""

@@ -1,0 +1,72 @@
+"""Fixtures that every test may use."""
+
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).resolve().parent.parent
+CORPUS = Path(os.environ.get("SEGSCOPE_CORPUS", ROOT.parent / "shared" / "corpus"))
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the long proofs")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+def need_tool(present, reason):
+    """Skip for want of a program, or fail where the run promised to have them all."""
+    if not present:
+        (pytest.fail if os.environ.get("SEGSCOPE_REQUIRE_TOOLS") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """Every set of real broker directories, unpacked. Shared by all tests: copy before changing anything."""
+    archives = sorted(CORPUS.glob("*.tar.xz"))
+    if not archives:
+        pytest.skip(f"no corpus of real broker directories at {CORPUS} (set SEGSCOPE_CORPUS)")
+    folder = tmp_path_factory.mktemp("corpus")
+    for archive in archives:
+        with tarfile.open(archive) as tar:
+            tar.extractall(folder, filter="tar")
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_home(tmp_path_factory):
+    """Keep the tests away from the user's own demo, database and default PATH."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SEGSCOPE_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.delenv("SEGSCOPE_PATH", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def segscope():
+    """Run the command line as a user would. Text in and out, unless `text=False`."""
+
+    def run(*arguments, input=None, env=None, text=True, **options):
+        return subprocess.run(
+            [sys.executable, "-m", "inspector", *map(str, arguments)],
+            input=input,
+            stdin=subprocess.DEVNULL if input is None else None,
+            capture_output=True,
+            text=text,
+            env={**os.environ, "PYTHONPATH": str(ROOT), **(env or {})},
+            **options,
+        )
+
+    return run
