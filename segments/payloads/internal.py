@@ -1,0 +1,131 @@
+"""The records of Kafka's internal topics, and KRaft's control records.
+
+There are two framings. A coordinator's key starts with an int16 type, and its value with an int16 version. A
+metadata record has no key; its value starts with three unsigned varints: frame version (1), type and version.
+
+Every function raises `FormatError` for bytes that it cannot read, and `UnknownMessage` for a type or version that
+the table lacks. Given a list as `spans`, it adds each field's place there.
+"""
+
+from typing import NamedTuple
+
+from segments.errors import FormatError
+from segments.payloads import schemas
+from segments.payloads.schemas import Family, Fields
+from segments.payloads.wire import Reader, Span
+
+OFFSETS_TOPIC = "__consumer_offsets"
+TRANSACTIONS_TOPIC = "__transaction_state"
+SHARE_TOPIC = "__share_group_state"
+METADATA_TOPIC = "__cluster_metadata"
+REMOTE_TOPIC = "__remote_log_metadata"
+
+FAMILIES: dict[str, Family] = {
+    OFFSETS_TOPIC: "group",
+    TRANSACTIONS_TOPIC: "transaction",
+    SHARE_TOPIC: "share",
+    METADATA_TOPIC: "metadata",
+    REMOTE_TOPIC: "remote",
+}
+FRAMED: frozenset[Family] = frozenset({"metadata", "remote"})
+FRAME_VERSION = 1
+
+CONTROL_MESSAGES = {
+    2: "LeaderChangeMessage",
+    3: "SnapshotHeaderRecord",
+    4: "SnapshotFooterRecord",
+    5: "KRaftVersionRecord",
+    6: "VotersRecord",
+}
+# A classic group's members carry these as opaque bytes, where the group's protocol type is "consumer".
+MEMBER_BLOBS = {"subscription": "ConsumerProtocolSubscription", "assignment": "ConsumerProtocolAssignment"}
+
+TRANSACTION_STATES = dict(
+    enumerate(
+        (
+            "Empty",
+            "Ongoing",
+            "PrepareCommit",
+            "PrepareAbort",
+            "CompleteCommit",
+            "CompleteAbort",
+            "Dead",
+            "PrepareEpochFence",
+        )
+    )
+)
+REMOTE_SEGMENT_STATES = dict(
+    enumerate(("COPY_SEGMENT_STARTED", "COPY_SEGMENT_FINISHED", "DELETE_SEGMENT_STARTED", "DELETE_SEGMENT_FINISHED"))
+)
+REMOTE_PARTITION_STATES = dict(
+    enumerate(("DELETE_PARTITION_MARKED", "DELETE_PARTITION_STARTED", "DELETE_PARTITION_FINISHED"))
+)
+
+Spans = list[Span] | None
+
+
+class Message(NamedTuple):
+    """`fields` has every field of this version, under the names that Kafka's JSON uses."""
+
+    name: str
+    type_id: int
+    version: int
+    fields: Fields
+
+    def written_fields(self) -> Fields:
+        return schemas.without_defaults(self.fields, schemas.layout(self.name, self.version))
+
+
+class UnknownMessage(FormatError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} is not in the schemas of Kafka {schemas.kafka_release()}", code="unknown-message")
+
+
+def type_name(family: Family, type_id: int) -> str:
+    try:
+        return schemas.type_names(family)[type_id]
+    except KeyError:
+        raise UnknownMessage(f"record type {type_id}") from None
+
+
+def read_body(reader: Reader, name: str, type_id: int, version: int) -> Message:
+    if version not in schemas.versions(name):
+        raise UnknownMessage(f"version {version} of {name}")
+    return Message(name, type_id, version, reader.struct(schemas.layout(name, version)))
+
+
+def decode_key(family: Family, key: bytes, spans: Spans = None) -> Message:
+    reader = Reader(key, spans)
+    type_id = reader.header("type")
+    return read_body(reader, type_name(family, type_id) + "Key", type_id, 0)
+
+
+def decode_value(family: Family, type_id: int, value: bytes, spans: Spans = None) -> Message:
+    """A coordinator's value. Its type is in the key."""
+    reader = Reader(value, spans)
+    return read_body(reader, type_name(family, type_id) + "Value", type_id, reader.header("version"))
+
+
+def decode_framed(family: Family, value: bytes, spans: Spans = None) -> Message:
+    reader = Reader(value, spans)
+    frame = reader.header("frame version", varint=True)
+    if frame != FRAME_VERSION:
+        raise UnknownMessage(f"frame version {frame}")
+    type_id = reader.header("type", varint=True)
+    message = read_body(reader, type_name(family, type_id), type_id, reader.header("version", varint=True))
+    if reader.left:
+        raise FormatError(f"{reader.left} bytes follow the end of {message.name}", position=reader.position)
+    return message
+
+
+def decode_control(type_id: int, value: bytes, spans: Spans = None) -> Message:
+    """One of KRaft's control records, whose first field is its own version."""
+    if type_id not in CONTROL_MESSAGES:
+        raise UnknownMessage(f"control type {type_id}")
+    return read_body(Reader(value, spans), CONTROL_MESSAGES[type_id], type_id, Reader(value).header("version"))
+
+
+def decode_member_blob(field: str, blob: bytes, spans: Spans = None) -> Message:
+    """Newer versions only add fields at the end, so they are read as the newest known, as consumers do."""
+    name, reader = MEMBER_BLOBS[field], Reader(blob, spans)
+    return read_body(reader, name, -1, min(reader.header("version"), schemas.versions(name)[-1]))

@@ -1,0 +1,101 @@
+"""The table of Kafka's internal messages, and each message's layout in one version.
+
+`schemas.json` is written by `tools/derive_schemas.py`. Nothing else in the project knows a field's place or width.
+"""
+
+import json
+import os
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+Family = Literal["group", "transaction", "share", "metadata", "remote"]
+Fields = dict[str, Any]
+
+ZERO_UUID = "A" * 22
+_ZEROS: dict[str, object] = {"string": "", "bytes": b"", "uuid": ZERO_UUID, "bool": False, "float64": 0.0}
+
+
+class Slot(NamedTuple):
+    """One field in one version. `type` is the element's type where `array` is set."""
+
+    name: str
+    type: str
+    array: bool
+    nullable: bool
+    tag: int | None
+    default: Any
+    layout: "Layout | None"
+
+
+class Layout(NamedTuple):
+    slots: tuple[Slot, ...]
+    flexible: bool
+    by_tag: dict[int, Slot | None]  # None: the tag belongs to other versions only
+
+
+@cache
+def _table() -> dict[str, Any]:
+    with open(os.path.join(os.path.dirname(__file__), "schemas.json"), encoding="utf-8") as file:
+        table: dict[str, Any] = json.load(file)
+    return table
+
+
+def kafka_release() -> str:
+    return str(_table()["kafka"])
+
+
+@cache
+def type_names(family: Family) -> dict[int, str]:
+    """Type ids and their names. A coordinator's messages are that name plus `Key` or `Value`."""
+    return {int(type_id): name for type_id, name in _table()["types"][family].items()}
+
+
+@cache
+def versions(message: str) -> range:
+    first, last = _table()["messages"][message]["versions"]
+    return range(first, last + 1)
+
+
+@cache
+def layout(message: str, version: int) -> Layout:
+    spec = _table()["messages"][message]
+    return _resolve(spec["fields"], version, spec["flexible"] is not None and version >= spec["flexible"])
+
+
+def _resolve(specs: list[dict[str, Any]], version: int, flexible: bool) -> Layout:
+    def applies(bounds: list[int] | None) -> bool:
+        return bounds is not None and bounds[0] <= version <= bounds[1]
+
+    slots = []
+    by_tag: dict[int, Slot | None] = {spec["tag"]: None for spec in specs if "tag" in spec}
+    for spec in specs:
+        if "versions" in spec and not applies(spec["versions"]):
+            continue
+        element, array = spec["type"].removeprefix("[]"), spec["type"].startswith("[]")
+        inner = _resolve(spec["fields"], version, flexible) if "fields" in spec else None
+        if "default" in spec:
+            default = spec["default"]
+        elif array:
+            default = ()
+        else:
+            default = {slot.name: slot.default for slot in inner.slots} if inner else _ZEROS.get(element, 0)
+        tag = spec["tag"] if applies(spec.get("tagged")) else None
+        slot = Slot(spec["name"], element, array, applies(spec.get("nullable")), tag, default, inner)
+        slots.append(slot)
+        if tag is not None:
+            by_tag[tag] = slot
+    return Layout(tuple(slots), flexible, by_tag)
+
+
+def without_defaults(fields: Fields, shape: Layout) -> Fields:
+    """Leave out tagged fields that hold their default, as Kafka does on disk and in its JSON."""
+    kept: Fields = {}
+    for slot in shape.slots:
+        value = fields[slot.name]
+        if slot.tag is not None and value == slot.default:
+            continue
+        if slot.layout and value is not None:
+            inner = slot.layout
+            value = [without_defaults(item, inner) for item in value] if slot.array else without_defaults(value, inner)
+        kept[slot.name] = value
+    return kept

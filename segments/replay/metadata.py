@@ -1,0 +1,199 @@
+"""The cluster as its metadata records describe it: topics, assignments, leaders, settings and brokers."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from segments.payloads.internal import Message
+from segments.payloads.schemas import Fields
+
+# Resource types of ConfigRecord.
+TOPIC, BROKER, GROUP = 2, 4, 32
+NO_LEADER = -1
+LEADER_UNCHANGED = -2
+
+
+class Entry(NamedTuple):
+    """A metadata record and its place in the log."""
+
+    offset: int
+    epoch: int
+    timestamp: int
+    message: Message
+
+
+class PartitionState(NamedTuple):
+    replicas: tuple[int, ...]
+    isr: tuple[int, ...]
+    leader: int
+    leader_epoch: int
+    partition_epoch: int
+    directories: tuple[str, ...] = ()  # beside `replicas`; empty before Kafka 3.7
+    adding: tuple[int, ...] = ()
+    removing: tuple[int, ...] = ()
+    elr: tuple[int, ...] = ()
+    last_known_elr: tuple[int, ...] = ()
+
+    def directory_of(self, broker: int) -> str | None:
+        """The `directory.id` assigned to this broker's replica. Ids below 100 are Kafka's "not assigned" and "lost"."""
+        assigned = dict(zip(self.replicas, self.directories, strict=False)).get(broker)
+        return None if assigned is None or assigned.startswith("A" * 20) else assigned
+
+    def changed_by(self, change: Fields) -> "PartitionState":
+        state = self._replace(partition_epoch=self.partition_epoch + 1, **_partition_lists(change))
+        if change["leader"] != LEADER_UNCHANGED:
+            return state._replace(leader=change["leader"], leader_epoch=self.leader_epoch + 1)
+        return state
+
+
+_PARTITION_LISTS = {
+    "replicas": "replicas",
+    "isr": "isr",
+    "directories": "directories",
+    "addingReplicas": "adding",
+    "removingReplicas": "removing",
+    "eligibleLeaderReplicas": "elr",
+    "lastKnownElr": "last_known_elr",
+}
+
+
+def _partition_lists(record: Fields) -> Fields:
+    return {ours: record[theirs] for theirs, ours in _PARTITION_LISTS.items() if record.get(theirs) is not None}
+
+
+class TopicState(NamedTuple):
+    name: str
+    id: str
+    partitions: dict[int, PartitionState]
+
+
+class BrokerState(NamedTuple):
+    id: int
+    epoch: int
+    rack: str | None
+    endpoints: tuple[tuple[str, str, int], ...]  # listener, host, port
+    fenced: bool
+    in_controlled_shutdown: bool
+    log_dirs: tuple[str, ...]
+
+
+@dataclass
+class ClusterImage:
+    """Grows by `apply`. Records about something that it has not met are skipped: a copy may lack the log's start."""
+
+    topics: dict[str, TopicState] = field(default_factory=dict)
+    topics_by_id: dict[str, TopicState] = field(default_factory=dict)
+    removed_topics: dict[str, str] = field(default_factory=dict)  # id to name, as far back as the replay went
+    brokers: dict[int, BrokerState] = field(default_factory=dict)
+    controllers: set[int] = field(default_factory=set)
+    features: dict[str, int] = field(default_factory=dict)
+    configs: dict[tuple[int, str], dict[str, str]] = field(default_factory=dict)  # by resource type and name
+
+    def partition(self, topic: str, partition: int) -> PartitionState | None:
+        return self.topics[topic].partitions.get(partition) if topic in self.topics else None
+
+    def topic_configs(self, topic: str) -> dict[str, str]:
+        return self.configs.get((TOPIC, topic), {})
+
+    def broker_configs(self, broker: int) -> dict[str, str]:
+        """Dynamic settings of one broker, under their broker names (`log.retention.ms`)."""
+        return self.configs.get((BROKER, str(broker)), {})
+
+    def cluster_configs(self) -> dict[str, str]:
+        """Dynamic defaults for all brokers."""
+        return self.configs.get((BROKER, ""), {})
+
+    def apply(self, message: Message) -> None:
+        record = message.fields
+        match message.name:
+            case "TopicRecord":
+                topic = TopicState(record["name"], record["topicId"], {})
+                self.topics[topic.name] = self.topics_by_id[topic.id] = topic
+            case "RemoveTopicRecord":
+                self._remove_topic(record["topicId"])
+            case "PartitionRecord" if record["topicId"] in self.topics_by_id:
+                self.topics_by_id[record["topicId"]].partitions[record["partitionId"]] = PartitionState(
+                    leader=record["leader"],
+                    leader_epoch=record["leaderEpoch"],
+                    partition_epoch=record["partitionEpoch"],
+                    **_partition_lists(record),
+                )
+            case "PartitionChangeRecord" if record["topicId"] in self.topics_by_id:
+                partitions, number = self.topics_by_id[record["topicId"]].partitions, record["partitionId"]
+                if number in partitions:
+                    partitions[number] = partitions[number].changed_by(record)
+            case "ClearElrRecord":
+                self._clear_elr(record["topicName"])
+            case "ConfigRecord":
+                settings = self.configs.setdefault((record["resourceType"], record["resourceName"]), {})
+                if record["value"] is None:
+                    settings.pop(record["name"], None)
+                else:
+                    settings[record["name"]] = record["value"]
+            case "FeatureLevelRecord" if record["featureLevel"]:
+                self.features[record["name"]] = record["featureLevel"]
+            case "FeatureLevelRecord":
+                self.features.pop(record["name"], None)
+            case "RegisterControllerRecord":
+                self.controllers.add(record["controllerId"])
+            case "UnregisterControllerRecord":
+                self.controllers.discard(record["controllerId"])
+            case "RegisterBrokerRecord":
+                self.brokers[record["brokerId"]] = _registration(record)
+            case "UnregisterBrokerRecord":
+                self.brokers.pop(record["brokerId"], None)
+            case "FenceBrokerRecord" | "UnfenceBrokerRecord" if record["id"] in self.brokers:
+                fenced = message.name == "FenceBrokerRecord"
+                self.brokers[record["id"]] = self.brokers[record["id"]]._replace(fenced=fenced)
+            case "BrokerRegistrationChangeRecord" if record["brokerId"] in self.brokers:
+                broker = self.brokers[record["brokerId"]]
+                self.brokers[broker.id] = broker._replace(
+                    fenced=record["fenced"] > 0 if record["fenced"] else broker.fenced,
+                    in_controlled_shutdown=broker.in_controlled_shutdown or bool(record.get("inControlledShutdown")),
+                    log_dirs=record.get("logDirs") or broker.log_dirs,
+                )
+
+    def _remove_topic(self, topic_id: str) -> None:
+        if topic := self.topics_by_id.pop(topic_id, None):
+            self.removed_topics[topic_id] = topic.name
+            if self.topics.get(topic.name) is topic:
+                del self.topics[topic.name]
+                self.configs.pop((TOPIC, topic.name), None)
+
+    def _clear_elr(self, name: str) -> None:
+        for topic in self.topics.values():
+            if name in ("", topic.name):
+                for number, state in topic.partitions.items():
+                    if state.elr or state.last_known_elr:
+                        cleared = {"leader": LEADER_UNCHANGED, "eligibleLeaderReplicas": (), "lastKnownElr": ()}
+                        topic.partitions[number] = state.changed_by(cleared)
+
+
+def _registration(record: Fields) -> BrokerState:
+    return BrokerState(
+        id=record["brokerId"],
+        epoch=record["brokerEpoch"],
+        rack=record["rack"],
+        endpoints=tuple((point["name"], point["host"], point["port"]) for point in record["endPoints"]),
+        fenced=record["fenced"],
+        in_controlled_shutdown=record.get("inControlledShutdown", False),
+        log_dirs=record.get("logDirs", ()),
+    )
+
+
+def in_effect(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Leave out the records of a metadata transaction that was aborted or has not ended."""
+    pending: list[Entry] | None = None
+    for entry in entries:
+        match entry.message.name:
+            case "BeginTransactionRecord":
+                pending = []
+            case "EndTransactionRecord":
+                yield from pending or ()
+                pending = None
+            case "AbortTransactionRecord":
+                pending = None
+            case _ if pending is not None:
+                pending.append(entry)
+            case _:
+                yield entry
