@@ -1,0 +1,205 @@
+"""Which value of a setting wins, and why.
+
+Precedence is topic, dynamic per-broker, dynamic cluster-wide, `server.properties`, default. Within one of these,
+`ms` beats `minutes` beats `hours`. Resolving never fails: a value of the wrong type is passed over, since the
+files of a broken broker must still be shown. `config_checks` refuses such values before they are stored.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple
+
+from segments.policy.config_keys import BROKER_KEYS, LONG_MAX, TOPIC_KEYS, Key, millis_per_unit
+
+Source = Literal["topic", "broker", "cluster", "static", "default", "assumed"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Layers:
+    """What is set at each level. `assumed` says that a stronger level may hold values which we cannot see."""
+
+    topic: Mapping[str, str] = field(default_factory=dict)
+    broker: Mapping[str, str] = field(default_factory=dict)
+    cluster: Mapping[str, str] = field(default_factory=dict)
+    static: Mapping[str, str] = field(default_factory=dict)
+    assumed: bool = False
+
+
+class Origin(NamedTuple):
+    """One place that sets a value, under the name and in the unit used there."""
+
+    source: Source
+    name: str
+    value: str
+
+
+class Setting(NamedTuple):
+    """The value in force. `origins` holds the winner first, then all that it overrides."""
+
+    name: str
+    value: str | None
+    source: Source
+    origins: tuple[Origin, ...]
+
+    @property
+    def overrides(self) -> tuple[Origin, ...]:
+        return self.origins[1:]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LogConfig:
+    """One partition's settings, typed. A field is its topic key with underscores. Make one with `log_config`."""
+
+    cleanup_policy: tuple[str, ...]
+    compression_type: str
+    compression_gzip_level: int
+    compression_lz4_level: int
+    compression_zstd_level: int
+    delete_retention_ms: int
+    file_delete_delay_ms: int
+    flush_messages: int
+    flush_ms: int
+    index_interval_bytes: int
+    local_retention_bytes: int
+    local_retention_ms: int
+    max_compaction_lag_ms: int
+    max_decompressed_message_bytes: int
+    max_message_bytes: int
+    message_timestamp_after_max_ms: int
+    message_timestamp_before_max_ms: int
+    message_timestamp_type: str
+    min_cleanable_dirty_ratio: float
+    min_compaction_lag_ms: int
+    min_insync_replicas: int
+    preallocate: bool
+    remote_log_copy_disable: bool
+    remote_storage_enable: bool
+    retention_bytes: int
+    retention_ms: int
+    segment_bytes: int  # internal.segment.bytes, where that is set
+    segment_index_bytes: int
+    segment_jitter_ms: int
+    segment_ms: int
+    unclean_leader_election_enable: bool
+
+    @property
+    def compact(self) -> bool:
+        return "compact" in self.cleanup_policy
+
+    @property
+    def delete(self) -> bool:
+        return "delete" in self.cleanup_policy
+
+    @property
+    def log_append_time(self) -> bool:
+        return self.message_timestamp_type == "LogAppendTime"
+
+    @property
+    def tiered(self) -> bool:
+        """Whether closed segments are being uploaded, so that the local limits govern the disk."""
+        return self.remote_storage_enable and not self.remote_log_copy_disable and not self.compact
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BrokerConfig:
+    """The settings that belong to a broker and not to a topic. Make one with `broker_config`."""
+
+    auto_create_topics_enable: bool
+    broker_rack: str | None
+    default_replication_factor: int
+    delete_topic_enable: bool
+    log_cleaner_backoff_ms: int
+    log_cleaner_dedupe_buffer_size: int
+    log_cleaner_enable: bool
+    log_cleaner_io_buffer_load_factor: float
+    log_cleaner_threads: int
+    log_flush_scheduler_interval_ms: int
+    log_initial_task_delay_ms: int
+    log_retention_check_interval_ms: int
+    log_segment_delete_delay_ms: int
+    num_partitions: int
+    producer_id_expiration_ms: int
+
+    @property
+    def cleaner_runs(self) -> bool:
+        return self.log_cleaner_enable and self.log_cleaner_threads > 0
+
+
+def topic_settings(layers: Layers) -> dict[str, Setting]:
+    """Every topic key in name order. An internal key shows only where it is set; so does one that 4.4 does not know."""
+    settings = {name: _topic_setting(key, layers) for name, key in TOPIC_KEYS.items()}
+    for name, value in layers.topic.items():
+        settings.setdefault(name, Setting(name, value, "topic", (Origin("topic", name, value),)))
+    return {name: setting for name, setting in sorted(settings.items()) if setting.value is not None}
+
+
+def broker_settings(layers: Layers) -> dict[str, Setting]:
+    """The broker keys that bear on storage, and any other key that is set dynamically, in name order."""
+    settings = {}
+    for name in sorted({*BROKER_KEYS, *layers.broker, *layers.cluster}):
+        key = BROKER_KEYS.get(name) or Key(name, "string", None, "")
+        origins = tuple(_broker_origins([key], layers))
+        settings[name] = _setting(name, origins[0].value if origins else None, origins, layers)
+    return settings
+
+
+def log_config(layers: Layers | None = None) -> LogConfig:
+    return typed_settings(topic_settings(layers or Layers()))
+
+
+def typed_settings(settings: Mapping[str, Setting]) -> LogConfig:
+    values = _typed_fields(LogConfig, TOPIC_KEYS, settings)
+    if internal := settings.get("internal.segment.bytes"):
+        values["segment_bytes"] = _typed(TOPIC_KEYS[internal.name], internal.value)
+    return LogConfig(**values)
+
+
+def broker_config(layers: Layers | None = None) -> BrokerConfig:
+    return BrokerConfig(**_typed_fields(BrokerConfig, BROKER_KEYS, broker_settings(layers or Layers())))
+
+
+def _topic_setting(key: Key, layers: Layers) -> Setting:
+    origins = list(_broker_origins([BROKER_KEYS[name] for name in key.synonyms], layers))
+    if key.name in layers.topic and (own := key.normalise(layers.topic[key.name])) is not None:
+        origins.insert(0, Origin("topic", key.name, own))
+    if not origins:
+        return _setting(key.name, key.default, (), layers)
+    winner = origins[0]
+    value = winner.value
+    if len(key.synonyms) > 1 and winner.source != "topic":
+        millis = min(int(value) * millis_per_unit(winner.name), LONG_MAX)
+        value = str(max(millis, -1))  # any negative retention of a broker means "for ever"
+    return _setting(key.name, value, tuple(origins), layers)
+
+
+def _broker_origins(keys: list[Key], layers: Layers) -> Iterator[Origin]:
+    levels: tuple[tuple[Source, Mapping[str, str]], ...] = (
+        ("broker", layers.broker),
+        ("cluster", layers.cluster),
+        ("static", layers.static),
+    )
+    for source, values in levels:
+        for key in keys:
+            if key.name in values and (value := key.normalise(values[key.name])) is not None:
+                yield Origin(source, key.name, value)
+    yield from (Origin("default", key.name, key.default) for key in keys if key.default is not None)
+
+
+def _setting(name: str, value: str | None, origins: tuple[Origin, ...], layers: Layers) -> Setting:
+    source = origins[0].source if origins else "default"
+    return Setting(name, value, "assumed" if layers.assumed and source != "topic" else source, origins)
+
+
+def _typed_fields(kind: type, keys: Mapping[str, Key], settings: Mapping[str, Setting]) -> dict[str, Any]:
+    names = {item.name: item.name.replace("_", ".") for item in fields(kind)}
+    return {attribute: _typed(keys[name], settings[name].value) for attribute, name in names.items()}
+
+
+def _typed(key: Key, value: str | None) -> object:
+    if value is None or key.kind == "string":
+        return value
+    if key.kind == "list":
+        return tuple(value.split(",")) if value else ()
+    if key.kind == "boolean":
+        return value == "true"
+    return float(value) if key.kind == "double" else int(value)

@@ -1,0 +1,120 @@
+"""Refuses a wrong key or value before it is stored, with the valid range or the nearest name.
+
+Each check returns the values as Kafka reports them, and raises `SegscopeError` with the key as its `field`.
+"""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from segments.errors import SegscopeError
+from segments.policy.config import Layers, log_config
+from segments.policy.config_keys import BROKER_KEYS, TOPIC_KEY_OF, TOPIC_KEYS, Key
+
+MAX_TOPIC_NAME = 249
+_THROTTLED_REPLICAS = re.compile(r"\*|([0-9]+:[0-9]+(,[0-9]+:[0-9]+)*)?")
+
+
+def topic_key(name: str) -> Key:
+    if name in TOPIC_KEYS:
+        return TOPIC_KEYS[name]
+    if name in TOPIC_KEY_OF:
+        hint = f"That is the broker's key; a topic's is {TOPIC_KEY_OF[name]}."
+    elif name in BROKER_KEYS:
+        hint = "It can be set for a broker only."
+    else:
+        hint = _nearest(name, TOPIC_KEYS)
+    raise SegscopeError("unknown-config", f"Unknown topic config name: {name}. {hint}", field=name)
+
+
+def broker_key(name: str) -> Key:
+    if name in BROKER_KEYS:
+        return BROKER_KEYS[name]
+    if name in TOPIC_KEYS and TOPIC_KEYS[name].synonyms:
+        hint = f"That is a topic's key; the broker's is {TOPIC_KEYS[name].synonyms[0]}."
+    else:
+        hint = _nearest(name, BROKER_KEYS)
+    raise SegscopeError("unknown-config", f"Unknown broker config name for storage: {name}. {hint}", field=name)
+
+
+def check_topic_config(values: Mapping[str, str], beneath: Layers | None = None) -> dict[str, str]:
+    """`values` are all of a topic's own settings after a change; `beneath` has the broker's, for the joint rules."""
+    checked = {name: _check(topic_key(name), value) for name, value in values.items()}
+    _check_together(replace(beneath or Layers(), topic=checked))
+    return checked
+
+
+def check_broker_config(values: Mapping[str, str], *, dynamic: bool = True) -> dict[str, str]:
+    """Check broker keys that a user typed. With `dynamic`, refuse those that only `server.properties` can set."""
+    checked = {}
+    for name, value in values.items():
+        key = broker_key(name)
+        if dynamic and not key.dynamic:
+            stronger = TOPIC_KEYS[TOPIC_KEY_OF[name]].synonyms[0] if name in TOPIC_KEY_OF else None
+            advice = f"Set {stronger} instead, or change" if stronger else "Change"
+            message = f"Cannot update {name} dynamically. {advice} it in server.properties (in a sandbox: --static)."
+            raise SegscopeError("read-only-config", message, field=name)
+        checked[name] = _check(key, value)
+    _check_together(Layers(static=checked))
+    return checked
+
+
+def check_server_properties(values: Mapping[str, str]) -> dict[str, str]:
+    """The storage settings of a whole `server.properties`. Like Kafka, it passes over keys that it does not know."""
+    return check_broker_config({name: value for name, value in values.items() if name in BROKER_KEYS}, dynamic=False)
+
+
+def check_topic_name(name: str, existing: Iterable[str] = ()) -> str:
+    """Kafka's rules for a new topic's name. Dots and underscores collide, since metrics do not tell them apart."""
+    if name in ("", ".", "..") or len(name) > MAX_TOPIC_NAME or not re.fullmatch(r"[a-zA-Z0-9._-]+", name):
+        message = (
+            f"Topic name {name!r} is invalid: use 1 to {MAX_TOPIC_NAME} ASCII letters, digits, '.', '_' and '-', "
+            "and neither '.' nor '..' alone."
+        )
+        raise SegscopeError("invalid-topic", message, field="topic")
+    if name == "__cluster_metadata":
+        raise SegscopeError("invalid-topic", f"The name {name} is kept for the metadata log.", field="topic")
+    for other in existing:
+        if other == name:
+            raise SegscopeError("topic-exists", f"Topic '{name}' already exists.", field="topic")
+        if other.replace(".", "_") == name.replace(".", "_"):
+            raise SegscopeError("invalid-topic", f"Topic '{name}' collides with existing topic: {other}", field="topic")
+    return name
+
+
+def _nearest(name: str, names: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name.lower().replace("_", ".")[:200], list(names), n=1, cutoff=0.0)
+    return f"The nearest name is {close[0]}."
+
+
+def _check(key: Key, text: str) -> str:
+    value = key.check(text)
+    if key.name == "compression.gzip.level" and value == "0":
+        raise _invalid(key.name, value, "it must be from 1 to 9, or -1 for the default")
+    if key.name in ("log.retention.ms", "log.retention.minutes", "log.retention.hours") and value == "0":
+        raise _invalid(key.name, value, "it must be at least 1, or -1 for no limit")
+    if key.name.endswith(".throttled.replicas") and not _THROTTLED_REPLICAS.fullmatch(value):
+        raise _invalid(key.name, value, "it must be * or a list of partition:broker pairs")
+    return value
+
+
+def _check_together(layers: Layers) -> None:
+    config = log_config(layers)
+    if config.min_compaction_lag_ms > config.max_compaction_lag_ms:
+        most = f"it must be at most max.compaction.lag.ms ({config.max_compaction_lag_ms})"
+        raise _invalid("min.compaction.lag.ms", config.min_compaction_lag_ms, most)
+    if not config.remote_storage_enable:
+        return
+    if config.compact:
+        raise _invalid("remote.storage.enable", "true", "tiered storage does not take compacted topics")
+    for unit, local, whole in (
+        ("ms", config.local_retention_ms, config.retention_ms),
+        ("bytes", config.local_retention_bytes, config.retention_bytes),
+    ):
+        if whole >= 0 and (local == -1 or local > whole):
+            raise _invalid(f"local.retention.{unit}", local, f"it must be at most retention.{unit} ({whole})")
+
+
+def _invalid(name: str, value: object, why: str) -> SegscopeError:
+    return SegscopeError("invalid-config", f"Invalid value '{value}' for {name}: {why}.", field=name)
