@@ -174,12 +174,12 @@ def batch_fate(
     discardable: bool,
     delete_horizon: int | None,
     last_of_producer: bool,
-    last_of_round: bool,
+    ends_at_high_watermark: bool,
     now: int,
 ) -> BatchFate:
     """`discardable` comes from `CleanedTransactions`. An emptied batch survives as a header where it carries an active
-    producer's last sequence, or the last offset below `first_uncleanable_offset`."""
-    keep_if_empty = last_of_producer or last_of_round
+    producer's last sequence, or the last offset below the high watermark."""
+    keep_if_empty = last_of_producer or ends_at_high_watermark
     if not is_control:
         return BatchFate(Records.DROP if discardable else Records.BY_KEY, keep_if_empty, False)
     if discardable and horizon_passed(delete_horizon, now):

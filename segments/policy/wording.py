@@ -14,11 +14,8 @@ def plural(count: int, noun: str) -> str:
 def size(count: float) -> str:
     if abs(count) < 1024:
         return plural(round(count), "byte")
-    for unit in ("KiB", "MiB", "GiB", "TiB", "PiB", "EiB"):
-        count /= 1024
-        if abs(count) < 1024:
-            break
-    return f"{_trimmed(count)} {unit}"
+    power = min((int(abs(count)).bit_length() - 1) // 10, 6)
+    return f"{_trimmed(count / 1024**power)} {'KMGTPE'[power - 1]}iB"
 
 
 def duration(millis: float) -> str:
