@@ -199,4 +199,4 @@ class Reader:
                 return (value & 0x7FFFFFFF) - (value & 0x80000000)
         if self.left < 5:
             raise WireError("short", start)
-        raise WireError("varint", start, size=(value | 0xF << 35) & 0xFFFFFFFF)
+        raise WireError("varint", start, size=value & 0xFFFFFFFF)
