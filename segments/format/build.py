@@ -1,0 +1,82 @@
+"""Writing magic 2 batches."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from segments.format import codecs
+from segments.format.batch import CODECS, CRC_FROM, HEADER, HEADER_SIZE, LOG_OVERHEAD
+from segments.format.cursor import Buffer
+from segments.format.kernel import kernel
+from segments.format.record_layout import Header, encode_record
+
+
+class NewRecord(NamedTuple):
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[Header] = ()
+
+
+class Producer(NamedTuple):
+    """Who wrote a batch. The default is a producer that is not idempotent."""
+
+    id: int = -1
+    epoch: int = -1
+    base_sequence: int = -1
+
+
+ANONYMOUS = Producer()
+
+
+def frame_batch(
+    body: Buffer,
+    *,
+    record_count: int,
+    base_offset: int,
+    last_offset: int,
+    base_timestamp: int,
+    max_timestamp: int,
+    leader_epoch: int = 0,
+    producer: Producer = ANONYMOUS,
+    flags: int = 0,
+    codec: str = "none",
+    level: int | None = None,
+) -> bytes:
+    """Compress encoded records, and put a header and its CRC in front. `flags` are attribute bits from `Trait`."""
+    stored = codecs.compress(codec, body, level)
+    unprotected = (base_offset, HEADER_SIZE - LOG_OVERHEAD + len(stored), leader_epoch, 2)
+    attributes = flags | CODECS.index(codec)
+    protected = (attributes, last_offset - base_offset, base_timestamp, max_timestamp, *producer, record_count)
+    crc = kernel.crc32c(stored, kernel.crc32c(HEADER.pack(*unprotected, 0, *protected)[CRC_FROM:]))
+    return HEADER.pack(*unprotected, crc, *protected) + stored
+
+
+def build_batch(
+    records: Sequence[NewRecord],
+    base_offset: int = 0,
+    *,
+    leader_epoch: int = 0,
+    producer: Producer = ANONYMOUS,
+    flags: int = 0,
+    codec: str = "none",
+    level: int | None = None,
+) -> bytes:
+    """A batch of one or more records at consecutive offsets, as a producer makes it."""
+    base_timestamp = records[0].timestamp
+    encoded = (
+        encode_record(record.timestamp - base_timestamp, delta, record.key, record.value, record.headers)
+        for delta, record in enumerate(records)
+    )
+    return frame_batch(
+        b"".join(encoded),
+        record_count=len(records),
+        base_offset=base_offset,
+        last_offset=base_offset + len(records) - 1,
+        base_timestamp=base_timestamp,
+        max_timestamp=max(record.timestamp for record in records),
+        leader_epoch=leader_epoch,
+        producer=producer,
+        flags=flags,
+        codec=codec,
+        level=level,
+    )

@@ -1,0 +1,130 @@
+"""Kafka's four codecs, in the framings that its Java libraries use. Output never exceeds the batch limit."""
+
+import mmap
+import zlib
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+from segments.errors import FormatError
+from segments.format import limits
+from segments.format.batch import CODECS
+from segments.format.cursor import Buffer, Cursor
+
+_XERIAL_MAGIC = b"\x82SNAPPY\0"
+_XERIAL_HEADER = _XERIAL_MAGIC + (1).to_bytes(4) * 2
+_XERIAL_BLOCK = 32 << 10
+# Independent 64 KiB blocks and no checksums: Kafka refuses linked blocks.
+_LZ4_HEADER = bytes.fromhex("04224d18604082")
+_LZ4_BLOCK = 64 << 10
+_LZ4_STORED = 1 << 31
+_LZ4_FAST_LEVEL = 9
+
+
+@cache
+def _cramjam() -> Any:
+    # Most commands on most logs decompress nothing, and start-up time counts.
+    import cramjam
+
+    return cramjam
+
+
+def decompress(codec_id: int, data: Buffer, *, magic: int = 2) -> memoryview:
+    if codec_id == 0:
+        return memoryview(data)
+    if codec_id >= len(CODECS):
+        raise FormatError(f"{codec_id} is not a known compression codec", code="unknown-codec")
+    codec, cramjam = CODECS[codec_id], _cramjam()
+    if codec == "zstd" and magic < 2:
+        raise FormatError(f"zstd is not allowed with magic {magic}")
+    try:
+        if codec == "snappy":
+            return _unsnappy(data)
+        if codec == "lz4" and magic == 0:
+            data = _with_lz4_header_checksum(bytes(data))
+        return _within_limit(getattr(cramjam, codec).decompress_into, data, codec)
+    except cramjam.DecompressionError as error:
+        raise FormatError(f"the {codec} data cannot be decompressed: {error}") from None
+
+
+def _within_limit(decompress_into: Callable[[Buffer, Any], int], data: Buffer, codec: str) -> memoryview:
+    limit = limits.max_batch_bytes()
+    guess = min(limit, 8 * limits.MIB, 16 * len(data) + 4096)
+    for size in (guess, limit):
+        # Anonymous pages cost nothing until they are written, so the second try takes only what it fills.
+        out = bytearray(size) if size == guess else mmap.mmap(-1, size)
+        try:
+            return memoryview(out)[: decompress_into(data, out)]
+        except _cramjam().DecompressionError as error:
+            if "failed to write whole buffer" not in str(error):
+                raise
+    raise limits.over_batch_limit(f"the decompressed {codec} data")
+
+
+def _snappy_blocks(data: Buffer) -> Iterator[memoryview]:
+    view = memoryview(data)
+    if view[: len(_XERIAL_MAGIC)] != _XERIAL_MAGIC:
+        yield view
+        return
+    cursor = Cursor(view)
+    while cursor.remaining:
+        if view[cursor.position : cursor.position + len(_XERIAL_MAGIC)] == _XERIAL_MAGIC:
+            cursor.skip(len(_XERIAL_HEADER), "the snappy header")
+        else:
+            yield view[cursor.skip(cursor.integer(4, "a snappy block's length"), "a snappy block") : cursor.position]
+
+
+def _unsnappy(data: Buffer) -> memoryview:
+    snappy, out = _cramjam().snappy, bytearray()
+    for block in _snappy_blocks(data):
+        if len(out) + snappy.decompress_raw_len(block) > limits.max_batch_bytes():
+            raise limits.over_batch_limit("the decompressed snappy data")
+        out += snappy.decompress_raw(block)
+    return memoryview(out)
+
+
+def _with_lz4_header_checksum(frame: bytes) -> bytes:
+    """Magic 0 writers hashed the wrong bytes into this checksum, and Kafka ignores it there."""
+    at = 14 if frame[4:5] and frame[4] & 8 else 6
+    return frame[:at] + _lz4_header_checksum(frame[:at]) + frame[at + 1 :] if len(frame) > at else frame
+
+
+def _lz4_header_checksum(header: bytes) -> bytes:
+    # It is one byte, and asking the decoder which one it accepts is shorter than an xxHash of our own.
+    for guess in (_LZ4_HEADER[-1], *range(256)):
+        try:
+            _cramjam().lz4.decompress(header + bytes([guess]) + bytes(4))
+        except _cramjam().DecompressionError as error:
+            if "headerChecksum" in str(error):
+                continue
+        break
+    return bytes([guess])
+
+
+def compress(codec: str, data: Buffer, level: int | None = None) -> bytes:
+    """`level` is Kafka's `compression.<codec>.level`; None is its default."""
+    view = memoryview(data)
+    if codec == "none":
+        return bytes(data)
+    if codec == "gzip":
+        return zlib.compress(view, -1 if level is None else level, wbits=31)
+    if codec == "zstd":
+        return bytes(_cramjam().zstd.compress(view, level=3 if level is None else level))
+    if codec == "snappy":
+        blocks = [bytes(_cramjam().snappy.compress_raw(block)) for block in _split(view, _XERIAL_BLOCK)]
+        return _XERIAL_HEADER + b"".join(len(block).to_bytes(4) + block for block in blocks)
+    if codec == "lz4":
+        return _LZ4_HEADER + b"".join(_lz4_block(block, level) for block in _split(view, _LZ4_BLOCK)) + bytes(4)
+    raise FormatError(f"{codec!r} is not a compression codec; choose from {', '.join(CODECS)}", code="unknown-codec")
+
+
+def _split(view: memoryview, size: int) -> Iterator[memoryview]:
+    return (view[at : at + size] for at in range(0, len(view), size))
+
+
+def _lz4_block(block: memoryview, level: int | None) -> bytes:
+    tuning = {} if level in (None, _LZ4_FAST_LEVEL) else {"mode": "high_compression", "compression": level}
+    packed = bytes(_cramjam().lz4.compress_block(block, store_size=False, **tuning))
+    if len(packed) < len(block):
+        return len(packed).to_bytes(4, "little") + packed
+    return (len(block) | _LZ4_STORED).to_bytes(4, "little") + bytes(block)

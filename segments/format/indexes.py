@@ -1,0 +1,120 @@
+"""The three indexes of a segment. Offsets in the first two are stored relative to the segment's base.
+
+    .index      relativeOffset (4) position (4)
+    .timeindex  timestamp (8) relativeOffset (4)
+    .txnindex   version (2) producerId (8) firstOffset (8) lastOffset (8) lastStableOffset (8)
+
+The first two are preallocated with zeros while their segment is active, and stay so after a crash.
+"""
+
+import struct
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cached_property
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+from segments.errors import FormatError
+from segments.format.source import Source, read_bytes
+
+OFFSET_ENTRY = struct.Struct(">ii")
+TIME_ENTRY = struct.Struct(">qi")
+TXN_ENTRY = struct.Struct(">hqqqq")
+_AT_ONCE = 8192
+
+
+class OffsetEntry(NamedTuple):
+    offset: int
+    position: int
+
+
+class TimeEntry(NamedTuple):
+    timestamp: int
+    offset: int
+
+
+class AbortedTxn(NamedTuple):
+    producer_id: int
+    first_offset: int
+    last_offset: int
+    last_stable_offset: int
+
+    def encode(self) -> bytes:
+        return TXN_ENTRY.pack(0, *self)
+
+
+Entry = TypeVar("Entry")
+
+
+class Index(Generic[Entry]):
+    """A sequence of entries, read on demand, so `bisect` works on it. Its length leaves out the zero padding."""
+
+    layout: ClassVar[struct.Struct]
+
+    def __init__(self, source: Source, base_offset: int) -> None:
+        self.source = source
+        self.base_offset = base_offset
+        # Kafka itself takes every slot for an entry.
+        self.slots, self.spare_bytes = divmod(source.size, self.layout.size)
+
+    def _entry(self, fields: tuple[int, ...], slot: int) -> Entry:
+        raise NotImplementedError
+
+    def _bytes(self, slot: int, count: int = 1) -> bytes:
+        size = count * self.layout.size
+        # A live broker trims the file when it rolls; what went was padding.
+        return read_bytes(self.source, slot * self.layout.size, size).ljust(size, b"\0")
+
+    @cached_property
+    def _used(self) -> int:
+        if self.slots and any(self._bytes(self.slots - 1)):
+            return self.slots
+        return bisect_left(range(self.slots), True, key=lambda slot: not any(self._bytes(slot)))
+
+    def __len__(self) -> int:
+        return self._used
+
+    def __getitem__(self, slot: int) -> Entry:
+        slot = range(len(self))[slot]
+        return self.slot(slot)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return self.entries()
+
+    def slot(self, slot: int) -> Entry:
+        """Any slot, padding included."""
+        return self._entry(self.layout.unpack(self._bytes(slot)), slot)
+
+    def entries(self, start: int = 0, stop: int | None = None) -> Iterator[Entry]:
+        """Give `stop=index.slots` to read the padding as well."""
+        stop = len(self) if stop is None else min(stop, self.slots)
+        for first in range(start, stop, _AT_ONCE):
+            rows = self.layout.iter_unpack(self._bytes(first, min(_AT_ONCE, stop - first)))
+            yield from (self._entry(fields, slot) for slot, fields in enumerate(rows, first))
+
+
+class OffsetIndex(Index[OffsetEntry]):
+    layout = OFFSET_ENTRY
+
+    def _entry(self, fields: tuple[int, ...], slot: int) -> OffsetEntry:
+        return OffsetEntry(self.base_offset + fields[0], fields[1])
+
+
+class TimeIndex(Index[TimeEntry]):
+    layout = TIME_ENTRY
+
+    def _entry(self, fields: tuple[int, ...], slot: int) -> TimeEntry:
+        return TimeEntry(fields[0], self.base_offset + fields[1])
+
+
+class TransactionIndex(Index[AbortedTxn]):
+    layout = TXN_ENTRY
+
+    def __len__(self) -> int:
+        """It is never padded."""
+        return self.slots
+
+    def _entry(self, fields: tuple[int, ...], slot: int) -> AbortedTxn:
+        if fields[0] != 0:
+            cause = f"an aborted transaction has version {fields[0]}; only 0 exists"
+            raise FormatError(cause, position=slot * TXN_ENTRY.size)
+        return AbortedTxn(*fields[1:])

@@ -1,0 +1,61 @@
+/* The records of a magic 2 batch. See twin/records.py. */
+#include "kernel.h"
+
+static PyObject *slice_object(Slice s) {
+    return s.size < 0 ? Py_NewRef(Py_None) : PyBytes_FromStringAndSize((const char *)s.data, s.size);
+}
+
+static PyObject *headers_object(const Record *r) {
+    PyObject *headers = PyTuple_New(r->header_count);
+    const uint8_t *p = r->headers;
+    Slice key, value;
+    for (int32_t i = 0; headers && read_slice(&p, r->end, &key) && read_slice(&p, r->end, &value); i++) {
+        PyObject *pair = Py_BuildValue("NN", slice_object(key), slice_object(value));
+        if (!pair || PyTuple_SetItem(headers, i, pair) < 0) Py_CLEAR(headers);
+    }
+    return headers;
+}
+
+static PyObject *py_parse_records(PyObject *self, PyObject *args) {
+    Py_buffer body;
+    Py_ssize_t at, most;
+    long long base_offset, timestamp;
+    int fixed_time;
+    if (!PyArg_ParseTuple(args, "y*nnLLp", &body, &at, &most, &base_offset, &timestamp, &fixed_time)) return NULL;
+    const uint8_t *start = body.buf, *end = start + body.len;
+    PyObject *records = PyList_New(0);
+    for (Record r; records && most-- > 0 && at >= 0 && at < body.len && read_record(start + at, end, &r);
+         at = r.end - start) {
+        PyObject *record =
+            Py_BuildValue("LLNNNnn", (long long)wrap_add(base_offset, r.offset_delta),
+                          (long long)wrap_add(timestamp, fixed_time ? 0 : r.timestamp_delta), slice_object(r.key),
+                          slice_object(r.value), headers_object(&r), at, (Py_ssize_t)(r.end - start - at));
+        if (!record || PyList_Append(records, record) < 0) Py_CLEAR(records);
+        Py_XDECREF(record);
+    }
+    PyBuffer_Release(&body);
+    return records;
+}
+
+static PyObject *py_count_records(PyObject *self, PyObject *args) {
+    Py_buffer body;
+    if (!PyArg_ParseTuple(args, "y*", &body)) return NULL;
+    const uint8_t *start = body.buf, *end = start + body.len, *p = start;
+    long long count = 0;
+    int last_delta = -1;
+    bool ordered = true;
+    Py_BEGIN_ALLOW_THREADS
+    for (Record r; read_record(p, end, &r); p = r.end, count++) {
+        ordered &= r.offset_delta > last_delta;
+        last_delta = r.offset_delta;
+    }
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&body);
+    return Py_BuildValue("LniO", count, (Py_ssize_t)(p - start), last_delta, ordered ? Py_True : Py_False);
+}
+
+PyMethodDef records_methods[] = {
+    {"parse_records", py_parse_records, METH_VARARGS, NULL},
+    {"count_records", py_count_records, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

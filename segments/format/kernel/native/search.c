@@ -1,0 +1,3 @@
+#include "kernel.h"
+
+PyMethodDef search_methods[] = {{NULL, NULL, 0, NULL}};

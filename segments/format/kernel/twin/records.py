@@ -1,0 +1,49 @@
+"""The records of a magic 2 batch."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from segments.errors import FormatError
+from segments.format.cursor import Buffer, Cursor, wrap64
+from segments.format.record_layout import Header, StoredRecord, read_record
+
+__all__ = ["count_records", "parse_records"]
+
+ParsedRecord = tuple[int, int, bytes | None, bytes | None, tuple[Header, ...], int, int]
+
+
+def _well_formed(body: Buffer, position: int) -> Iterator[StoredRecord]:
+    cursor = Cursor(body, position)
+    try:
+        while True:
+            yield read_record(cursor)
+    except FormatError:
+        return
+
+
+def parse_records(
+    body: Buffer, position: int, most: int, base_offset: int, timestamp: int, fixed_time: bool, /
+) -> list[ParsedRecord]:
+    """Up to `most` records from `position`, as the fields of `records.Record`. Stops before a malformed one."""
+    return [
+        (
+            wrap64(base_offset + record.offset_delta),
+            timestamp if fixed_time else wrap64(timestamp + record.timestamp_delta),
+            record.key,
+            record.value,
+            record.headers,
+            record.position,
+            record.end - record.position,
+        )
+        for record in islice(_well_formed(body, position), most)
+    ]
+
+
+def count_records(body: Buffer, /) -> tuple[int, int, int, bool]:
+    """Of the well-formed records that `body` starts with: how many, their end, the last offset delta, and whether
+    the deltas rise."""
+    count, end, last_delta, ordered = 0, 0, -1, True
+    for record in _well_formed(body, 0):
+        ordered &= record.offset_delta > last_delta
+        count, end, last_delta = count + 1, record.end, record.offset_delta
+    return count, end, last_delta, ordered

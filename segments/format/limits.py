@@ -1,0 +1,25 @@
+"""The most that Segscope takes on at once. docs/limits.md lists them for users."""
+
+from segments.errors import FormatError
+
+MIB = 1 << 20
+MAX_TEXT_BYTES = 64 * MIB
+MAX_NESTING = 100
+MAX_PAGE_ROWS = 1000
+DEFAULT_MAX_BATCH_BYTES = 256 * MIB
+
+# One value for the process, set by `--max-batch-bytes`: it guards memory, which the whole process shares.
+_max_batch_bytes = DEFAULT_MAX_BATCH_BYTES
+
+
+def max_batch_bytes() -> int:
+    return _max_batch_bytes
+
+
+def set_max_batch_bytes(limit: int) -> None:
+    global _max_batch_bytes
+    _max_batch_bytes = limit
+
+
+def over_batch_limit(what: str) -> FormatError:
+    return FormatError(f"{what} is over the limit of {_max_batch_bytes:,} bytes (--max-batch-bytes)", code="too-large")

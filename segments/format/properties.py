@@ -1,0 +1,105 @@
+"""Java properties files: `server.properties` and `meta.properties`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from segments.errors import FormatError
+from segments.format.text import decode_text, wide_encoding
+
+_BLANK = " \t\f"
+_PAIR = re.compile(r"((?:\\.|[^\\=: \t\f])*)[ \t\f]*[=:]?[ \t\f]*(.*)", re.DOTALL)
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
+_CONTROLS = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
+_MEANT = "\\:=#!\"' "  # what people and Java escape on purpose
+
+
+class Property(NamedTuple):
+    key: str
+    value: str
+    written: str  # the value before its backslashes were taken out
+    line: int
+
+
+class PropertiesNote(NamedTuple):
+    """Where the file may not mean what its author meant."""
+
+    code: str  # duplicate-key, eaten-backslash, odd-key or encoding
+    key: str
+    line: int
+    message: str
+
+
+class Properties(NamedTuple):
+    entries: dict[str, Property]  # the last setting of a key wins
+    notes: list[PropertiesNote]
+
+    @property
+    def values(self) -> dict[str, str]:
+        return {key: entry.value for key, entry in self.entries.items()}
+
+    def get(self, key: str) -> str | None:
+        return self.entries[key].value if key in self.entries else None
+
+
+def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    lines = enumerate(text.split("\n"), 1)
+    for number, line in lines:
+        line = line.lstrip(_BLANK)
+        if not line or line[0] in "#!":
+            continue
+        parts = []
+        while (len(line) - len(line.rstrip("\\"))) % 2:
+            parts.append(line[:-1])
+            line = next(lines, (0, ""))[1].lstrip(_BLANK)
+        yield number, "".join(parts) + line
+
+
+def _unescape(text: str, line: int) -> str:
+    def replace(match: re.Match[str]) -> str:
+        if match[1] == "u":
+            raise FormatError("'\\u' needs four hex digits; in a path, write '/' or '\\\\' for '\\'", line=line)
+        return chr(int(match[1][1:], 16)) if len(match[1]) > 1 else _CONTROLS.get(match[1], match[1])
+
+    # The round trip joins surrogate pairs.
+    return _ESCAPE.sub(replace, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def parse_properties(data: bytes) -> Properties:
+    """By Java's rules, with values trimmed as Kafka trims them."""
+    entries: dict[str, Property] = {}
+    notes = []
+    if encoding := wide_encoding(data):
+        message = f"the file is saved as {encoding.upper()}, which a broker cannot read; save it as UTF-8"
+        notes.append(PropertiesNote("encoding", "", 1, message))
+    for line, text in _logical_lines(decode_text(data)):
+        match = _PAIR.fullmatch(text)
+        assert match  # every part of the pattern is optional
+        key = _unescape(match[1], line)
+        entry = Property(key, _unescape(match[2], line).strip(), match[2].strip(), line)
+        notes.extend(PropertiesNote(code, key, line, message) for code, message in _doubts(entry, entries.get(key)))
+        entries[key] = entry
+    return Properties(entries, notes)
+
+
+def _doubts(entry: Property, earlier: Property | None) -> Iterator[tuple[str, str]]:
+    # Values stay out of the messages unless they are paths: these files hold passwords.
+    is_path = entry.key.endswith((".dir", ".dirs"))
+    if earlier:
+        outcome = "to the same value" if earlier.value == entry.value else f"and line {entry.line} wins"
+        yield "duplicate-key", f"{entry.key} is set twice, on lines {earlier.line} and {entry.line}, {outcome}"
+    if any(len(escaped) == 1 and escaped not in _MEANT for escaped in _ESCAPE.findall(entry.written)):
+        result = f", so it reads {entry.written} as {entry.value!r}" if is_path else ""
+        yield "eaten-backslash", f"Java eats a single backslash in {entry.key}{result}; write '/' or '\\\\'"
+    if odd := next((character for character in entry.key if not character.isascii()), None):
+        yield "odd-key", f"the key on line {entry.line} holds the character U+{ord(odd):04X}, so Kafka ignores it"
+
+
+def encode_properties(values: Mapping[str, str]) -> bytes:
+    def escape(text: str, special: str) -> str:
+        units = text.encode("utf-16-be", "surrogatepass")
+        characters = (chr(int.from_bytes(units[at : at + 2])) for at in range(0, len(units), 2))
+        return "".join(f"\\{c}" if c in special else c if " " <= c <= "~" else f"\\u{ord(c):04X}" for c in characters)
+
+    lines = (escape(key, "\\=: #!") + "=" + escape(value, "\\") + "\n" for key, value in values.items())
+    return "".join(lines).encode()

@@ -1,0 +1,106 @@
+"""The records of a batch, in any magic and codec."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from segments.errors import FormatError
+from segments.format import codecs
+from segments.format.batch import HEADER_SIZE, Batch, header_size, iter_batches
+from segments.format.cursor import Cursor
+from segments.format.kernel import kernel
+from segments.format.record_layout import Header, read_record
+
+_AT_ONCE = 4096
+
+
+class Record(NamedTuple):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: tuple[Header, ...]
+    position: int  # within `records_bytes(batch)`
+    size: int
+
+
+def records_bytes(batch: Batch) -> memoryview:
+    """The bytes that hold the records, decompressed. A plain magic 0 or 1 entry is its own single record."""
+    data = memoryview(batch.data)
+    try:
+        if batch.magic >= 2:
+            # A batch that compaction emptied has no stream to open.
+            return codecs.decompress(batch.codec_id if len(data) > HEADER_SIZE else 0, data[HEADER_SIZE:])
+        if not batch.is_wrapper:
+            return data
+        value = _legacy_key_value(batch)[1]
+        if value is None:
+            raise FormatError("a compressed wrapper has no value")
+        return codecs.decompress(batch.codec_id, value, magic=batch.magic)
+    except FormatError as error:
+        raise FormatError(error.cause, position=batch.position, code=error.code) from None
+
+
+def iter_records(batch: Batch, body: memoryview | None = None) -> Iterator[Record]:
+    """Raises `FormatError`, with the batch's position, after the last record that can be read.
+
+    Pass `body` if `records_bytes(batch)` is at hand already.
+    """
+    body = records_bytes(batch) if body is None else body
+    try:
+        yield from _records(batch, body) if batch.magic >= 2 else _legacy_records(batch, body)
+    except FormatError as error:
+        where = "" if error.position is None else f" (byte {error.position:,} of the batch's records)"
+        raise FormatError(error.cause + where, position=batch.position, code=error.code) from None
+
+
+def first_offset(batch: Batch) -> int:
+    """The base offset, which a wrapper gives away only when it is opened."""
+    if batch.is_wrapper:
+        try:
+            return next(iter_records(batch)).offset
+        except FormatError:
+            pass
+    return batch.base_offset
+
+
+def _records(batch: Batch, body: memoryview) -> Iterator[Record]:
+    if batch.record_count < 0:
+        raise FormatError(f"the record count is {batch.record_count:,}")
+    fixed_time = batch.is_log_append_time
+    timestamp = batch.max_timestamp if fixed_time else batch.base_timestamp
+    position, left = 0, batch.record_count
+    while left:
+        parsed = kernel.parse_records(body, position, min(left, _AT_ONCE), batch.base_offset, timestamp, fixed_time)
+        if not parsed:
+            if position < len(body):
+                read_record(Cursor(body, position))  # for its account of what is wrong
+            raise FormatError(f"the header counts {batch.record_count:,} records, but {left:,} are missing")
+        yield from map(Record._make, parsed)
+        position = parsed[-1][5] + parsed[-1][6]
+        left -= len(parsed)
+    if batch.record_count and position < len(body):
+        raise FormatError(f"{len(body) - position:,} bytes follow the last of {batch.record_count:,} records")
+
+
+def _legacy_key_value(entry: Batch) -> tuple[bytes | None, bytes | None]:
+    cursor = Cursor(entry.data, header_size(entry.magic) - 8)
+    key = cursor.nullable(cursor.integer(4, "the key's length"), "the key")
+    return key, cursor.nullable(cursor.integer(4, "the value's length"), "the value")
+
+
+def _legacy_records(batch: Batch, body: memoryview) -> Iterator[Record]:
+    last = None
+    for last in iter_batches(body):
+        if batch.is_wrapper and last.magic != batch.magic:
+            raise FormatError(f"a wrapper of magic {batch.magic} holds magic {last.magic}", position=last.position)
+        if last.is_wrapper:
+            raise FormatError("a compressed wrapper holds another", position=last.position)
+    if last is None:
+        raise FormatError("a compressed wrapper holds no records")
+    # Inside a magic 1 wrapper offsets are relative, unless a producer left the wrapper's own at 0.
+    shift = batch.last_offset - last.last_offset if batch.magic == 1 and batch.last_offset else 0
+    if shift < 0:
+        raise FormatError(f"the wrapper's offset {batch.last_offset} is below its last record's, {last.last_offset}")
+    for entry in iter_batches(body):
+        timestamp = batch.max_timestamp if batch.is_log_append_time else entry.max_timestamp
+        yield Record(entry.base_offset + shift, timestamp, *_legacy_key_value(entry), (), entry.position, entry.size)

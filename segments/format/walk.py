@@ -1,0 +1,86 @@
+"""The one walk over a log: good batches and damaged ranges, in file order, covering every byte.
+
+It never raises on bad bytes, or on a file that grows, shrinks or fails meanwhile. Good batches come in runs, summed up
+by the kernel, so that a reader who needs only the sums, or who hands `Run.data` to another kernel function, never pays
+for a Python object per batch.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from segments.format import limits
+from segments.format.batch import HEADER_SIZE, Batch, iter_batches, parse_header
+from segments.format.damage import Damage
+from segments.format.kernel import kernel
+from segments.format.source import CHUNK, Source, Window
+
+
+class Run(NamedTuple):
+    """Consecutive whole batches with valid CRCs. A clean file gives one run for each buffer-full."""
+
+    position: int
+    data: memoryview  # in a reused buffer: good only until the walk moves on
+    size: int
+    last_batch_at: int  # within `data`
+    batch_count: int
+    record_count: int
+    first_offset: int
+    last_offset: int
+    min_timestamp: int  # the lowest of the batches' maximum timestamps
+    max_timestamp: int
+    offset_of_max_timestamp: int  # the last offset of the first batch to reach it
+    first_epoch: int
+    last_epoch: int
+    codecs: int  # bit n: codec n
+    traits: int  # `batch.Trait` bits
+
+    @property
+    def end(self) -> int:
+        return self.position + self.size
+
+    def batches(self) -> Iterator[Batch]:
+        """Each owns a copy of its bytes, and may be kept."""
+        return iter_batches(self.data, self.position)
+
+    def last_batch(self) -> Batch:
+        return next(iter_batches(self.data[self.last_batch_at :], self.position + self.last_batch_at))
+
+
+def walk(source: Source, start: int = 0, *, base_offset: int = 0, chunk: int = CHUNK) -> Iterator[Run | Damage]:
+    """From `start`, where a batch or a damaged range begins; `resync.first_batch` finds one near any position.
+
+    `base_offset` is the segment's, and helps to tell real batches from stored copies after damage.
+    """
+    window, resync = Window(source, chunk), None
+    position, next_offset, needed = start, base_offset, HEADER_SIZE
+    while view := window.view(position, needed):
+        limit = limits.max_batch_bytes()
+        summary = kernel.scan(view[:limit], True)
+        if summary[0]:
+            run = Run(position, view[: summary[0]], *summary)
+            yield run
+            position, next_offset, needed = run.end, run.last_offset + 1, HEADER_SIZE
+            continue
+        header = parse_header(view, position)
+        unbuffered = header.size if header and len(view) < header.size <= min(limit, window.size - position) else 0
+        if 0 < unbuffered <= 16 * chunk:
+            needed = unbuffered
+            continue
+        if resync is None:
+            from segments.format.resync import Resync  # sound files never need it
+
+            resync = Resync(window)
+        # A length must not size an allocation until the CRC has vouched for it.
+        if header and unbuffered > needed and resync.is_sound(header):
+            needed = unbuffered
+        elif damage := resync.damage_at(position, next_offset):
+            yield damage
+            position, needed = damage.end, HEADER_SIZE
+
+
+def flatten(items: Iterable[Run | Damage]) -> Iterator[Batch | Damage]:
+    for item in items:
+        if isinstance(item, Run):
+            yield from item.batches()
+        else:
+            yield item
