@@ -27,6 +27,7 @@ FAMILIES = {
 FROM_CLIENTS = {
     "ConsumerProtocolAssignment",
     "ConsumerProtocolSubscription",
+    "EndTxnMarker",
     "KRaftVersionRecord",
     "LeaderChangeMessage",
     "SnapshotFooterRecord",

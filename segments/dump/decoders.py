@@ -15,7 +15,7 @@ from segments.format.records import Record
 from segments.payloads import internal, schemas
 from segments.payloads.internal import Message
 from segments.payloads.schemas import Family, Fields
-from segments.payloads.wire import MAX_ARRAY, MAX_TAGS, Reader, WireError
+from segments.payloads.wire import Reader, WireError
 
 Texts = tuple[str | None, str | None]
 
@@ -27,10 +27,10 @@ _WIRE_FAULTS = {
     "string-size": "string field {name} had invalid length {size}",
     "overrun": "Error reading byte array of {size} byte(s): only {left} byte(s) available",
     "array-overrun": "Tried to allocate a collection of size {size}, but there are only {left} bytes remaining.",
-    "array-size": f"Tried to read a collection of size {{size}}, which exceeds the maximum allowed size of {MAX_ARRAY}.",
+    "array-size": "Tried to read a collection of size {size}, which exceeds the maximum allowed size of 1000000.",
     "negative": "Invalid negative number of tagged fields {size}",
     "tags-overrun": "Tried to read {size} tagged fields, but there are only {left} bytes remaining.",
-    "tags-size": f"Tried to read {{size}} tagged fields, which exceeds the maximum allowed count of {MAX_TAGS}.",
+    "tags-size": "Tried to read {size} tagged fields, which exceeds the maximum allowed count of 10000.",
     "tag": "Tag {size} is not valid for version {version}",
     "tag-size": "{size}",
 }

@@ -119,13 +119,24 @@ def decode_framed(family: Family, value: bytes, spans: Spans = None) -> Message:
 
 
 def decode_control(type_id: int, value: bytes, spans: Spans = None) -> Message:
-    """One of KRaft's control records, whose first field is its own version."""
+    """The value of a control record. It starts with its version, which in KRaft's records is a field too."""
+    if type_id in (0, 1):
+        reader = Reader(value, spans)
+        return read_body(reader, "EndTxnMarker", type_id, reader.header("version"))
     if type_id not in CONTROL_MESSAGES:
         raise UnknownMessage(f"control type {type_id}")
     return read_body(Reader(value, spans), CONTROL_MESSAGES[type_id], type_id, Reader(value).header("version"))
 
 
-def decode_member_blob(field: str, blob: bytes, spans: Spans = None) -> Message:
+def read_member_blob(reader: Reader, field: str) -> Message:
     """Newer versions only add fields at the end, so they are read as the newest known, as consumers do."""
-    name, reader = MEMBER_BLOBS[field], Reader(blob, spans)
+    name = MEMBER_BLOBS[field]
     return read_body(reader, name, -1, min(reader.header("version"), schemas.versions(name)[-1]))
+
+
+def member_blob(member: Fields, field: str) -> Fields | None:
+    """A classic member's subscription or assignment; None where it is empty or in some client's own format."""
+    try:
+        return read_member_blob(Reader(member[field]), field).fields
+    except FormatError:
+        return None

@@ -1,0 +1,185 @@
+"""What a record's key and value mean. What cannot be decoded comes back as bytes with the reason, never an error."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from segments.errors import FormatError
+from segments.payloads import internal
+from segments.payloads.avro import AvroSchema
+from segments.payloads.internal import Message, Spans
+from segments.payloads.plain import json_ready, parse_json
+from segments.payloads.registry import FRAME_SIZE, SCHEMAS_TOPIC, Registry, framed_id
+from segments.payloads.schemas import Fields
+from segments.payloads.wire import Reader, Span
+
+Kind = Literal["null", "text", "json", "avro", "internal", "hex"]
+
+# Parsed JSON takes many times the memory of its text.
+MAX_DECODED_BYTES = 4 * 1024 * 1024
+
+_NOT_IN_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f]")
+_NAMED_NUMBERS = {
+    "transactionStatus": internal.TRANSACTION_STATES,
+    "remoteLogSegmentState": internal.REMOTE_SEGMENT_STATES,
+    "remotePartitionDeleteState": internal.REMOTE_PARTITION_STATES,
+}
+
+
+class Meaning(NamedTuple):
+    kind: Kind
+    label: str  # "JSON", "OffsetCommitValue, version 3", "Avro, schema 5 (orders-value)"
+    data: bytes | None
+    decoded: Any = None  # fit for JSON; set where `kind` is json, avro or internal
+    note: str | None = None  # why it was not decoded further
+    spans: tuple[Span, ...] = ()  # counted from the start of `data`
+
+    @property
+    def is_structured(self) -> bool:
+        return self.kind in ("json", "avro", "internal")
+
+    def text(self, *, indent: int | None = None, limit: int | None = None) -> str:
+        """The form to show. One that is longer than `limit` characters is cut, and ends in an ellipsis."""
+        if self.is_structured:
+            whole = json.dumps(self.decoded, ensure_ascii=False, indent=indent)
+        elif self.data is None:
+            whole = "null"
+        else:
+            whole = self.data.decode() if self.kind == "text" else self.data[:limit].hex(" ")
+        return whole if limit is None or len(whole) <= limit else whole[:limit] + "…"
+
+
+def interpret(
+    topic: str | None,
+    key: bytes | None,
+    value: bytes | None,
+    *,
+    control: bool = False,
+    registry: Registry | None = None,
+    spans: bool = False,
+) -> tuple[Meaning, Meaning]:
+    """The key's meaning and the value's. With `spans`, internal records and Avro say where each field lies."""
+    family = internal.FAMILIES.get(topic or "")
+    if control:
+        return _control(key, value, spans)
+    if family is None:
+        given = registry.given if registry else None
+        return _ordinary(key, registry, None, spans), _ordinary(value, registry, given, spans)
+    if family in internal.FRAMED:
+        framed = _internal(value, spans, lambda data, places: internal.decode_framed(family, data, places))
+        return _ordinary(key, None, None, spans), framed
+    of_key = _internal(key, spans, lambda data, places: internal.decode_key(family, data, places))
+    if value is not None and not of_key.is_structured:
+        return of_key, _bytes(value, "Not decoded: only the key says what type the value is.")
+    type_id = int.from_bytes((key or b"")[:2])
+    return of_key, _internal(value, spans, lambda data, places: internal.decode_value(family, type_id, data, places))
+
+
+def _bytes(data: bytes | None, note: str | None = None) -> Meaning:
+    return Meaning("null", "null", None) if data is None else Meaning("hex", "bytes", data, note=note)
+
+
+def _control(key: bytes | None, value: bytes | None, spans: bool) -> tuple[Meaning, Meaning]:
+    def read_key(data: bytes, places: Spans) -> Message:
+        reader = Reader(data, places)
+        version = reader.header("version")
+        return Message("ControlRecordKey", -1, version, {"type": reader.header("type")})
+
+    of_key = _internal(key, spans, read_key)
+    if not of_key.is_structured:
+        return of_key, _bytes(value)
+    type_id = of_key.decoded["data"]["type"]
+    return of_key, _internal(value, spans, lambda data, places: internal.decode_control(type_id, data, places))
+
+
+def _internal(data: bytes | None, spans: bool, decode: Callable[[bytes, Spans], Message]) -> Meaning:
+    if data is None:
+        return _bytes(None)
+    places: list[Span] = []
+    try:
+        message = decode(data, places if spans else None)
+    except FormatError as error:
+        return _bytes(data, f"Not decoded: {error.message}.")._replace(spans=tuple(places))
+    fields = message.written_fields() if message.type_id >= 0 else message.fields
+    if message.name == "GroupMetadataValue" and fields["protocolType"] == "consumer":
+        fields["members"] = [_with_blobs(member) for member in fields["members"]]
+        places = [_with_blob_spans(span, data) for span in places]
+    for name in fields.keys() & _NAMED_NUMBERS:
+        fields[name] = _NAMED_NUMBERS[name].get(fields[name], fields[name])
+        places = [span._replace(value=fields[name]) if span.name == name else span for span in places]
+    decoded = {"type": message.name, "version": message.version, "data": json_ready(fields)}
+    return Meaning("internal", f"{message.name}, version {message.version}", data, decoded, None, tuple(places))
+
+
+def _with_blobs(member: Fields) -> Fields:
+    return member | {field: internal.member_blob(member, field) or member[field] for field in internal.MEMBER_BLOBS}
+
+
+def _with_blob_spans(span: Span, data: bytes) -> Span:
+    if span.name not in internal.MEMBER_BLOBS:
+        return span._replace(children=tuple(_with_blob_spans(child, data) for child in span.children))
+    inner: list[Span] = []
+    end = span.start + span.length
+    try:
+        internal.read_member_blob(Reader(data[:end], inner, end - len(span.value)), span.name)
+    except FormatError:
+        return span
+    return span._replace(children=tuple(inner))
+
+
+def _ordinary(data: bytes | None, registry: Registry | None, given: AvroSchema | None, spans: bool) -> Meaning:
+    if data is None:
+        return _bytes(None)
+    schema_id = framed_id(data)
+    if given:
+        bare = _avro(data, 0, "Avro, given schema", lambda: given, spans)
+        framed = _avro(data, FRAME_SIZE, "Avro, given schema", lambda: given, spans) if schema_id else bare
+        return bare if bare.is_structured and not framed.is_structured else framed
+    if schema_id and registry:
+        return _registered(data, schema_id, registry, spans)
+    try:
+        text = data.decode()
+    except UnicodeDecodeError as error:
+        return _bytes(data, f"Not text: byte {error.start} is not UTF-8.")
+    if _NOT_IN_TEXT.search(text):
+        return _bytes(data, "Not text: it holds control characters.")
+    if not text.lstrip().startswith(("{", "[")):
+        return Meaning("text", "text", data)
+    try:
+        _check_size(data)
+        return Meaning("json", "JSON", data, parse_json(text))
+    except FormatError as error:
+        return Meaning("text", "text", data, note=f"Not decoded as JSON: {error.message}.")
+
+
+def _check_size(data: bytes) -> None:
+    if len(data) > MAX_DECODED_BYTES:
+        raise FormatError(f"it is larger than {MAX_DECODED_BYTES >> 20} MiB")
+
+
+def _registered(data: bytes, schema_id: int, registry: Registry, spans: bool) -> Meaning:
+    schema = registry.find(schema_id)
+    if schema is None:
+        lack = f"these disks have no {SCHEMAS_TOPIC}" if registry.empty else f"{SCHEMAS_TOPIC} has no such id"
+        return _bytes(data, f"It starts like a schema registry's frame for schema {schema_id}, but {lack}.")
+    which = f"schema {schema_id} ({schema.subject})"
+    if schema.format == "AVRO":
+        return _avro(data, FRAME_SIZE, f"Avro, {which}", lambda: registry.avro(schema_id), spans)
+    if schema.format != "JSON":
+        return _bytes(data, f"Not decoded: {which} is {schema.format}, and only Avro and JSON are read.")
+    try:
+        _check_size(data)
+        return Meaning("json", f"JSON, {which}", data, parse_json(data[FRAME_SIZE:].decode()))
+    except (FormatError, UnicodeDecodeError) as error:
+        return _bytes(data, f"Not decoded as JSON, {which}: {error}.")
+
+
+def _avro(data: bytes, start: int, label: str, schema: Callable[[], AvroSchema], spans: bool) -> Meaning:
+    places = [Span("magic", 0, 1, 0), Span("schema id", 1, 4, framed_id(data))] if start else []
+    try:
+        _check_size(data)
+        decoded = schema().decode(data, start, places)
+    except FormatError as error:
+        return _bytes(data, f"Not decoded as {label}: {error.message}.")
+    return Meaning("avro", label, data, decoded, None, tuple(places) if spans else ())
