@@ -82,7 +82,7 @@ def _coordinator(family: Family, record: Record) -> Texts:
         name = schemas.type_names(family).get(type_id)
         if name is None:
             return f"Unknown record type {type_id} at offset {record.offset}, skipping.", None
-        key = to_json({"type": str(type_id), "data": _body(keys, f"{name}Key", 0, "key")})
+        key = to_json({"type": str(type_id), "data": _body(keys, f"{name}Key", type_id, "key")})
         if record.value is None:
             return key, "<DELETE>"
         values = Reader(record.value)
@@ -109,8 +109,9 @@ def _prefix(reader: Reader, part: str) -> int:
 
 
 def _body(reader: Reader, name: str, version: int, part: str) -> Fields:
+    """Kafka passes a key's type as its version, which changes nothing but the wording of a fault."""
     try:
-        return internal.read_body(reader, name, -1, version).written_fields()
+        return internal.read_body(reader, name, -1, _nearest_version(name, version)).written_fields()
     except WireError as error:
         fault = _WIRE_FAULTS[error.kind].format(name=error.name, size=error.size, left=error.left, version=version)
         raise Refused(f"Could not read record with version {version} from {part}'s buffer due to: {fault}.") from None

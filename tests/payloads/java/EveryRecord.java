@@ -18,6 +18,9 @@ public class EveryRecord {
     static final Random RANDOM = new Random(1);
     static final String[] TEXTS = {"", "consumer", "orders", "é漢😀", "a\"b\\c/", "\n\t\u0001\u001f\u007f", "\\u001f"};
     static final double[] DOUBLES = {0, -0.0, 1, 0.001, 0.00025, 1048576, 1e7, 52428800, 1.5e300, Double.NaN, -1 / 0.0};
+    // Values without which most records would take one early way out of Kafka's decoder.
+    static final Map<String, Object> LIKELY = Map.of("protocolType", "consumer", "startOffset", 0L, "endOffset", 9L,
+        "remoteLogSegmentState", (byte) 1, "remotePartitionDeleteState", (byte) 2);
     static final String K = "org.apache.kafka.";
 
     public static void main(String[] arguments) throws Exception {
@@ -115,8 +118,10 @@ public class EveryRecord {
                 boolean subscription = field.getName().equals("subscription");
                 Class<?> blob = subscription ? ConsumerProtocolSubscription.class : ConsumerProtocolAssignment.class;
                 field.set(message, prefixed(version, body(blob, version)));
+            } else if (LIKELY.containsKey(field.getName()) && RANDOM.nextInt(5) > 0) {
+                field.set(message, LIKELY.get(field.getName()));
             } else {
-                field.set(message, field.getName().equals("protocolType") ? "consumer" : any(field.getGenericType()));
+                field.set(message, any(field.getGenericType()));
             }
         }
         if (RANDOM.nextInt(20) == 0) ((Message) message).unknownTaggedFields().add(new RawTaggedField(77, new byte[3]));

@@ -1,0 +1,109 @@
+"""What the transaction coordinator and the share coordinator know, and whether an open transaction hangs."""
+
+from typing import Literal, NamedTuple
+
+from segments.errors import FormatError
+from segments.format.records import Record
+from segments.payloads import internal
+from segments.replay.latest import LatestByKey
+
+_UNFINISHED = ("Ongoing", "PrepareCommit", "PrepareAbort", "PrepareEpochFence")
+
+
+class Transactional(NamedTuple):
+    """A transactional id, and its latest transaction."""
+
+    transactional_id: str
+    producer_id: int
+    producer_epoch: int
+    state: str
+    partitions: frozenset[tuple[str, int]]
+    timeout_ms: int | None
+    started_at: int | None
+    updated_at: int | None
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.state in _UNFINISHED
+
+
+def replay_transactions(log: LatestByKey) -> tuple[list[Transactional], list[FormatError]]:
+    known, faults = [], []
+    for key, latest in log.items():
+        if latest.value is None:
+            continue
+        try:
+            name = internal.decode_key("transaction", key)
+            value = internal.decode_value("transaction", name.type_id, latest.value).fields
+        except FormatError as error:
+            faults.append(FormatError(f"the record at offset {latest.offset}: {error.cause}", code=error.code))
+            continue
+        status, started = value["transactionStatus"], value["transactionStartTimestampMs"]
+        topics = value["transactionPartitions"] or ()
+        known.append(
+            Transactional(
+                transactional_id=name.fields["transactionalId"],
+                producer_id=value["producerId"],
+                producer_epoch=value["producerEpoch"],
+                state=internal.TRANSACTION_STATES.get(status, str(status)),
+                partitions=frozenset((topic["topic"], number) for topic in topics for number in topic["partitionIds"]),
+                timeout_ms=value["transactionTimeoutMs"],
+                started_at=started if started >= 0 else None,
+                updated_at=value["transactionLastUpdateTimestampMs"],
+            )
+        )
+    return known, faults
+
+
+class Verdict(NamedTuple):
+    state: Literal["open", "hanging", "unknown"]
+    reason: str
+    message: str
+
+
+def judge(known: Transactional | None, producer_epoch: int, topic: str, partition: int) -> Verdict:
+    """Whether the coordinator will ever write the marker that a transaction, open in this partition, waits for."""
+    if known is None:
+        return Verdict("hanging", "unknown-producer", "The coordinator does not know this producer.")
+    if not known.is_unfinished:
+        return Verdict("hanging", "finished", f"The coordinator has no transaction in progress: it is {known.state}.")
+    if (topic, partition) not in known.partitions:
+        return Verdict("hanging", "other-partitions", "The coordinator's transaction does not include this partition.")
+    if known.state != "Ongoing":
+        # Ending a transaction raises the epoch first, and the marker then carries the new one.
+        if known.producer_epoch >= producer_epoch:
+            return Verdict(
+                "open", "ending", f"The coordinator is ending it ({known.state}), and will write the marker."
+            )
+    elif known.producer_epoch == producer_epoch:
+        return Verdict("open", "ongoing", "The coordinator knows it, and ends it when the producer asks or times out.")
+    message = f"The coordinator knows epoch {known.producer_epoch} of this producer, not {producer_epoch}."
+    return Verdict("hanging", "other-epoch", message)
+
+
+class SharePosition(NamedTuple):
+    start_offset: int | None  # None until the group has fetched
+    delivered: int | None  # records from there on that are acknowledged or given up; Kafka 4.1 does not record it
+    updated_at: int | None
+
+
+class SharePositions:
+    """Each share group's position in each partition, by group, topic id and partition."""
+
+    def __init__(self) -> None:
+        self.positions: dict[tuple[str, str, int], SharePosition] = {}
+
+    def apply(self, record: Record) -> None:
+        key = internal.decode_key("share", record.key or b"")
+        where = key.fields["groupId"], key.fields["topicId"], key.fields["partition"]
+        if record.value is None:
+            self.positions.pop(where, None)
+            return
+        value = internal.decode_value("share", key.type_id, record.value).fields
+        start, delivered = (value[name] if value[name] >= 0 else None for name in _SHARE_COUNTERS)
+        if start is None and key.name == "ShareUpdateKey" and where in self.positions:
+            start = self.positions[where].start_offset
+        self.positions[where] = SharePosition(start, delivered, record.timestamp)
+
+
+_SHARE_COUNTERS = ("startOffset", "deliveryCompleteCount")

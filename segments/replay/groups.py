@@ -1,0 +1,204 @@
+"""Groups, their members and their committed offsets, from the surviving records of `__consumer_offsets`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from segments.errors import FormatError
+from segments.payloads import internal
+from segments.payloads.schemas import ZERO_UUID, Fields
+from segments.replay.latest import Latest, LatestByKey
+
+GroupType = Literal["classic", "consumer", "share", "streams"]
+
+_COMMITS = ("OffsetCommitKey", "LegacyOffsetCommitKey")
+_PREFIXES: dict[GroupType, str] = {"consumer": "ConsumerGroup", "streams": "StreamsGroup", "share": "ShareGroup"}
+_STABLE_MEMBER = {"consumer": 0, "streams": 1}
+
+
+class Commit(NamedTuple):
+    offset: int
+    timestamp: int
+    metadata: str
+    topic_id: str | None
+    record_offset: int  # in __consumer_offsets
+
+
+class Assigned(NamedTuple):
+    """Classic groups name the topic; the newer ones give its id; a streams group names a subtopology."""
+
+    topic: str | None
+    topic_id: str | None
+    partitions: tuple[int, ...]
+
+
+class Member(NamedTuple):
+    member_id: str
+    instance_id: str | None
+    client_id: str
+    host: str
+    subscription: tuple[str, ...]
+    assignment: tuple[Assigned, ...]
+
+
+@dataclass
+class Group:
+    name: str
+    commits: dict[tuple[str, int], Commit] = field(default_factory=dict)
+    pending: dict[tuple[str, int], Commit] = field(default_factory=dict)  # inside transactions that are still open
+    values: dict[str, dict[str, Fields]] = field(default_factory=dict)  # by record type, then by member id or ""
+    records: int = 0  # in the log, superseded ones included
+    bytes: int = 0
+    live_bytes: int = 0  # what compaction would keep
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.commits or self.pending or self.values)
+
+    @property
+    def type(self) -> GroupType:
+        """A group that has nothing but commits counts as classic, as it does for Kafka."""
+        return next((kind for kind, prefix in _PREFIXES.items() if prefix + "Metadata" in self.values), "classic")
+
+    @property
+    def protocol_type(self) -> str:
+        return self._value("GroupMetadata").get("protocolType", "") if self.type == "classic" else self.type
+
+    @property
+    def assignor(self) -> str | None:
+        if self.type == "classic":
+            return self._value("GroupMetadata").get("protocol")
+        chosen = [member.get("serverAssignor") for member in self._of_members("MemberMetadata").values()]
+        return max(filter(None, chosen), key=chosen.count, default=None)
+
+    @property
+    def epoch(self) -> int | None:
+        """A classic group's generation."""
+        if self.type == "classic":
+            return self._value("GroupMetadata").get("generation")
+        return self._own("Metadata").get("epoch")
+
+    @property
+    def state(self) -> str:
+        """A classic group writes nothing while it rebalances, so it is only ever seen Empty or Stable."""
+        if not (self._value("GroupMetadata").get("members") or self._of_members("MemberMetadata")):
+            return "Empty"
+        if self.type in ("classic", "share"):
+            return "Stable"
+        validated = self._own("Metadata").get("validatedTopologyEpoch")
+        if self.type == "streams" and validated != self._own("Topology").get("epoch"):
+            return "NotReady"
+        target = self._own("TargetAssignmentMetadata").get("assignmentEpoch", 0)
+        if (self.epoch or 0) > target:
+            return "Assigning"
+        current, wanted = self._of_members("CurrentMemberAssignment"), (_STABLE_MEMBER[self.type], target)
+        members = [current.get(member, {}) for member in self._of_members("MemberMetadata")]
+        return "Stable" if all((m.get("state"), m.get("memberEpoch")) == wanted for m in members) else "Reconciling"
+
+    def members(self) -> list[Member]:
+        if self.type == "classic":
+            consumers = self.protocol_type == "consumer"
+            return [_classic_member(member, consumers) for member in self._value("GroupMetadata").get("members", ())]
+        current = self._of_members("CurrentMemberAssignment")
+        return [
+            Member(
+                member_id,
+                member.get("instanceId"),
+                member["clientId"],
+                member["clientHost"],
+                member.get("subscribedTopicNames", ()),
+                self._assignment(current.get(member_id, {})),
+            )
+            for member_id, member in self._of_members("MemberMetadata").items()
+        ]
+
+    def share_topics(self) -> list[Assigned]:
+        """The partitions for which a share group has state in `__share_group_state`."""
+        topics = self._value("ShareGroupStatePartitionMetadata").get("initializedTopics", ())
+        return [Assigned(topic["topicName"], topic["topicId"], topic["partitions"]) for topic in topics]
+
+    def _assignment(self, current: Fields) -> tuple[Assigned, ...]:
+        sources = {
+            part["subtopologyId"]: (*part["sourceTopics"], *(t["name"] for t in part["repartitionSourceTopics"]))
+            for part in self._own("Topology").get("subtopologies", ())
+        }
+        return (
+            *(Assigned(None, item["topicId"], item["partitions"]) for item in current.get("assignedPartitions", ())),
+            *(
+                Assigned(topic, None, task["partitions"])
+                for task in current.get("activeTasks", ())
+                for topic in sources.get(task["subtopologyId"], ())
+            ),
+        )
+
+    def _value(self, record_type: str) -> Fields:
+        return self.values.get(record_type, {}).get("", {})
+
+    def _own(self, suffix: str) -> Fields:
+        return self._value(_PREFIXES.get(self.type, "") + suffix)
+
+    def _of_members(self, suffix: str) -> dict[str, Fields]:
+        return self.values.get(_PREFIXES.get(self.type, "") + suffix, {})
+
+
+def _classic_member(member: Fields, is_consumer: bool) -> Member:
+    subscription, assignment = (
+        (internal.member_blob(member, name) if is_consumer else None) or {} for name in ("subscription", "assignment")
+    )
+    return Member(
+        member["memberId"],
+        member.get("groupInstanceId"),
+        member["clientId"],
+        member["clientHost"],
+        subscription.get("topics", ()),
+        tuple(Assigned(item["topic"], None, item["partitions"]) for item in assignment.get("assignedPartitions", ())),
+    )
+
+
+def _commit(type_id: int, value: bytes, record_offset: int) -> Commit:
+    # The oldest brokers paired the legacy key with any version of the value; its version 0 is the same layout.
+    fields = internal.decode_value("group", max(type_id, 1), value).fields
+    topic_id = fields.get("topicId", ZERO_UUID)
+    known_id = None if topic_id == ZERO_UUID else topic_id
+    return Commit(fields["offset"], fields["commitTimestamp"], fields["metadata"], known_id, record_offset)
+
+
+def replay_groups(log: LatestByKey) -> tuple[dict[str, Group], list[FormatError]]:
+    """The groups of one partition, deleted ones included, and the faults of the records that could not be decoded."""
+    groups: dict[str, Group] = {}
+    faults: list[FormatError] = []
+    # In the log's order, since one commit can have had two spellings of its key.
+    for raw_key, latest in sorted(log.items(), key=lambda item: item[1].offset):
+        try:
+            _apply(groups, raw_key, latest, _pending_values(log, raw_key) if log.pending else ())
+        except FormatError as error:
+            faults.append(FormatError(f"the record at offset {latest.offset}: {error.cause}", code=error.code))
+    return groups, faults
+
+
+def _pending_values(log: LatestByKey, key: bytes) -> list[tuple[int, bytes | None]]:
+    return sorted(written[key][:2] for written in log.pending.values() if key in written)
+
+
+def _apply(
+    groups: dict[str, Group], raw_key: bytes, latest: Latest, pending: Iterable[tuple[int, bytes | None]]
+) -> None:
+    key = internal.decode_key("group", raw_key)
+    name, *rest = key.fields.values()
+    group = groups.get(name) or groups.setdefault(name, Group(name))
+    group.records += latest.records
+    group.bytes += latest.bytes
+    if latest.value is not None:
+        group.live_bytes += latest.size
+    if key.name in _COMMITS:
+        topic, partition = rest
+        if latest.value is not None:
+            group.commits[topic, partition] = _commit(key.type_id, latest.value, latest.offset)
+        else:
+            group.commits.pop((topic, partition), None)
+        for offset, value in pending:
+            if value is not None and offset > latest.offset:
+                group.pending[topic, partition] = _commit(key.type_id, value, offset)
+    elif latest.value is not None:
+        fields = internal.decode_value("group", key.type_id, latest.value).fields
+        group.values.setdefault(key.name.removesuffix("Key"), {})[rest[0] if rest else ""] = fields
