@@ -16,13 +16,14 @@ Source = Literal["topic", "broker", "cluster", "static", "default", "assumed"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Layers:
-    """What is set at each level. `assumed` says that a stronger level may hold values which we cannot see."""
+    """What is set at each level. Where a level cannot be seen, the values that it could override are assumed."""
 
     topic: Mapping[str, str] = field(default_factory=dict)
     broker: Mapping[str, str] = field(default_factory=dict)
     cluster: Mapping[str, str] = field(default_factory=dict)
     static: Mapping[str, str] = field(default_factory=dict)
-    assumed: bool = False
+    dynamic_unknown: bool = False
+    static_unknown: bool = False
 
 
 class Origin(NamedTuple):
@@ -187,7 +188,9 @@ def _broker_origins(keys: list[Key], layers: Layers) -> Iterator[Origin]:
 
 def _setting(name: str, value: str | None, origins: tuple[Origin, ...], layers: Layers) -> Setting:
     source = origins[0].source if origins else "default"
-    return Setting(name, value, "assumed" if layers.assumed and source != "topic" else source, origins)
+    could_be_static = source == "default" and (name not in TOPIC_KEYS or bool(TOPIC_KEYS[name].synonyms))
+    assumed = (layers.dynamic_unknown and source != "topic") or (layers.static_unknown and could_be_static)
+    return Setting(name, value, "assumed" if assumed else source, origins)
 
 
 def _typed_fields(kind: type, keys: Mapping[str, Key], settings: Mapping[str, Setting]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from segments.errors import SegscopeError
@@ -52,7 +53,7 @@ class Key(NamedTuple):
         if self.kind == "boolean":
             return text.lower() if text.lower() in ("true", "false") else None
         if self.kind == "double":
-            return repr(float(text)) if _DECIMAL.fullmatch(text) else None
+            return _java_double(float(text)) if _DECIMAL.fullmatch(text) else None
         if self.kind in _LARGEST:
             fits = _INTEGER.fullmatch(text) and -_LARGEST[self.kind] - 1 <= int(text) <= _LARGEST[self.kind]
             return str(int(text)) if fits else None
@@ -70,6 +71,14 @@ class Key(NamedTuple):
             message = f"Invalid value {text!r} for {self.name}: it must be {self.valid}."
             raise SegscopeError("invalid-config", message, field=self.name)
         return value
+
+
+def _java_double(number: float) -> str:
+    """Java turns to an exponent below 0.001, where Python waits until 0.0001."""
+    if not 0 < abs(number) < 0.001:
+        return repr(number)
+    digits, exponent = f"{Decimal(repr(number)):E}".split("E")
+    return f"{digits if '.' in digits else digits + '.0'}E{exponent}"
 
 
 def _by_name(keys: Iterable[Key]) -> dict[str, Key]:

@@ -1,0 +1,169 @@
+"""Replicas on brokers and consumers on partitions, by each rule or as a cluster has them, with what is wrong."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from segments.errors import SegscopeError
+from segments.policy import wording
+from segments.policy.assignment import ASSIGNORS
+from segments.policy.placement import classic_placement, textbook_placement
+
+MAX_MEMBERS = 10_000
+MAX_REPLICAS = 200_000
+
+
+class Flag(NamedTuple):
+    code: str
+    message: str
+
+
+class Placed(NamedTuple):
+    """One partition's brokers, the preferred leader first."""
+
+    topic: str
+    partition: int
+    replicas: Sequence[int]
+    leader: int | None
+    isr: Sequence[int] | None = None
+
+
+class Replica(NamedTuple):
+    topic: str
+    partition: int
+    leader: bool
+    doubled: bool
+    in_sync: bool
+
+
+@dataclass(frozen=True, slots=True)
+class BrokerLoad:
+    broker: int
+    rack: str | None
+    leaders: int
+    replicas: tuple[Replica, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """A rule that refuses the counts has no brokers, and a flag that says why."""
+
+    rule: str
+    brokers: tuple[BrokerLoad, ...]
+    flags: tuple[Flag, ...]
+
+
+class Share(NamedTuple):
+    topic: str
+    partition: int
+
+
+@dataclass(frozen=True, slots=True)
+class Consumer:
+    consumer: str
+    partitions: tuple[Share, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class GroupLayout:
+    rule: str
+    consumers: tuple[Consumer, ...]
+    idle: tuple[str, ...]
+    flags: tuple[Flag, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    placements: tuple[Layout, ...]
+    assignments: tuple[GroupLayout, ...]
+
+
+def compare_rules(
+    brokers: int, partitions: int, replication_factor: int, consumers: int, topics: int = 1, racks: Sequence[str] = ()
+) -> Comparison:
+    """Brokers are 1, 2, …, and take `racks` in turn. One topic is placed; the group reads `topics` like it."""
+    for field, count, least in (("brokers", brokers, 1), ("consumers", consumers, 0), ("topics", topics, 1)):
+        if not least <= count <= MAX_MEMBERS:
+            message = f"The number of {field} must be from {least} to {MAX_MEMBERS:,}."
+            raise SegscopeError(f"invalid-{field}", message, field=field)
+    if max(partitions, consumers) * topics > MAX_REPLICAS or partitions * replication_factor > MAX_REPLICAS:
+        message = f"That is more than {MAX_REPLICAS:,} replicas or assignments, which is the limit."
+        raise SegscopeError("limit", message, field="partitions")
+    ids = range(1, brokers + 1)
+    rack_of = {broker: racks[index % len(racks)] for index, broker in enumerate(ids)} if racks else {}
+
+    def placed(assignment: list[list[int]]) -> Iterable[Placed]:
+        return (Placed("", number, replicas, replicas[0]) for number, replicas in enumerate(assignment))
+
+    textbook = lay_out("textbook", ids, placed(textbook_placement(ids, partitions, replication_factor)), rack_of)
+    try:
+        assignment = classic_placement(ids, partitions, replication_factor, racks=rack_of)
+        classic = lay_out("classic", ids, placed(assignment), rack_of)
+    except SegscopeError as error:
+        classic = Layout("classic", (), (Flag("refused", f"Kafka refuses this topic. {error.message}"),))
+
+    members = [f"c{number}" for number in range(1, consumers + 1)]
+    width = len(str(topics))
+    counts = {f"t{number:0{width}}" if topics > 1 else "": partitions for number in range(1, topics + 1)}
+    groups = [_group(rule, assign(members, counts)) for rule, assign in ASSIGNORS.items()]
+    return Comparison((textbook, classic), tuple(groups))
+
+
+def lay_out(rule: str, brokers: Iterable[int], partitions: Iterable[Placed], racks: Mapping[int, str]) -> Layout:
+    """A broker's replicas are listed as they were dealt: all first replicas, then all second ones."""
+    ranked: dict[int, list[tuple[int, Replica]]] = {broker: [] for broker in brokers}
+    doubled, one_rack, displaced = [], [], []
+    rack_count = len(set(racks.values()))
+    for item in partitions:
+        name = f"{item.topic}-{item.partition}" if item.topic else f"p{item.partition}"
+        copies = Counter(item.replicas)
+        if len(copies) < len(item.replicas):
+            doubled.append(name)
+        elif rack_count > 1 and len(copies) > 1 and len({racks.get(broker) for broker in copies}) == 1:
+            one_rack.append(name)
+        if item.leader is not None and item.replicas and item.leader != item.replicas[0]:
+            displaced.append(name)
+        for rank, broker in enumerate(item.replicas):
+            leads = broker == item.leader and rank == item.replicas.index(broker)
+            in_sync = item.isr is None or broker in item.isr
+            replica = Replica(item.topic, item.partition, leads, copies[broker] > 1, in_sync)
+            ranked.setdefault(broker, []).append((rank, replica))
+
+    loads = []
+    for broker, entries in sorted(ranked.items()):
+        replicas = tuple(replica for _, replica in sorted(entries, key=lambda entry: entry[0]))
+        loads.append(BrokerLoad(broker, racks.get(broker), sum(replica.leader for replica in replicas), replicas))
+    flags = [
+        *_listed("doubled", "Two replicas on one broker, so one failure takes both", doubled),
+        *_listed("one-rack", "Every replica in one rack", one_rack),
+        *_listed("not-preferred", "Not led by the first replica", displaced),
+        *_uneven("replica-imbalance", "replica", {f"broker {load.broker}": len(load.replicas) for load in loads}),
+        *_uneven("leader-imbalance", "leader", {f"broker {load.broker}": load.leaders for load in loads}),
+    ]
+    return Layout(rule, tuple(loads), tuple(flags))
+
+
+def _group(rule: str, shares: Mapping[str, list[tuple[str, int]]]) -> GroupLayout:
+    idle = [consumer for consumer, share in shares.items() if not share]
+    flags = [
+        *_listed("idle", "Idle, with no partition", idle),
+        *_uneven("consumer-imbalance", "partition", {consumer: len(share) for consumer, share in shares.items()}),
+    ]
+    consumers = tuple(Consumer(name, tuple(Share(*item) for item in share)) for name, share in shares.items())
+    return GroupLayout(rule, consumers, tuple(idle), tuple(flags))
+
+
+def _listed(code: str, what: str, names: Sequence[str]) -> list[Flag]:
+    more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
+    return [Flag(code, f"{what}: {', '.join(names[:8])}{more}.")] if names else []
+
+
+def _uneven(code: str, noun: str, counts: Mapping[str, int]) -> list[Flag]:
+    """A difference of one is the best that can be done, and one of a tenth is not worth moving data for."""
+    if not counts:
+        return []
+    most, least = max(counts, key=counts.__getitem__), min(counts, key=counts.__getitem__)
+    if counts[most] - counts[least] <= max(1, counts[most] // 10):
+        return []
+    return [Flag(code, f"Uneven: {most} has {wording.plural(counts[most], noun)}, {least} has {counts[least]:,}.")]

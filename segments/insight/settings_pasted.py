@@ -1,0 +1,164 @@
+"""Settings from the output of `kafka-configs.sh --describe` and `kafka-topics.sh --describe`, of any release.
+
+A ZooKeeper cluster keeps no topic settings on disk, so this is the only way to know them. The text comes from
+terminals, tickets and chat: prompts and log lines are passed over, and tabs may have become spaces.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from segments.errors import FormatError
+from segments.policy.config_keys import BROKER_KEYS, TOPIC_KEYS
+
+_NAME = r"[\w.-]+"
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_HEADING = re.compile(
+    r"(?:(?P<all>All)|Dynamic|Default)? ?configs for (?:(?P<defaults>brokers in the cluster|default brokers?)"
+    rf"|(?P<kind>[a-z-]+)[ :]+['\"‘’]?(?P<name>{_NAME}|<default>)['\"‘’]?) are\b:? ?(?P<inline>.*)",
+    re.IGNORECASE,
+)
+_OTHER_HEADING = re.compile(r"configs for .* are\b", re.IGNORECASE)
+_ENTRY = re.compile(rf"(?P<key>{_NAME}) ?= ?(?P<value>.*?) ?sensitive=(?:true|false)(?: synonyms=\{{(?P<more>.*)\}})?")
+_BARE_ENTRY = re.compile(rf"(?P<key>{_NAME}) ?= ?(?P<value>\S*)(?P<more>)")
+_SYNONYM = re.compile(rf"([A-Z_]+_CONFIG):({_NAME})=(.*?)(?=, ?[A-Z_]+_CONFIG:|$)")
+_TOPIC = re.compile(rf"Topic: ?(?P<name>{_NAME}) (?:TopicId: ?(?P<id>\S+) )?PartitionCount: ?\d+(?P<rest>.*)")
+_PARTITION = re.compile(
+    rf"Topic: ?(?P<name>{_NAME}) (?:TopicId: ?\S+ )?Partition: ?(?P<number>\d{{1,9}}) Leader: ?(?P<leader>\S+)"
+    r" Replicas: ?(?P<replicas>[\d,]*) ?Isr: ?(?P<isr>[\d,]*)"
+)
+_LONGEST_LINE = 20_000
+
+
+class PastedPartition(NamedTuple):
+    leader: int | None
+    replicas: tuple[int, ...]
+    isr: tuple[int, ...]
+
+
+@dataclass
+class PastedTopic:
+    """`listed` is the Configs column of kafka-topics.sh, which mixes a topic's own settings with its broker's."""
+
+    id: str | None = None
+    own: dict[str, str] | None = None
+    listed: dict[str, str] | None = None
+    complete: bool = False  # --all: nothing is left to assume
+    partitions: dict[int, PastedPartition] = field(default_factory=dict)
+
+    @property
+    def has_settings(self) -> bool:
+        return self.own is not None or self.listed is not None
+
+
+@dataclass
+class Pasted:
+    topics: dict[str, PastedTopic] = field(default_factory=dict)
+    brokers: dict[int, dict[str, str]] = field(default_factory=dict)
+    cluster: dict[str, str] = field(default_factory=dict)
+    static: dict[str, str] = field(default_factory=dict)
+    any_broker: dict[str, str] = field(default_factory=dict)  # of the broker that answered, which is not named
+
+
+def parse_pasted(text: str) -> Pasted:
+    """Raises `FormatError` where nothing is recognised, or where a value was cut or mangled on its way."""
+    parser = _Parser()
+    for number, raw in enumerate(text.splitlines(), 1):
+        line = " ".join(_COLOUR.sub("", raw[:_LONGEST_LINE]).replace("\ufeff", "").split()).lstrip("> ")
+        try:
+            parser.feed(line)
+        except ValueError as error:
+            raise FormatError(str(error), line=number, code="invalid-settings") from None
+    if not parser.recognised:
+        cause = (
+            "no settings found. Expected the output of kafka-configs.sh --describe, with its 'configs for topic … are' "
+            "line, or of kafka-topics.sh --describe"
+        )
+        raise FormatError(cause, code="invalid-settings")
+    return parser.pasted
+
+
+def split_pairs(text: str) -> dict[str, str]:
+    """`a=1,b=x,y` or `b=[x,y]`: a piece without `=` belongs to the value before it."""
+    pairs: dict[str, str] = {}
+    key = None
+    for piece in filter(None, map(str.strip, text.split(","))):
+        if "=" in piece:
+            key, _, value = (part.strip() for part in piece.partition("="))
+            pairs[key] = value
+        elif key is None:
+            raise ValueError(f"expected key=value, found {piece[:80]!r}")
+        else:
+            pairs[key] += f",{piece}"
+    return {key: value.removeprefix("[").removesuffix("]").strip() for key, value in pairs.items()}
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self.pasted = Pasted()
+        self.recognised = False
+        self._topic: PastedTopic | None = None
+        self._values: dict[str, str] | None = None  # of the entity under whose heading we are
+        self._all = False
+
+    def feed(self, line: str) -> None:
+        if match := _HEADING.search(line):
+            self._heading(match)
+        elif match := _TOPIC.search(line):
+            topic = self._named(match["name"])
+            column = re.search(r"Configs: ?(.*?)(?: ?MarkedForDeletion.*)?$", match["rest"])
+            topic.id, topic.listed = match["id"], _checked(split_pairs(column[1] if column else ""))
+            self._values = None
+        elif match := _PARTITION.search(line):
+            leader = int(match["leader"]) if match["leader"].isdecimal() else None
+            replicas, isr = (tuple(map(int, filter(None, match[part].split(",")))) for part in ("replicas", "isr"))
+            self._named(match["name"]).partitions[int(match["number"])] = PastedPartition(leader, replicas, isr)
+        elif _OTHER_HEADING.search(line):
+            self._values = None
+        elif self._values is not None and (match := _ENTRY.match(line) or _BARE_ENTRY.fullmatch(line)):
+            self._entry(self._values, match["key"], match["value"], _SYNONYM.findall(match["more"] or ""))
+
+    def _named(self, name: str) -> PastedTopic:
+        self.recognised = True
+        return self.pasted.topics.setdefault(name, PastedTopic())
+
+    def _heading(self, match: re.Match[str]) -> None:
+        kind, name = (match["kind"] or "").lower().removesuffix("s"), match["name"]
+        self._topic, self._values, self._all = None, None, bool(match["all"])
+        if kind == "topic":
+            self._topic = self._named(name)
+            self._values = self._topic.own = {}
+            self._topic.complete |= self._all
+        elif match["defaults"] or (kind == "broker" and name == "<default>"):
+            self._values = self.pasted.cluster
+        elif kind == "broker" and name.isdecimal():
+            self._values = self.pasted.brokers.setdefault(int(name), {})
+        if self._values is not None:
+            self.recognised = True
+            self._values.update(_checked(split_pairs(match["inline"])))
+
+    def _entry(self, values: dict[str, str], key: str, value: str, synonyms: list[tuple[str, str, str]]) -> None:
+        if value == "null":
+            return
+        _checked({key: value})
+        levels = {
+            "DYNAMIC_BROKER_CONFIG": values if self._topic is None else self.pasted.any_broker,
+            "DYNAMIC_DEFAULT_BROKER_CONFIG": self.pasted.cluster,
+            "STATIC_BROKER_CONFIG": self.pasted.static,
+        }
+        for source, name, its_value in synonyms:
+            if source in levels:
+                levels[source][name] = its_value
+        if (synonyms and synonyms[0][0] == "DYNAMIC_TOPIC_CONFIG") or not (synonyms or self._all):
+            values[key] = value
+        elif not synonyms and (known := TOPIC_KEYS.get(key)) and known.synonyms and value != known.default:
+            # A broker gives no source for what it derived from hours or minutes.
+            self.pasted.static.setdefault(known.synonyms[0], value)
+
+
+def _checked(values: dict[str, str]) -> dict[str, str]:
+    for name, value in values.items():
+        key = TOPIC_KEYS.get(name) or BROKER_KEYS.get(name)
+        if key and key.normalise(value) is None:
+            raise ValueError(f"{name} is {value[:80]!r}, but must be {key.valid}")
+    return values

@@ -1,0 +1,98 @@
+"""The tables and hashes of `policy/`, judged by Kafka's own classes."""
+
+import json
+import random
+from itertools import chain
+from pathlib import Path
+
+import pytest
+
+from segments.errors import SegscopeError
+from segments.policy.assignment import ASSIGNORS
+from segments.policy.config import Layers, topic_settings
+from segments.policy.config_checks import check_server_properties, check_topic_config
+from segments.policy.config_keys import BROKER_KEYS, TOPIC_KEYS
+from segments.policy.placement import classic_placement, coordinator_partition, partition_for_key
+from tests.oracle.kafka import LAST_WITH_ZOOKEEPER, need_kafka
+
+pytestmark = pytest.mark.kafka
+HERE = Path(__file__).parent
+
+# Where a sandbox differs on purpose: see the comments in config_keys.
+OWN_MINIMUM = {"segment.bytes": 2**20, "segment.index.bytes": 12, "internal.segment.bytes": 14}
+ODD_VALUES = ["", " 7 ", "+5", "1.5", "1e3", "0.00012", ".5", "1_000", "0x10", "TRUE", "yes", "LZ4", "gzip", "*", "0:1,1:2"]
+ODD_VALUES += ["compact", "compact, delete", "delete,delete", "compact,", "LogAppendTime", "NaN", "7d"]
+
+
+def assert_kafka_agrees(ours):
+    questions = "".join("\t".join(map(str, question)) + "\n" for question in ours)
+    answers = need_kafka().run(HERE / "Rules.java", input=questions).stdout.split("\n")[:-1]
+    assert ours == dict(zip(ours, answers, strict=True))
+
+
+def or_refused(function, *arguments):
+    try:
+        return function(*arguments)
+    except SegscopeError:
+        return "refused"
+
+
+def test_keys_have_kafkas_types_defaults_synonyms_and_ranges():
+    ours = {("topic-keys",): " ".join(TOPIC_KEYS)}
+    for name, key in BROKER_KEYS.items():
+        ours["broker-key", name] = f"{key.kind}\t{'null' if key.default is None else key.default}\t{key.dynamic}"
+        ours["broker-key", name] = ours["broker-key", name].replace("True", "true").replace("False", "false")
+    for name, key in TOPIC_KEYS.items():
+        ours["topic-key", name] = f"{key.kind}\t{'null' if key.default is None else key.default}\t{','.join(key.synonyms)}"
+        edges = [edge + step for edge in (*key.bounds, 0, OWN_MINIMUM.get(name, 0)) for step in (-1, 0, 1)]
+        for value in (*ODD_VALUES, *map(str, edges)):
+            number = key.normalise(value)
+            if name in OWN_MINIMUM and number is not None and int(number) < OWN_MINIMUM[name]:
+                continue
+            ours["value", name, value] = or_refused(lambda n, v: check_topic_config({n: v})[n], name, value)
+    assert_kafka_agrees(ours)
+
+
+def test_a_topic_inherits_from_server_properties_as_in_kafka():
+    def inherited(name, static):
+        return topic_settings(Layers(static=check_server_properties(static)))[name].value
+
+    chance, ours = random.Random(1), {}
+    for name in ("retention.ms", "segment.ms", "segment.jitter.ms", "flush.ms"):
+        for _ in range(25):
+            numbers = ["-7", "-1", "0", "3", "96"] if name == "retention.ms" else ["1", "3", "96"]
+            static = {key: chance.choice(numbers) for key in TOPIC_KEYS[name].synonyms if chance.random() < 0.5}
+            ours["inherited", name, *chain(*static.items())] = or_refused(inherited, name, static)
+    assert_kafka_agrees(ours)
+
+
+def test_keys_groups_and_consumers_land_where_kafka_puts_them():
+    chance, ours = random.Random(2), {}
+    for length in (*range(40), 1000):
+        key, count = chance.randbytes(length), chance.randint(1, 5000)
+        ours["key", key.hex(), count] = str(partition_for_key(key, count))
+    # The hash of "polygenelubricants" is Java's lowest int.
+    for name in ("", "billing", "polygenelubricants", "größe", "😀 group", *(f"g{n}-{'x' * n}" for n in range(40))):
+        ours["group", name, 50] = str(coordinator_partition(name, 50))
+    for _ in range(60):
+        members = sorted(f"c{number}" for number in range(chance.randint(1, 12)))
+        topics = {f"t{number}": chance.randint(1, 14) for number in range(chance.randint(1, 3))}
+        for rule in ("range", "round-robin"):
+            shares = ASSIGNORS[rule](members, topics).values()
+            text = ";".join(",".join(sorted(f"{topic}-{number}" for topic, number in share)) for share in shares)
+            ours[rule, ",".join(members), *chain(*topics.items())] = text
+    assert_kafka_agrees(ours)
+
+
+def test_classic_placement_equals_admin_utils():
+    chance, questions, ours = random.Random(3), [], []
+    for case in range(400):
+        brokers = chance.sample(range(30), chance.randint(1, 9))
+        racks = {broker: chance.choice("abcd") for broker in brokers} if case % 2 else {}
+        counts = chance.randint(1, 30), chance.randint(1, len(brokers))
+        start, first = chance.randrange(len(brokers)), chance.choice([0, 0, 3, 7])
+        names = [f"{broker}:{racks[broker]}" if racks else broker for broker in brokers]
+        questions.append(" ".join(map(str, (*counts, start, first, *names))))
+        ours.append(classic_placement(brokers, *counts, start=start, first_partition=first, racks=racks))
+    answers = need_kafka(LAST_WITH_ZOOKEEPER).run(HERE / "classic" / "Classic.java", input="\n".join(questions)).stdout
+    assert ours == [json.loads(line) for line in answers.splitlines()]
