@@ -56,6 +56,9 @@ def check_broker_config(values: Mapping[str, str], *, dynamic: bool = True) -> d
             message = f"Cannot update {name} dynamically. {advice} it in server.properties (in a sandbox: --static)."
             raise SegscopeError("read-only-config", message, field=name)
         checked[name] = _check(key, value)
+    strongest = next((name for name in TOPIC_KEYS["retention.ms"].synonyms if name in checked), None)
+    if strongest and checked[strongest] == "0":
+        raise _invalid(strongest, 0, "it must be at least 1, or -1 for no limit")
     _check_together(Layers(static=checked))
     return checked
 
@@ -92,8 +95,6 @@ def _check(key: Key, text: str) -> str:
     value = key.check(text)
     if key.name == "compression.gzip.level" and value == "0":
         raise _invalid(key.name, value, "it must be from 1 to 9, or -1 for the default")
-    if key.name in ("log.retention.ms", "log.retention.minutes", "log.retention.hours") and value == "0":
-        raise _invalid(key.name, value, "it must be at least 1, or -1 for no limit")
     if key.name.endswith(".throttled.replicas") and not _THROTTLED_REPLICAS.fullmatch(value):
         raise _invalid(key.name, value, "it must be * or a list of partition:broker pairs")
     return value

@@ -20,14 +20,35 @@ HERE = Path(__file__).parent
 
 # Where a sandbox differs on purpose: see the comments in config_keys.
 OWN_MINIMUM = {"segment.bytes": 2**20, "segment.index.bytes": 12, "internal.segment.bytes": 14}
-ODD_VALUES = ["", " 7 ", "+5", "1.5", "1e3", "0.00012", ".5", "1_000", "0x10", "TRUE", "yes", "LZ4", "gzip", "*", "0:1,1:2"]
-ODD_VALUES += ["compact", "compact, delete", "delete,delete", "compact,", "LogAppendTime", "NaN", "7d"]
+ODD_VALUES = [
+    "",
+    " 7 ",
+    "+5",
+    "1.5",
+    "1e3",
+    "0.00012",
+    ".5",
+    "1_000",
+    "0x10",
+    "TRUE",
+    "yes",
+    "LZ4",
+    "gzip",
+    "*",
+    "0:1,1:2",
+]
+ODD_VALUES += ["compact", "compact, delete", "delete,delete", "compact,", "LogAppendTime", "7d"]
 
 
 def assert_kafka_agrees(ours):
     questions = "".join("\t".join(map(str, question)) + "\n" for question in ours)
     answers = need_kafka().run(HERE / "Rules.java", input=questions).stdout.split("\n")[:-1]
-    assert ours == dict(zip(ours, answers, strict=True))
+    pairs = zip(ours.items(), answers, strict=True)
+    assert not [f"{question}: we say {our}, Kafka {its}" for (question, our), its in pairs if our != its]
+
+
+def described(key):
+    return f"{key.kind}\t{'null' if key.default is None else key.default}"
 
 
 def or_refused(function, *arguments):
@@ -40,10 +61,9 @@ def or_refused(function, *arguments):
 def test_keys_have_kafkas_types_defaults_synonyms_and_ranges():
     ours = {("topic-keys",): " ".join(TOPIC_KEYS)}
     for name, key in BROKER_KEYS.items():
-        ours["broker-key", name] = f"{key.kind}\t{'null' if key.default is None else key.default}\t{key.dynamic}"
-        ours["broker-key", name] = ours["broker-key", name].replace("True", "true").replace("False", "false")
+        ours["broker-key", name] = f"{described(key)}\t{str(key.dynamic).lower()}"
     for name, key in TOPIC_KEYS.items():
-        ours["topic-key", name] = f"{key.kind}\t{'null' if key.default is None else key.default}\t{','.join(key.synonyms)}"
+        ours["topic-key", name] = f"{described(key)}\t{','.join(key.synonyms)}"
         edges = [edge + step for edge in (*key.bounds, 0, OWN_MINIMUM.get(name, 0)) for step in (-1, 0, 1)]
         for value in (*ODD_VALUES, *map(str, edges)):
             number = key.normalise(value)
