@@ -85,12 +85,13 @@ def free_port():
 class Broker:
     """One combined KRaft node. Its configuration and output go to `work`, which must lie outside the log dirs."""
 
-    def __init__(self, kafka, log_dirs, work, settings=None, *, node_id=1):
+    def __init__(self, kafka, log_dirs, work, settings=None, *, node_id=1, java_flags=()):
         self.kafka = kafka
         self.log_dirs = [Path(path) for path in log_dirs]
         self.work = Path(work)
         self.settings = dict(settings or {})
         self.node_id = node_id
+        self.java_flags = list(java_flags)
         self.process = None
         self.properties = self.work / "server.properties"
         self._output = self.work / "broker.out"
@@ -117,6 +118,7 @@ class Broker:
         for last_try in (False, False, True):
             self._configure()
             flags, self._keep_archive = self._archiving.enter_context(self.kafka.archiving("broker"))
+            flags += self.java_flags
             command = self.kafka.command("broker", self.properties, heap="1G", log_level="INFO", java_flags=flags)
             with self._output.open("wb") as output:
                 self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
@@ -228,3 +230,32 @@ class Broker:
             **self.settings,
         }
         self.properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+
+
+class ZooKeeperBroker(Broker):
+    """A broker of release 3.9 or earlier, with a ZooKeeper of its own that keeps its data in `zookeeper_dir`."""
+
+    def __init__(self, kafka, log_dirs, work, zookeeper_dir, settings=None, **options):
+        self._zookeeper_port = free_port()
+        super().__init__(kafka, log_dirs, work, settings, **options)
+        configuration = self.work / "zookeeper.properties"
+        configuration.write_text(
+            f"dataDir={zookeeper_dir}\nclientPort={self._zookeeper_port}\nclientPortAddress=127.0.0.1\n"
+            "admin.enableServer=false\ntickTime=500\n"
+        )
+        command = kafka.command("zookeeper", configuration, java_flags=["-Dzookeeper.preAllocSize=64"])
+        with (self.work / "zookeeper.out").open("wb") as output:
+            self._zookeeper = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+
+    def __exit__(self, *_):
+        self.kill()
+        self._zookeeper.kill()
+        self._zookeeper.wait()
+
+    def _cluster_settings(self):
+        return {
+            "broker.id": self.node_id,
+            "listeners": f"PLAINTEXT://{self.address}",
+            "zookeeper.connect": f"127.0.0.1:{self._zookeeper_port}",
+            "zookeeper.connection.timeout.ms": PATIENCE * 1000,
+        }
