@@ -245,3 +245,15 @@ def first_batch(source: Source, position: int, *, base_offset: int = 0, proof: i
     """
     window = Window(source, min(CHUNK, max(proof, 4096)))
     return Resync(window, proof).next_real(position, max(0, position - proof // 2), base_offset)
+
+
+def sound_batch_at(source: Source, position: int) -> Batch | None:
+    """The batch with a valid CRC that starts exactly at `position`, if there is one within the limit."""
+    window = Window(source, 4096)
+    header = parse_header(window.view(position, HEADER_SIZE), position) if position >= 0 else None
+    if header is None or not header_size(header.magic) <= header.size <= limits.max_batch_bytes():
+        return None
+    if header.size > CHUNK and not Resync(Window(source)).is_sound(header):
+        return None
+    data = window.view(position, header.size)[: header.size]
+    return header._replace(data=bytes(data)) if kernel.scan(data, True)[0] else None

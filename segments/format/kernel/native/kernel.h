@@ -10,7 +10,7 @@
 #include <string.h>
 
 extern PyMethodDef check_methods[], clean_methods[], crc_methods[], dump_methods[], index_methods[],
-    produce_methods[], records_methods[], search_methods[], walk_methods[];
+    latest_methods[], produce_methods[], records_methods[], search_methods[], walk_methods[];
 
 void crc_init(void);
 extern uint32_t (*crc32c)(uint32_t crc, const uint8_t *data, size_t size);

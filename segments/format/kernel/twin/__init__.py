@@ -5,6 +5,7 @@ from segments.format.kernel.twin.clean import *
 from segments.format.kernel.twin.crc import *
 from segments.format.kernel.twin.dump import *
 from segments.format.kernel.twin.index import *
+from segments.format.kernel.twin.latest import *
 from segments.format.kernel.twin.produce import *
 from segments.format.kernel.twin.records import *
 from segments.format.kernel.twin.search import *

@@ -1,0 +1,124 @@
+"""From PATHs to a `Site`: log dirs grouped into brokers, and brokers into clusters."""
+
+import os
+import zlib
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+
+from segments.disk.finder import SANDBOX_FILE, Finder
+from segments.disk.log_dir import LogDir
+from segments.disk.server_properties import Note, ServerProperties
+from segments.disk.site import Broker, Cluster, Site
+from segments.errors import SegscopeError
+
+
+def discover(paths: Iterable[Path | str], *, broker: int | None = None, cluster: str | None = None) -> Site:
+    """Reads folder names and identities only. `broker` and `cluster` (its id or key) narrow the result."""
+    given, finder = [Path(os.path.abspath(path)) for path in paths], Finder()
+    for path in given:
+        finder.add(path)
+    brokers = _brokers(finder.log_dirs, list(finder.configs.values()))
+    notes = finder.notes + [note for each in brokers if each.config for note in each.config.notes]
+    # The settings of a broker none of whose log dirs are here: the user named the file, and should hear why.
+    used = {each.config.path for each in brokers if each.config}
+    notes += [note for path in given if path in finder.configs.keys() - used for note in finder.configs[path].notes]
+    return Site(given, _narrowed(_clusters(brokers), broker, cluster), list(dict.fromkeys(notes)))
+
+
+def _sandbox_of(log_dir: LogDir) -> Path | None:
+    return next((root for root in log_dir.path.parents[:2] if os.path.isfile(root / SANDBOX_FILE)), None)
+
+
+def _brokers(log_dirs: list[LogDir], configs: list[ServerProperties]) -> list[Broker]:
+    """The dirs that one `server.properties` names are one broker's, even where their identities disagree."""
+    free = {log_dir.path: log_dir for log_dir in log_dirs}
+
+    def rank(config: ServerProperties) -> tuple[bool, bool]:
+        ids = {free[path].identity.node_id for path in config.log_dirs if path in free}
+        return config.node_id not in ids, config.path.name != "server.properties"
+
+    brokers, spare = [], []
+    for config in sorted(configs, key=rank):
+        if own := [free.pop(path) for path in config.log_dirs if path in free]:
+            brokers.append(Broker(own[0].identity.node_id if config.node_id is None else config.node_id, own, config))
+        else:
+            spare.append(config)
+
+    groups: dict[Hashable, list[LogDir]] = {}
+    for log_dir in free.values():
+        _, cluster_id, node_id, _ = log_dir.identity
+        # Without a cluster id (before Kafka 2.4), only neighbours can be told to be one broker's.
+        scope = cluster_id or log_dir.path.parent
+        groups.setdefault(log_dir.path if node_id is None else (_sandbox_of(log_dir), scope, node_id), []).append(
+            log_dir
+        )
+    for own in groups.values():
+        node_id = own[0].identity.node_id
+        brokers.append(Broker(node_id, own, _config_of_copy(node_id, own, spare)))
+    return sorted(brokers, key=lambda broker: (broker.id is None, broker.id or 0, broker.log_dirs[0].path))
+
+
+def _config_of_copy(node_id: int | None, own: list[LogDir], spare: list[ServerProperties]) -> ServerProperties | None:
+    """A copy's settings still name the paths of the original. They apply if they lie nearby and have its node id."""
+    nearby = [
+        config
+        for config in spare
+        if node_id is not None and config.node_id == node_id and own[0].path.is_relative_to(config.path.parent.parent)
+    ]
+    if len(nearby) != 1:
+        return None
+    config = nearby[0]
+    named = [*map(str, config.log_dirs), *config.missing]
+    note = Note("copied-log-dir", config.path, f"its log dirs are elsewhere; it is taken for the copy in {own[0].path}")
+    notes = [each for each in config.notes if each.code != "missing-log-dir"]
+    paths = [log_dir.path for log_dir in own]
+    return config._replace(log_dirs=paths, missing=named[len(own) :], metadata_log_dir=None, notes=[*notes, note])
+
+
+def _clusters(brokers: list[Broker]) -> list[Cluster]:
+    ids = {broker: _cluster_id(broker) for broker in brokers}
+    known = {(_sandbox_of(broker.log_dirs[0]), id) for broker, id in ids.items() if id}
+    nameless = Counter(broker.id for broker, id in ids.items() if not id and broker.id is not None)
+    groups: dict[tuple[Path | None, str | None, Path | None], list[Broker]] = {}
+    for broker, id in ids.items():
+        first = broker.log_dirs[0]
+        sandbox, apart = _sandbox_of(first), None
+        beside = [other for root, other in known if root == sandbox]
+        if id is None and broker.id is None and len(beside) == 1 and not broker.partial:
+            id = beside[0]  # a broker that has lost its meta.properties
+        elif id is None and (max(nameless.values(), default=0) > 1 or len(beside) > 1):
+            apart = first.path  # a heap of unrelated directories
+        groups.setdefault((sandbox, id, apart), []).append(broker)
+    clusters = [
+        Cluster(id, _key(sandbox, id, apart), members, sandbox) for (sandbox, id, apart), members in groups.items()
+    ]
+    return sorted(clusters, key=lambda cluster: (cluster.sandbox is not None, cluster.log_dirs[0].path))
+
+
+def _cluster_id(broker: Broker) -> str | None:
+    votes = Counter(log_dir.identity.cluster_id for log_dir in broker.log_dirs if log_dir.identity.cluster_id)
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def _key(sandbox: Path | None, cluster_id: str | None, apart: Path | None) -> str:
+    if place := sandbox or apart:
+        return LogDir(place).id
+    if cluster_id is None:
+        return "unknown"
+    plain = cluster_id.isascii() and cluster_id.replace("-", "").replace("_", "").isalnum()
+    return cluster_id if plain else f"cluster-{zlib.crc32(cluster_id.encode()):08x}"
+
+
+def _narrowed(clusters: list[Cluster], broker: int | None, cluster: str | None) -> list[Cluster]:
+    if cluster is not None:
+        keys = ", ".join(each.key for each in clusters)
+        if not (clusters := [each for each in clusters if cluster in (each.id, each.key)]):
+            raise SegscopeError("unknown-cluster", f"No cluster {cluster!r} is here, only: {keys}", field="cluster")
+    if broker is not None:
+        ids = ", ".join(dict.fromkeys(member.label for each in clusters for member in each.brokers))
+        for each in clusters:
+            each.brokers = [member for member in each.brokers if member.id == broker]
+        if not (clusters := [each for each in clusters if each.brokers]):
+            raise SegscopeError("unknown-broker", f"No broker {broker} is here, only: {ids}", field="broker")
+    return clusters

@@ -1,0 +1,143 @@
+"""Files, opened for reading only.
+
+Reads use `pread`, never `mmap`: a live broker truncates files, and that kills a process that has them mapped.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import NamedTuple, Self, TypeVar
+
+from segments.errors import FormatError, SegscopeError
+from segments.format import limits
+from segments.format.names import FileKind, parse_file_name
+from segments.format.source import read_bytes
+
+Parsed = TypeVar("Parsed")
+
+
+class FileSource:
+    """An open regular file, as a `format.source.Source`. Use it in a `with`."""
+
+    def __init__(self, path: Path | str, *, follow: bool = False) -> None:
+        # O_NONBLOCK: opening a pipe would wait for a writer.
+        self.fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW))
+        status = os.fstat(self.fd)
+        if not stat.S_ISREG(status.st_mode):
+            self.close()
+            raise OSError(errno.EINVAL, "Not a regular file", str(path))
+        self.size = status.st_size
+
+    def read_into(self, buffer: memoryview, position: int) -> int:
+        filled = 0
+        while filled < len(buffer) and (got := os.preadv(self.fd, [buffer[filled:]], position + filled)):
+            filled += got
+        return filled
+
+    def close(self) -> None:
+        os.close(self.fd)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class File(NamedTuple):
+    """A regular file as it was when its folder was listed."""
+
+    folder: Path
+    name: str
+    kind: FileKind
+    base_offset: int | None
+    stage: str  # see `names.FileName`
+    size: int
+    allocated: int  # what it takes on disk: a preallocated index is sparse
+    mtime_ns: int
+    ctime_ns: int
+    inode: int
+    mode: int
+    uid: int
+    gid: int
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.name
+
+    @property
+    def modified(self) -> int:
+        """In epoch milliseconds."""
+        return self.mtime_ns // 1_000_000
+
+    def open(self) -> FileSource:
+        """Raises `OSError`. Follows a file that the broker has renamed to `.deleted` since the listing."""
+        try:
+            return FileSource(self.path)
+        except FileNotFoundError:
+            if not os.path.lexists(renamed := f"{self.path}.deleted"):
+                raise
+            return FileSource(renamed)
+
+    def parse(self, parser: Callable[[bytes], Parsed]) -> Parsed:
+        return parse_file(self.path, parser)
+
+
+def describe_file(folder: Path, name: str, status: os.stat_result) -> File:
+    kind, base_offset, stage, _ = parse_file_name(name)
+    sizes, times = (status.st_size, status.st_blocks * 512), (status.st_mtime_ns, status.st_ctime_ns)
+    access = (status.st_mode, status.st_uid, status.st_gid)
+    return File(folder, name, kind, base_offset, stage, *sizes, *times, status.st_ino, *access)
+
+
+def unreadable(path: Path | str, error: OSError) -> SegscopeError:
+    code = "not-found" if isinstance(error, FileNotFoundError) else "unreadable"
+    return SegscopeError(code, f"{path}: cannot be read: {error.strerror or error}")
+
+
+def parse_file(path: Path, parser: Callable[[bytes], Parsed], *, follow: bool = False) -> Parsed:
+    """Read a small file whole. Every failure is a `SegscopeError` that names the file."""
+    try:
+        with FileSource(path, follow=follow) as source:
+            if source.size > limits.MAX_TEXT_BYTES:
+                limit = f"the limit of {limits.MAX_TEXT_BYTES:,} for a file that is read whole"
+                raise FormatError(f"{source.size:,} bytes are over {limit}", code="too-large")
+            return parser(read_bytes(source, 0, source.size))
+    except OSError as error:
+        raise unreadable(path, error) from None
+    except FormatError as error:
+        raise error.in_file(path) from None
+
+
+class Listing(NamedTuple):
+    """One folder, sorted by name."""
+
+    files: dict[str, File]
+    folders: list[str]
+    links: list[str]  # symbolic links, not followed
+    special: list[str]  # pipes, sockets and devices, never opened
+    error: SegscopeError | None  # why the listing is incomplete
+
+
+def list_folder(folder: Path, only: Collection[str] | None = None) -> Listing:
+    listing = Listing({}, [], [], [], None)
+    try:
+        with os.scandir(folder) as scan:
+            entries = sorted((entry for entry in scan if only is None or entry.name in only), key=lambda e: e.name)
+        for entry in entries:
+            if entry.is_symlink():
+                listing.links.append(entry.name)
+            elif entry.is_dir():
+                listing.folders.append(entry.name)
+            elif not entry.is_file():
+                listing.special.append(entry.name)
+            else:
+                try:
+                    listing.files[entry.name] = describe_file(folder, entry.name, entry.stat())
+                except FileNotFoundError:
+                    continue  # a live broker removed it just now
+    except OSError as error:
+        return listing._replace(error=unreadable(folder, error))
+    return listing

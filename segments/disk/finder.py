@@ -1,0 +1,169 @@
+"""What a PATH is, and which log dirs and `server.properties` files it leads to."""
+
+import os
+import stat
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from segments.disk.files import unreadable
+from segments.disk.log_dir import ROOT_FILES, LogDir
+from segments.disk.server_properties import Note, ServerProperties, read_server_properties
+from segments.errors import SegscopeError
+from segments.format import names
+from segments.format.names import FileKind
+
+SANDBOX_FILE = "sandbox.json"
+_DEEPEST = 24
+_PARTITION_FILES = {names.PARTITION_METADATA, names.LEADER_EPOCHS, names.QUORUM_STATE}
+# Where a Kafka home keeps its settings: Apache's layouts, then Confluent's.
+_CONFIG_FOLDERS = ("", "config", "config/kraft", "etc/kafka", "etc/kafka/kraft")
+
+
+def _scan(folder: Path) -> tuple[list[str], list[str]]:
+    """The names of the files and of the folders, links left out."""
+    with os.scandir(folder) as scan:
+        entries = sorted(scan, key=lambda entry: entry.name)
+    files = [entry.name for entry in entries if entry.is_file(follow_symlinks=False)]
+    return files, [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+
+
+def _holds_segments(files: Collection[str]) -> bool:
+    return any(name in _PARTITION_FILES or names.parse_file_name(name).base_offset is not None for name in files)
+
+
+def _resolved(path: Path) -> Path:
+    """Without links, except that a linked partition folder belongs to the log dir that the link is in."""
+    folder = path if os.path.isdir(path) else path.parent
+    in_log_dir = any(os.path.exists(folder.parent / name) for name in ROOT_FILES)
+    if in_log_dir and names.parse_folder_name(folder.name) and (path == folder or not os.path.islink(path)):
+        return Path(os.path.realpath(folder.parent), path.relative_to(folder.parent))
+    return Path(os.path.realpath(path))
+
+
+class Finder:
+    def __init__(self) -> None:
+        self.configs: dict[Path, ServerProperties] = {}
+        self.notes: list[Note] = []
+        self._found: dict[Path, dict[str, set[str] | None] | None] = {}
+        self._hits = 0
+
+    @property
+    def log_dirs(self) -> list[LogDir]:
+        return [LogDir(path, only) for path, only in self._found.items()]
+
+    def add(self, given: Path) -> None:
+        path = _resolved(Path(os.path.abspath(given)))
+        hits = self._hits
+        try:
+            mode = os.stat(path).st_mode
+            if stat.S_ISDIR(mode):
+                self._add_folder(path)
+            elif stat.S_ISREG(mode):
+                self._add_file(path)
+            else:
+                raise SegscopeError("no-kafka-data", f"{given}: is a pipe or a device, not a file or folder")
+        except OSError as error:
+            raise unreadable(given, error) from None
+        if hits == self._hits:
+            heard = self.notes + [note for config in self.configs.values() for note in config.notes]
+            heard.sort(key=lambda note: note.code != "missing-log-dir")
+            reasons = "".join(f"\n  {note.path.name}: {note.message}" for note in heard[:30])
+            raise SegscopeError("no-kafka-data", f"{given}: leads to no log dir, partition or segment{reasons}")
+
+    def _take(self, log_dir: Path, partition: str | None = None, file: str | None = None) -> None:
+        """The widest request wins."""
+        self._hits += 1
+        only = self._found.setdefault(log_dir, {})
+        if partition is None:
+            self._found[log_dir] = None
+        elif only is not None:
+            files = only.setdefault(partition, set())
+            only[partition] = None if file is None or files is None else files | {file}
+
+    def _add_file(self, path: Path) -> None:
+        kind = names.parse_file_name(path.name).kind
+        if path.name == SANDBOX_FILE or path.name in ROOT_FILES:
+            self._add_folder(path.parent)
+        elif kind is FileKind.OTHER and (config := self._config(path, named=True)):
+            self._follow(config)
+        else:
+            self._take(path.parent.parent, path.parent.name, path.name)
+
+    def _config(self, path: Path, *, named: bool) -> ServerProperties | None:
+        """None for a file that is no broker's settings. Only a file that the user `named` may raise."""
+        certain = path.name == "server.properties" or (named and path.suffix == ".properties")
+        try:
+            config = read_server_properties(path)
+        except SegscopeError as error:
+            if certain and named:
+                raise
+            if certain:
+                self.notes.append(Note(error.code, path, error.message.removeprefix(str(path)).lstrip(",: ")))
+            return None
+        return self.configs.setdefault(path, config) if certain or config.names_log_dirs else None
+
+    def _follow(self, config: ServerProperties) -> None:
+        for log_dir in config.log_dirs:
+            self._take(log_dir)
+
+    def _add_folder(self, folder: Path) -> None:
+        hits = self._hits
+        self._search(folder, 0)
+        below = hits != self._hits
+        own = [config for config in self.configs.values() if config.path.parent in _config_folders(folder)]
+        # Stock homes carry sample files too, which count only where `server.properties` leads nowhere.
+        own.sort(key=lambda config: config.path.name != "server.properties")
+        for config in own:
+            # In a copy of a broker, absolute log.dirs still name the original, which was not asked for.
+            inside = any(log_dir.is_relative_to(folder) for log_dir in config.log_dirs)
+            if inside or not below:
+                self._follow(config)
+
+    def _search(self, folder: Path, depth: int) -> None:
+        try:
+            files, folders = _scan(folder)
+        except OSError as error:
+            if depth == 0:
+                raise
+            self.notes.append(Note("unreadable", folder, f"cannot be read: {error.strerror}"))
+            return
+        if SANDBOX_FILE in files:
+            self._add_sandbox(folder)
+            return
+        for name in files:
+            if name.endswith(".properties") and name != names.META_PROPERTIES and (depth <= 3 or "server" in name):
+                self._config(folder / name, named=False)
+        if not ROOT_FILES.isdisjoint(files):
+            self._take(folder)
+        elif _holds_segments(files) and not any(map(names.parse_folder_name, folders)):
+            self._take(folder.parent, folder.name)
+        elif depth < _DEEPEST:
+            self._search_below(folder, folders, depth)
+            if _holds_segments(files):
+                self._take(folder.parent, folder.name)
+        if depth == 0 and not files and not folders and names.parse_folder_name(folder.name):
+            self._take(folder.parent, folder.name)
+
+    def _search_below(self, folder: Path, folders: list[str], depth: int) -> None:
+        known = set(self._found)
+        for name in folders:
+            if not name.startswith("."):
+                self._search(folder / name, depth + 1)
+        # Partition folders and no other log dir below: this is a log dir that has lost its root files.
+        only = self._found.get(folder)
+        if only and set(self._found) - known <= {folder} and all(map(names.parse_folder_name, only)):
+            self._take(folder)
+
+    def _add_sandbox(self, root: Path) -> None:
+        from segments.disk.sandbox import read_state
+
+        for broker in read_state(root).brokers:
+            for log_dir in broker.log_dirs:
+                with suppress(OSError):
+                    if (path := (root / log_dir).resolve(strict=True)).is_relative_to(root):
+                        self._take(path)
+
+
+def _config_folders(home: Path) -> list[Path]:
+    return [home / folder for folder in _CONFIG_FOLDERS]

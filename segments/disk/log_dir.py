@@ -1,0 +1,118 @@
+"""A log dir: its root files and its partition folders."""
+
+import os
+import re
+import zlib
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from segments.disk.files import File, Listing, list_folder, parse_file
+from segments.disk.partition import Partition
+from segments.errors import SegscopeError
+from segments.format import checkpoints, names
+from segments.format.properties import parse_properties
+
+if TYPE_CHECKING:
+    from segments.disk.site import Broker
+
+ROOT_FILES = frozenset({names.META_PROPERTIES, names.CLEAN_SHUTDOWN, *names.OFFSET_CHECKPOINTS})
+
+# The partition folders that a narrow PATH named, each with the files that it named (None for all).
+Selection = Mapping[str, Collection[str] | None]
+
+
+class Identity(NamedTuple):
+    """What `meta.properties` says. Version 0 is a ZooKeeper broker's, and version 1 a KRaft node's."""
+
+    version: int | None = None
+    cluster_id: str | None = None
+    node_id: int | None = None
+    directory_id: str | None = None
+
+
+def to_integer(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch(r"[+-]?[0-9]{1,19}", text) else None
+
+
+class LogDir:
+    """Where the PATH was a partition or a file, `only` limits what is listed. The checkpoints and the identity are
+    still read, since the offsets would be wrong without them."""
+
+    broker: "Broker"
+
+    def __init__(self, path: Path, only: Selection | None = None) -> None:
+        self.path = path
+        self.only = only
+        self._checkpoints: dict[str, dict[checkpoints.TopicPartition, int]] = {}
+
+    def __repr__(self) -> str:
+        return f"LogDir({self.path})"
+
+    @cached_property
+    def id(self) -> str:
+        """For addresses: it stays the same for as long as the folder stays where it is."""
+        slug = re.sub(r"[^a-z0-9]+", "-", self.path.name.lower()).strip("-")[:24] or "dir"
+        return f"{slug}-{zlib.crc32(os.fsencode(self.path)):08x}"
+
+    @cached_property
+    def listing(self) -> Listing:
+        return list_folder(self.path, self.only)
+
+    @property
+    def files(self) -> dict[str, File]:
+        return self.listing.files
+
+    @property
+    def partial(self) -> bool:
+        """Only some partitions were given or copied, so a missing file or folder means nothing."""
+        return self.only is not None or ROOT_FILES.isdisjoint(self.files)
+
+    @cached_property
+    def partitions(self) -> dict[str, Partition]:
+        """By folder name, in order of topic and number. `-delete`, `-future` and `-stray` folders are among them."""
+        if self.only is not None:
+            found = [Partition(self, name, files) for name, files in self.only.items()]
+        else:
+            # Operators do move a partition to another disk and leave a link.
+            linked = [name for name in self.listing.links if os.path.isdir(self.path / name)]
+            found = [Partition(self, name) for name in self.listing.folders + linked if names.parse_folder_name(name)]
+        return {partition.name: partition for partition in sorted(found, key=lambda p: (p.topic, p.index, p.name))}
+
+    @property
+    def foreign_folders(self) -> list[str]:
+        """Folders whose names are no partition's, such as `lost+found`."""
+        known = {names.REMOTE_INDEX_CACHE, *self.partitions}
+        return [name for name in self.listing.folders if name not in known]
+
+    @cached_property
+    def identity(self) -> Identity:
+        """Empty where `meta.properties` is missing or bad."""
+        try:
+            meta = parse_file(self.path / names.META_PROPERTIES, parse_properties)
+        except SegscopeError:
+            return Identity()
+        node_id = to_integer(meta.get("node.id") or meta.get("broker.id"))
+        return Identity(to_integer(meta.get("version")), meta.get("cluster.id"), node_id, meta.get("directory.id"))
+
+    def checkpoint(self, name: str) -> dict[checkpoints.TopicPartition, int]:
+        """One of `names.OFFSET_CHECKPOINTS`. Empty where the file is missing or bad; `File.parse` tells which."""
+        if name not in self._checkpoints:
+            rows = {}
+            with suppress(SegscopeError):
+                rows = parse_file(self.path / name, checkpoints.parse_offset_checkpoint)
+            self._checkpoints[name] = rows
+        return self._checkpoints[name]
+
+    @property
+    def clean_shutdown(self) -> bool:
+        return os.path.lexists(self.path / names.CLEAN_SHUTDOWN)
+
+    @property
+    def lock_holder(self) -> int | None:
+        """Asked anew each time; see `lock.lock_holder`."""
+        from segments.disk.lock import lock_holder
+
+        return lock_holder(self.path)

@@ -1,0 +1,173 @@
+"""Finding an offset or a time the way a broker does, with each step kept for show.
+
+Unlike a broker, it checks every index entry against the log before it follows it, and does without a bad one.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from segments.disk.partition import Partition
+from segments.disk.segment import SMALL_CHUNK, Segment
+from segments.errors import FormatError
+from segments.format.batch import Batch
+from segments.format.damage import Damage
+from segments.format.indexes import Entry, Index, OffsetEntry, OffsetIndex, TimeEntry, TimeIndex
+from segments.format.records import iter_records
+from segments.format.source import CHUNK
+
+# Kafka searches the last 8 KiB of an index alone where it can, so that those pages stay in memory.
+_WARM_BYTES = 8192
+_LONGEST_SCAN = 16 * CHUNK
+
+
+class Probe(NamedTuple):
+    """One comparison in the search of an index: the slots still in question, and the one that was read."""
+
+    low: int
+    high: int
+    slot: int
+    key: int
+
+
+class IndexSearch(NamedTuple):
+    entry_count: int
+    probes: list[Probe]
+    slot: int | None  # of the last entry at or below the target
+
+
+class Seek(NamedTuple):
+    """Where to start reading a segment for an offset."""
+
+    position: int
+    search: IndexSearch
+    entry: OffsetEntry | None
+    entry_is_wrong: bool  # it does not lead to a batch at or below its offset
+    bisected: bool  # the index left too far to go, so the log itself was halved
+
+
+class OffsetLookup(NamedTuple):
+    offset: int
+    segment: Segment
+    seek: Seek
+    batches_skipped: int
+    batch: Batch | None  # the first at or after the offset, which may be in a later segment; None past the log end
+    found_in: Segment
+    damage: Damage | None  # directly before that batch, where the offset itself was not found
+
+
+class TimeLookup(NamedTuple):
+    timestamp: int
+    segment: Segment
+    search: IndexSearch
+    entry: TimeEntry | None
+    entry_is_wrong: bool
+    seek: Seek
+    batch: Batch
+    offset: int  # of the first record at or after the time
+    record_timestamp: int
+
+
+def search_index(index: Index[Entry], target: int, key: Callable[[Entry], int]) -> IndexSearch:
+    """`Seek.entry` and `TimeLookup.entry` hold the entry in the slot that this finds."""
+    probes: list[Probe] = []
+
+    def reaches(low: int, high: int, slot: int) -> bool:
+        probes.append(Probe(low, high, slot, key(index[slot])))
+        return probes[-1].key <= target
+
+    count = len(index)
+    low, high = -1, count - 1  # `low` is known to be at or below the target
+    warm = high - _WARM_BYTES // index.layout.size
+    while low < high:
+        slot = warm if warm > 0 and not probes else (low + high + 1) // 2
+        low, high = (slot, high) if reaches(max(low, 0), high, slot) else (low, slot - 1)
+    return IndexSearch(count, probes, None if low < 0 else low)
+
+
+def seek(segment: Segment, offset: int) -> Seek:
+    """A batch boundary at or shortly before the first batch that reaches `offset`."""
+    search, entry = IndexSearch(0, [], None), None
+    with suppress(OSError), segment.open_index(OffsetIndex) as index:
+        search = search_index(index, offset, lambda entry: entry.offset)
+        entry = None if search.slot is None else index[search.slot]
+    batch = segment.batch_at(entry.position) if entry else None
+    wrong = entry is not None and (batch is None or batch.base_offset > entry.offset)
+    start = entry.position if entry and not wrong else 0
+    # A look at one later place tells whether the index has left a long way to go.
+    low, high, step = start, segment.size, _LONGEST_SCAN
+    while high - low > _LONGEST_SCAN or (low > start and high - low > CHUNK):
+        middle, step = low + min(step, (high - low) // 2), high
+        batch = segment.batch_at(segment.boundary_after(middle, proof=CHUNK))
+        if batch and batch.position < high and batch.base_offset <= offset:
+            low = batch.position
+        else:
+            high = middle
+    return Seek(low, search, entry, wrong, low > start)
+
+
+def find_offset(partition: Partition, offset: int) -> OffsetLookup | None:
+    """None only for a partition without segments."""
+    segments = partition.segments_from(offset)
+    if not segments:
+        return None
+    start, skipped, damage = seek(segments[0], offset), 0, None
+    for segment in segments:
+        for item in segment.walk(start.position if segment is segments[0] else 0, chunk=4 * SMALL_CHUNK):
+            if isinstance(item, Damage):
+                damage = item
+            elif item.last_offset < offset:
+                skipped, damage = skipped + item.batch_count, None
+            else:
+                for batch in item.batches():
+                    if batch.last_offset >= offset:
+                        lost_in = damage if batch.base_offset > offset else None
+                        return OffsetLookup(offset, segments[0], start, skipped, batch, segment, lost_in)
+                    skipped, damage = skipped + 1, None
+    return OffsetLookup(offset, segments[0], start, skipped, None, segments[-1], damage)
+
+
+def find_time(partition: Partition, timestamp: int) -> TimeLookup | None:
+    """The first record from the log start on whose timestamp is at or after `timestamp`; None if there is none."""
+    log_start = partition.log_start_offset
+    for segment in partition.segments_from(log_start):
+        search, entry = IndexSearch(0, [], None), None
+        with suppress(OSError), segment.open_index(TimeIndex) as index:
+            search = search_index(index, timestamp, lambda entry: entry.timestamp)
+            entry = None if search.slot is None else index[search.slot]
+        wrong = entry is not None and not _names_its_batch(segment, entry)
+        start = seek(segment, max(log_start, entry.offset if entry and not wrong else segment.base_offset))
+        position = start.position
+        if entry and not wrong and entry.timestamp < timestamp and search.slot == search.entry_count - 1:
+            position = max(position, _last_indexed(segment, partition, timestamp))
+        if found := _first_at(segment, position, timestamp, log_start):
+            return TimeLookup(timestamp, segment, search, entry, wrong, start, *found)
+    return None
+
+
+def _names_its_batch(segment: Segment, entry: TimeEntry) -> bool:
+    """Old brokers wrote the offset of the record, and new ones the last of its batch; either way the times agree."""
+    for batch in segment.batches(seek(segment, entry.offset).position, chunk=SMALL_CHUNK):
+        if isinstance(batch, Batch) and batch.last_offset >= entry.offset:
+            return batch.max_timestamp == entry.timestamp
+    return False
+
+
+def _last_indexed(segment: Segment, partition: Partition, timestamp: int) -> int:
+    """A closed segment's last time entry is its maximum, so all of it can be passed, unless its end says otherwise."""
+    last = segment.tail.last_batch
+    closed = segment is not partition.segments[-1]
+    return last.position if closed and last and last.max_timestamp < timestamp else 0
+
+
+def _first_at(segment: Segment, position: int, timestamp: int, log_start: int) -> tuple[Batch, int, int] | None:
+    for run in segment.walk(position):
+        for batch in () if isinstance(run, Damage) or run.max_timestamp < timestamp else run.batches():
+            if batch.max_timestamp >= timestamp and batch.last_offset >= log_start:
+                try:
+                    for record in iter_records(batch):
+                        if record.timestamp >= timestamp and record.offset >= log_start:
+                            return batch, record.offset, record.timestamp
+                except FormatError:
+                    return batch, max(batch.base_offset, log_start), batch.max_timestamp
+    return None

@@ -1,0 +1,135 @@
+"""A segment: one `.log` and the indexes that share its name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from segments.disk.files import File
+from segments.format.batch import Batch
+from segments.format.damage import Damage, DamageKind
+from segments.format.indexes import OffsetIndex, TimeIndex, TransactionIndex
+from segments.format.source import CHUNK, BytesSource, Source
+from segments.format.walk import Run, flatten, walk
+
+AnyIndex = TypeVar("AnyIndex", OffsetIndex, TimeIndex, TransactionIndex)
+SMALL_CHUNK = 16 << 10  # for readers that want a batch or two
+
+
+def walk_file(file: File, start: int = 0, *, chunk: int = CHUNK) -> Iterator[Run | Damage]:
+    """The walk over a `.log` or a KRaft snapshot. One that has vanished is empty; one that will not open is damage."""
+    try:
+        source = file.open()
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        cause = f"the file cannot be opened: {error.strerror}"
+        yield Damage(start, max(0, file.size - start), DamageKind.UNREADABLE, cause, None, False, False, True)
+        return
+    with source:
+        base_offset = file.base_offset if file.name.endswith(".log") else 0
+        yield from walk(source, start, base_offset=base_offset or 0, chunk=chunk)
+
+
+class Tail(NamedTuple):
+    last_batch: Batch | None  # the last good one; its header only
+    damage: Damage | None  # whatever follows it
+
+
+class Segment:
+    def __init__(
+        self, log: File, index: File | None = None, time_index: File | None = None, txn_index: File | None = None
+    ) -> None:
+        self.log = log
+        self.index = index
+        self.time_index = time_index
+        self.txn_index = txn_index
+        self.base_offset = log.base_offset or 0
+        self.size = log.size
+
+    def __repr__(self) -> str:
+        return f"Segment({self.log.path})"
+
+    @property
+    def files(self) -> list[File]:
+        return [file for file in (self.log, self.index, self.time_index, self.txn_index) if file]
+
+    def walk(self, start: int = 0, *, chunk: int = CHUNK) -> Iterator[Run | Damage]:
+        return walk_file(self.log, start, chunk=chunk)
+
+    def batches(self, start: int = 0, *, chunk: int = CHUNK) -> Iterator[Batch | Damage]:
+        return flatten(self.walk(start, chunk=chunk))
+
+    @contextmanager
+    def open_index(self, kind: type[AnyIndex]) -> Iterator[AnyIndex]:
+        """An index that is missing or will not open has no entries."""
+        file = {OffsetIndex: self.index, TimeIndex: self.time_index, TransactionIndex: self.txn_index}[kind]
+        with open_or_empty(file) as source:
+            yield kind(source, self.base_offset)
+
+    def batch_at(self, position: int) -> Batch | None:
+        """The batch with a valid CRC that starts exactly here, if there is one. It never searches."""
+        from segments.format.resync import sound_batch_at
+
+        with open_or_empty(self.log) as source:
+            return sound_batch_at(source, position)
+
+    def boundary_after(self, position: int, *, proof: int | None = None) -> int:
+        """Where the first real batch at or after any position starts; the size of the file if none does."""
+        from segments.format.resync import PROOF_BYTES, first_batch
+
+        with open_or_empty(self.log) as source:
+            return first_batch(source, position, base_offset=self.base_offset, proof=proof or PROOF_BYTES)
+
+    @cached_property
+    def first_batch(self) -> Batch | None:
+        """The first good one; its header only."""
+        batches = (item for item in self.batches(chunk=SMALL_CHUNK) if isinstance(item, Batch))
+        return next((batch._replace(data=b"") for batch in batches), None)
+
+    @cached_property
+    def tail(self) -> Tail:
+        """How the segment ends. Reads only near the end, whether or not the index can be trusted."""
+        for start in self._starts_near_end():
+            last, damage = None, None
+            for item in self.walk(start):
+                if isinstance(item, Run):
+                    last, damage = item.last_batch()._replace(data=b""), None
+                else:
+                    damage = item
+            if last:
+                break
+        return Tail(last, damage)
+
+    def _starts_near_end(self) -> Iterator[int]:
+        if self.size > CHUNK:
+            with suppress(OSError), self.open_index(OffsetIndex) as index:
+                entry = index[-1] if len(index) else None
+                if entry and self.size - entry.position < 16 * CHUNK and self.batch_at(entry.position):
+                    yield entry.position
+            reach = CHUNK
+            while reach < self.size:
+                yield self.boundary_after(self.size - reach)
+                reach *= 16
+        yield 0
+
+    @property
+    def next_offset(self) -> int:
+        """One past the last offset. A harmed last batch still holds its offsets; a torn one does not."""
+        last, damage = self.tail
+        end = max(self.base_offset, last.last_offset + 1 if last else 0)
+        header = damage.header if damage and damage.single else None
+        return header.last_offset + 1 if header and header.base_offset == end <= header.last_offset else end
+
+
+@contextmanager
+def open_or_empty(file: File | None) -> Iterator[Source]:
+    try:
+        source = file.open() if file else None
+    except OSError:
+        source = None
+    if source is None:
+        yield BytesSource(b"")
+    else:
+        with source:
+            yield source

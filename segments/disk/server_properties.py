@@ -1,0 +1,79 @@
+"""A broker's `server.properties`, and where its log dirs are on this machine."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from segments.disk.files import parse_file
+from segments.disk.log_dir import to_integer
+from segments.format.properties import Properties, parse_properties
+
+DEFAULT_LOG_DIR = "/tmp/kafka-logs"
+
+
+class Note(NamedTuple):
+    """Something about a PATH that its user should hear."""
+
+    code: str
+    path: Path
+    message: str
+
+
+class ServerProperties(NamedTuple):
+    path: Path
+    properties: Properties
+    log_dirs: list[Path]  # those that exist, in the file's order, the metadata log dir included
+    missing: list[str]  # those that do not, as Java reads them
+    metadata_log_dir: Path | None  # where the metadata log belongs: `metadata.log.dir`, or else the first
+    notes: list[Note]
+
+    @property
+    def values(self) -> dict[str, str]:
+        return self.properties.values
+
+    @property
+    def node_id(self) -> int | None:
+        node_id = to_integer(self.properties.get("node.id") or self.properties.get("broker.id"))
+        return node_id if node_id is not None and node_id >= 0 else None
+
+    @property
+    def names_log_dirs(self) -> bool:
+        return any(key in self.properties.entries for key in ("log.dirs", "log.dir", "metadata.log.dir"))
+
+
+def read_server_properties(path: Path) -> ServerProperties:
+    properties = parse_file(path, parse_properties, follow=True)
+    notes = [Note(note.code, path, f"line {note.line}: {note.message}") for note in properties.notes]
+    listed = properties.get("log.dirs") or properties.get("log.dir")
+    metadata = properties.get("metadata.log.dir")
+    if not listed and not (metadata and properties.get("process.roles") == "controller"):
+        listed = DEFAULT_LOG_DIR
+        notes.append(Note("default-log-dir", path, f"neither log.dirs nor log.dir is set, so Kafka uses {listed}"))
+    written = [name.strip() for name in f"{listed or ''},{metadata or ''}".split(",") if name.strip()]
+    places = {name: _locate(name, path, notes) for name in dict.fromkeys(written)}
+    missing = [name for name, place in places.items() if place is None]
+    notes.extend(Note("missing-log-dir", path, f"the log dir {name!r} is not on this machine") for name in missing)
+    found = list(dict.fromkeys(place for place in places.values() if place))
+    return ServerProperties(path, properties, found, missing, places.get(metadata or next(iter(written), "")), notes)
+
+
+def _locate(name: str, config: Path, notes: list[Note]) -> Path | None:
+    portable = name.replace("\\", "/")
+    if drive := re.fullmatch(r"([A-Za-z]):/(.*)", portable):
+        tries = [(Path("/mnt", drive[1].lower(), drive[2]), "as WSL mounts it")]
+    elif os.path.isabs(name):
+        tries = [(Path(name), "")]
+    else:
+        # Kafka takes it from its working folder, which only the person who started it knows.
+        tries = [
+            (config.parent / portable, "relative to the file's folder"),
+            (config.parent.parent / portable, "relative to the parent of the file's folder"),
+        ]
+    for place, how in tries:
+        if os.path.isdir(place):
+            place = Path(os.path.realpath(place))
+            if how:
+                notes.append(Note("relative-log-dir", config, f"the log dir {name!r} was taken {how}: {place}"))
+            return place
+    return None
