@@ -1,0 +1,137 @@
+"""`segscope COMMAND PATH [flags]`: finds the command, runs it, and turns every failure into a message.
+
+Exit 0 is success, 1 a bad result (damage, divergence), and 2 "could not run or finish".
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from inspector import __version__
+from segments.errors import SegscopeError
+
+FAILED = 2
+
+GROUPS = {
+    "Look": {
+        "serve": "Start the web app",
+        "dump": "Print segments and indexes as DumpLogSegments does",
+        "read": "Read, search and export a topic's records",
+        "offsets": "Print a topic's offsets, by time or at either end",
+        "topics": "List and describe topics; in a sandbox, create, alter and delete them",
+        "configs": "Describe settings with their sources; in a sandbox, alter them",
+    },
+    "Diagnose and repair": {
+        "check": "Find all damage, and forecast the next restart",
+        "explain": "Go from a broker's or client's error to the bytes",
+        "repair": "Plan a repair with the least loss, and carry it out",
+        "undo": "Restore every byte that a repair changed",
+        "compare": "Find where replicas first differ",
+        "digest": "Sum up a PATH in a small file, to compare on another host",
+    },
+    "Answer": {
+        "groups": "Committed offsets, lag and members of consumer groups",
+        "transactions": "Open and hanging transactions",
+        "retention": "Explain what keeps each segment; in a sandbox, run a retention check",
+        "capacity": "Disk use, growth, and when the disk will be full",
+        "metadata": "The cluster's history",
+        "placement": "Place partitions on brokers, and consumers on partitions",
+    },
+    "Experiment in a sandbox": {
+        "sandbox": "Make a sandbox",
+        "produce": "Append records from standard input",
+        "perf": "Append generated records, as kafka-producer-perf-test does",
+        "roll": "Start a new segment",
+        "compact": "Run the log cleaner",
+        "delete-records": "Raise the log start offset",
+        "clock": "Move the sandbox's time, and run the jobs that fall due",
+        "broker": "Stop, kill or start a broker, or cut its power",
+        "damage": "Flip a bit, zero a page, tear a tail or delete an index",
+    },
+}
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
+
+
+def overview() -> str:
+    lines = ["usage: segscope COMMAND PATH [flags]", "", "Inspect, check and repair what Apache Kafka keeps on disk."]
+    for title, group in GROUPS.items():
+        lines += ["", f"{title}:", *(f"  {name:<16}{summary}" for name, summary in group.items())]
+    return "\n".join(
+        [*lines, "", "`segscope COMMAND --help` lists a command's flags. SEGSCOPE_PATH is the default PATH."]
+    )
+
+
+def version() -> str:
+    from segments.format.kernel import kernel
+
+    return f"segscope {__version__} ({kernel.describe()})"
+
+
+def _dispatch(arguments: list[str]) -> int:
+    name = arguments[0] if arguments else None
+    if name in (None, "-h", "--help", "help"):
+        print(overview(), file=sys.stdout if name else sys.stderr)
+        return 0 if name else FAILED
+    if name == "--version":
+        print(version())
+        return 0
+    from inspector.cli.parser import Parser, refuse_typographic_dash, suggestion
+
+    if name not in COMMANDS:
+        refuse_typographic_dash(arguments[0])
+        hint = suggestion(arguments[0], COMMANDS) or " `segscope --help` lists them."
+        raise SegscopeError("usage", f"{name!r} is not a command.{hint}")
+    command = import_module(f"inspector.cli.commands.{name.replace('-', '_')}")
+    parser = Parser(prog=f"segscope {name}", description=f"{COMMANDS[name]}.")
+    command.configure(parser)
+    code: int = command.run(parser.parse(arguments[1:]))
+    sys.stdout.flush()
+    return code
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        # Names on disk need not be UTF-8, and neither need the terminal be.
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        return _dispatch(arguments)
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python would complain again when it flushes on exit.
+        _drop_stdout()
+        return FAILED
+    except SegscopeError as error:
+        failure = error
+    except KeyboardInterrupt:
+        failure = SegscopeError("interrupted", "Interrupted.")
+    except MemoryError:
+        failure = SegscopeError("out-of-memory", "Out of memory. A lower --max-batch-bytes may help.")
+    except OSError as error:
+        failure = SegscopeError(
+            "io-error", ": ".join(map(str, filter(None, (error.filename, error.strerror or error))))
+        )
+    except Exception as error:
+        if os.environ.get("SEGSCOPE_DEBUG"):
+            raise
+        message = f"This is a fault in Segscope: {error!r}. SEGSCOPE_DEBUG=1 shows where."
+        failure = SegscopeError("internal-error", message)
+    _report(failure, as_json="--json" in arguments)
+    return FAILED
+
+
+def _drop_stdout() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _report(error: SegscopeError, *, as_json: bool) -> None:
+    from inspector.cli import output
+
+    try:
+        if as_json:
+            output.print_json({"error": {"code": error.code, "message": error.message}})
+        sys.stdout.flush()
+    except OSError:
+        _drop_stdout()
+    output.note(f"segscope: {error.message}")

@@ -1,0 +1,116 @@
+"""The arguments that commands share, and what they stand for."""
+
+import argparse
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from inspector.cli import output
+from segments.errors import SegscopeError
+from segments.format import limits, quantities
+
+if TYPE_CHECKING:
+    from segments.disk.site import Cluster, Site
+
+_PATH_HELP = (
+    "a server.properties, Kafka home, log dir, folder above log dirs, partition folder, file or sandbox "
+    "(default: SEGSCOPE_PATH)"
+)
+
+
+class _Ignored(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        output.note(f"note: {option_string} is ignored: Segscope reads the files at PATH and connects to nothing.")
+
+
+class _BatchLimit(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        if values < 1024:
+            parser.error(f"{option_string} must be at least 1024")
+        limits.set_max_batch_bytes(values)
+
+
+def add_path(parser: argparse.ArgumentParser, *, many: bool = False, narrow: bool = True) -> None:
+    """PATH (or several), the flags that it replaces in Kafka's tools, and with `narrow`, --broker and --cluster."""
+    parser.add_argument("path", metavar="PATH", nargs="*" if many else "?", type=Path, help=_PATH_HELP)
+    servers = ("--bootstrap-server", "--broker-list", "--zookeeper", "--bootstrap-controller")
+    parser.add_argument(*servers, action=_Ignored, metavar="HOST", help="accepted and ignored")
+    if narrow:
+        parser.add_argument("--broker", type=int, metavar="ID", help="only this broker")
+        parser.add_argument("--cluster", metavar="ID", help="only this cluster")
+    add_batch_limit(parser)
+
+
+def add_batch_limit(parser: argparse.ArgumentParser) -> None:
+    explanation = "the largest batch to hold in memory, stored or decompressed (default: 256MiB)"
+    parser.add_argument("--max-batch-bytes", action=_BatchLimit, type=size, metavar="SIZE", help=explanation)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_now(parser: argparse.ArgumentParser) -> None:
+    explanation = "judge as at this time: epoch milliseconds, ISO 8601, or 2h for two hours ago"
+    parser.add_argument("--now", type=time, metavar="TIME", help=explanation)
+
+
+def paths(args: argparse.Namespace, *, required: bool = True) -> list[Path]:
+    """As given, or else from SEGSCOPE_PATH, where several are parted as in PATH."""
+    given = args.path if isinstance(args.path, list) else [args.path] if args.path else []
+    found = given or [Path(part).expanduser() for part in os.environ.get("SEGSCOPE_PATH", "").split(os.pathsep) if part]
+    if required and not found:
+        raise SegscopeError("usage", "Give a PATH after the command, or set SEGSCOPE_PATH.")
+    return found
+
+
+def path(args: argparse.Namespace) -> Path:
+    """For the commands that work on one sandbox."""
+    first, *others = paths(args)
+    if others:
+        raise SegscopeError("usage", "SEGSCOPE_PATH holds several paths, and this command takes one.")
+    return first
+
+
+def site(args: argparse.Namespace, *, notes: bool = True) -> "Site":
+    """Discover the PATHs, and say on stderr what was doubtful about them."""
+    from segments.disk.discovery import discover
+
+    found = discover(paths(args), broker=getattr(args, "broker", None), cluster=getattr(args, "cluster", None))
+    for each in found.notes if notes else ():
+        output.note(f"note: {each.path}: {each.message}")
+    return found
+
+
+def now(args: argparse.Namespace, cluster: "Cluster") -> int:
+    """--now, or else a sandbox's own clock, or else the wall's."""
+    if args.now is not None:
+        return int(args.now)
+    return cluster.sandbox_state.clock if cluster.sandbox_state else quantities.wall_clock()
+
+
+def _typed(parse: Callable[[str], int]) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        try:
+            return parse(text)
+        except SegscopeError as error:
+            raise argparse.ArgumentTypeError(error.message) from None
+
+    return convert
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        digits = text.strip().removeprefix("-")
+        if not (digits.isascii() and digits.isdigit() and len(digits) <= 19 and least <= int(text) < 1 << 63):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
+        return int(text)
+
+    return convert
+
+
+# For `type=`.
+time = _typed(quantities.parse_time)
+duration = _typed(quantities.parse_duration)
+size = _typed(quantities.parse_size)

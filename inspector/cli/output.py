@@ -1,0 +1,94 @@
+"""Results go to stdout; notes, errors and progress go to stderr."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
+from typing import Any, Self
+
+# C0 and C1 controls, and the marks that reverse the direction of text. Tabs and line ends stay.
+_CONTROLS = [*range(9), *range(11, 32), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+_ESCAPES = {code: f"\\x{code:02x}" if code < 256 else f"\\u{code:04x}" for code in _CONTROLS}
+
+
+def escape(text: str) -> str:
+    """Text from the disk, made unable to drive a terminal."""
+    return text.translate(_ESCAPES)
+
+
+def line(text: str = "") -> None:
+    """Piped output stays exact."""
+    print(escape(text) if sys.stdout.isatty() else text)
+
+
+def note(text: str) -> None:
+    print(escape(text), file=sys.stderr)
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()) -> None:
+    """Columns as wide as their cells. Columns of whole numbers, and those named in `right`, align right."""
+    body = list(rows)
+    cells = [list(heads), *(["-" if cell is None else escape(str(cell)) for cell in row] for row in body)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(heads))]
+    numeric = [head in right or any(type(row[at]) is int for row in body) for at, head in enumerate(heads)]
+    for row in cells:
+        columns = zip(row, widths, numeric, strict=True)
+        print("  ".join(cell.rjust(width) if flush else cell.ljust(width) for cell, width, flush in columns).rstrip())
+
+
+def plain(value: Any) -> Any:
+    """A typed result as lists, dicts and scalars. Fields whose names start with `_` are left out."""
+    if isinstance(value, Enum):
+        return value.value
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if value - value == 0 else None  # JSON has no infinity
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, bytes):
+        import base64
+
+        return base64.b64encode(value).decode()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if hasattr(value, "__dataclass_fields__") or hasattr(value, "_fields"):
+        fields = getattr(value, "_fields", None) or value.__dataclass_fields__
+        return {name: plain(getattr(value, name)) for name in fields if not name.startswith("_")}
+    return [plain(item) for item in (sorted(value) if isinstance(value, set | frozenset) else value)]
+
+
+def to_json(result: object) -> str:
+    """ASCII only, so it is safe on a terminal too. `/api/v1/` serves the same text."""
+    import json
+
+    return json.dumps(plain(result), indent=2)
+
+
+def print_json(result: object) -> None:
+    print(to_json(result))
+
+
+class Progress:
+    """A line on stderr that rewrites itself, on a terminal only. Call it as often as you like."""
+
+    def __init__(self, label: str) -> None:
+        self._label = label
+        self._enabled = sys.stderr.isatty()
+        self._due = time.monotonic() + 0.3
+        self._shown = False
+
+    def __call__(self, done: float, total: float | None, detail: str = "") -> None:
+        if self._enabled and time.monotonic() >= self._due:
+            self._due, self._shown = time.monotonic() + 0.1, True
+            amount = f"{min(done / total, 1):4.0%}" if total else f"{done:,.0f}"
+            text = escape(f"{self._label} {amount} {detail}")[: (os.get_terminal_size(2).columns or 80) - 1]
+            print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
