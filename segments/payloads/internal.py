@@ -10,6 +10,7 @@ the table lacks. Given a list as `spans`, it adds each field's place there.
 from typing import NamedTuple
 
 from segments.errors import FormatError
+from segments.format.names import METADATA_TOPIC
 from segments.payloads import schemas
 from segments.payloads.schemas import Family, Fields
 from segments.payloads.wire import Reader, Span
@@ -17,7 +18,6 @@ from segments.payloads.wire import Reader, Span
 OFFSETS_TOPIC = "__consumer_offsets"
 TRANSACTIONS_TOPIC = "__transaction_state"
 SHARE_TOPIC = "__share_group_state"
-METADATA_TOPIC = "__cluster_metadata"
 REMOTE_TOPIC = "__remote_log_metadata"
 
 FAMILIES: dict[str, Family] = {

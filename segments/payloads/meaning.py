@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from segments.errors import FormatError
+from segments.format.fields import Field
 from segments.payloads import internal
 from segments.payloads.avro import AvroSchema
 from segments.payloads.internal import Message, Spans
@@ -18,6 +19,7 @@ Kind = Literal["null", "text", "json", "avro", "internal", "hex"]
 
 # Parsed JSON takes many times the memory of its text.
 MAX_DECODED_BYTES = 4 * 1024 * 1024
+MAX_FIELDS = 100  # at one level of a field tree
 
 _NOT_IN_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f]")
 _NAMED_NUMBERS = {
@@ -48,6 +50,32 @@ class Meaning(NamedTuple):
         else:
             whole = self.data.decode() if self.kind == "text" else self.data[:limit].hex(" ")
         return whole if limit is None or len(whole) <= limit else whole[:limit] + "…"
+
+    def fields(self, origin: int) -> tuple[Field, ...]:
+        """The spans as a field tree, for a key or value that starts at `origin`."""
+        return _fields(self.spans, origin)
+
+
+def _fields(spans: tuple[Span, ...], origin: int) -> tuple[Field, ...]:
+    def field(span: Span) -> Field:
+        start, value, note, kind = origin + span.start, span.value, "", ""
+        if isinstance(value, tuple) and not any(isinstance(item, dict) for item in value[:1]):
+            value = json.dumps(value[:MAX_FIELDS], ensure_ascii=False)
+        elif span.children:
+            value = None
+        elif value is None:
+            note = "null"
+        elif isinstance(value, bytes):
+            kind = "payload"
+        elif type(value) is int:
+            kind = "time" if "timestamp" in span.name.lower() and value > 0 else ""
+        elif not isinstance(value, str):
+            value = json.dumps(value, ensure_ascii=False)
+        if len(span.children) > MAX_FIELDS:
+            note = f"the first {MAX_FIELDS} of {len(span.children):,}"
+        return Field(span.name, start, start + span.length, value, note, kind, _fields(span.children, origin))
+
+    return tuple(map(field, spans[:MAX_FIELDS]))
 
 
 def interpret(

@@ -12,6 +12,7 @@ from binascii import b2a_base64
 from typing import Any, NamedTuple
 
 from segments.errors import FormatError
+from segments.format.dump_text import java_text
 from segments.payloads.schemas import Fields, Layout, Slot
 
 _NUMBERS = {
@@ -148,7 +149,7 @@ class Reader:
             return self._bytes(size)
         if size > MAX_STRING:
             raise WireError("string-size", start, name=slot.name, size=size)
-        return self._bytes(size).decode("utf-8", "replace")
+        return java_text(self._bytes(size)).decode()
 
     def _array(self, slot: Slot, flexible: bool) -> tuple[Any, ...] | None:
         start = self.position

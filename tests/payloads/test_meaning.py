@@ -134,7 +134,7 @@ def test_a_bad_schema_is_refused_by_name():
 def test_an_unknown_type_or_version_shows_as_bytes_with_a_note():
     key, value = interpret(internal.OFFSETS_TOPIC, b"\0\x63", b"\0\0")
     assert "record type 99 is not in the schemas of Kafka 4.4.0" in key.note and value.kind == "hex"
-    assert "version 9 of TopicRecord" in value_of(b"\x01\x02\x09", internal.METADATA_TOPIC).note
+    assert "version 9 of TopicRecord" in value_of(b"\x01\x02\x09", "__cluster_metadata").note
 
 
 def test_a_transaction_marker():

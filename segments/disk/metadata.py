@@ -1,0 +1,201 @@
+"""A KRaft cluster's metadata, from the newest good snapshot and the log after it.
+
+Damage never stops the replay. It goes on with what can be read, and the result says what is missing.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from segments.disk.files import File
+from segments.disk.lookup import seek
+from segments.disk.partition import Partition
+from segments.disk.segment import Segment, walk_file
+from segments.disk.site import Broker, Cluster
+from segments.errors import FormatError
+from segments.format.batch import Batch
+from segments.format.control import control_type, control_type_id
+from segments.format.damage import Damage, DamageKind
+from segments.format.names import FileKind
+from segments.format.records import iter_records
+from segments.format.walk import flatten
+from segments.payloads import internal
+from segments.replay.metadata import ClusterImage, Entry, in_effect
+
+MAX_PROBLEMS = 20
+# An idle controller writes one of these twice a second.
+_NO_OP = b"\x01\x14\x00\x00"
+
+
+class Problem(NamedTuple):
+    path: Path
+    position: int | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}{'' if self.position is None else f', position {self.position}'}: {self.message}"
+
+
+class Metadata(NamedTuple):
+    """Shared between callers: do not change the image. Where `complete` is false, what it lacks may still exist."""
+
+    image: ClusterImage
+    broker: int | None  # whose copy was read
+    snapshot: Path | None
+    end_offset: int
+    timestamp: int | None  # of the last record
+    complete: bool
+    problems: tuple[Problem, ...]
+
+
+class MetadataReader:
+    """Reads one node's snapshots and log, and keeps account of what it could not read."""
+
+    def __init__(self, files: Sequence[File]) -> None:
+        def by_offset(kind: FileKind) -> list[File]:
+            wanted = (file for file in files if file.kind is kind and not file.stage)
+            return sorted(wanted, key=lambda file: (file.base_offset, file.name))
+
+        indexes = {index.base_offset: index for index in by_offset(FileKind.INDEX)}
+        self.segments = [Segment(log, indexes.get(log.base_offset)) for log in by_offset(FileKind.LOG)]
+        # The snapshot at offset 0 only seeds the log, which then repeats it.
+        self.snapshots = [file for file in by_offset(FileKind.KRAFT_SNAPSHOT) if file.base_offset]
+        self.problems: list[Problem] = []
+        self.complete = True
+        self.end_offset = 0
+        self.timestamp: int | None = None
+
+    def load(self, candidates: Sequence[File]) -> tuple[ClusterImage, File | None]:
+        """The image in the first of these snapshots that is whole; an empty one if none is."""
+        image = ClusterImage()
+        file = next(filter(self._is_whole, candidates), None)
+        if file:
+            self.end_offset = file.base_offset or 0
+            for batch in flatten(walk_file(file)):
+                for entry in self._entries(file, batch, 0) if isinstance(batch, Batch) else ():
+                    image.apply(entry.message)
+                    if entry.message.name == "SnapshotHeaderRecord":
+                        self.timestamp = entry.message.fields["lastContainedLogTimestamp"]
+        return image, file
+
+    def log(self) -> Iterator[Entry]:
+        """The records that took effect after the loaded snapshot, control records among them."""
+        return in_effect(self._log(self.end_offset))
+
+    def _is_whole(self, file: File) -> bool:
+        last = None
+        for item in walk_file(file):
+            if isinstance(item, Damage):
+                self._note(file, item.position, f"this snapshot was passed over: {item.cause}", loses=False)
+                return False
+            last = item.last_batch()
+        try:
+            if last and last.is_control and any(control_type(r.key) == "SNAPSHOT_FOOTER" for r in iter_records(last)):
+                return True
+        except FormatError:
+            pass
+        self._note(file, None, "this snapshot was passed over: it has no footer", loses=False)
+        return False
+
+    def _log(self, start: int) -> Iterator[Entry]:
+        if not self.segments and self.snapshots:
+            self._note(self.snapshots[-1], None, "the metadata log is not here, so later changes are unknown")
+        first = max((at for at, segment in enumerate(self.segments) if segment.base_offset <= start), default=0)
+        harm: tuple[File, Damage] | None = None
+        for segment in self.segments[first:]:
+            if segment.base_offset > self.end_offset:
+                self._skip_to(segment.base_offset, segment.log, 0, harm)
+                harm = None
+            for item in segment.batches(seek(segment, start).position if start > segment.base_offset else 0):
+                if isinstance(item, Damage):
+                    harm = harm or (segment.log, item)
+                    continue
+                if item.last_offset >= start:
+                    if item.base_offset > self.end_offset:
+                        self._skip_to(item.base_offset, segment.log, item.position, harm)
+                    self.end_offset, self.timestamp = item.last_offset + 1, item.max_timestamp
+                    yield from self._entries(segment.log, item, start)
+                harm = None
+        # A write that was cut short was never acknowledged, and preallocated space holds nothing.
+        if harm and harm[1].kind not in (DamageKind.TORN_TAIL, DamageKind.ZEROS):
+            self._note(harm[0], harm[1].position, f"the log's last records cannot be read: {harm[1].cause}")
+
+    def _skip_to(self, offset: int, file: File, position: int, harm: tuple[File, Damage] | None) -> None:
+        """The metadata log is never compacted, so every gap in its offsets is a loss."""
+        lost = f"the metadata records at offsets {self.end_offset} to {offset - 1}"
+        if harm:
+            self._note(harm[0], harm[1].position, f"{lost} cannot be read: {harm[1].cause}")
+        else:
+            self._note(file, position, f"{lost} are in no segment or snapshot here")
+        self.end_offset = offset
+
+    def _entries(self, file: File, batch: Batch, start: int) -> Iterator[Entry]:
+        try:
+            for record in iter_records(batch):
+                if record.offset < start or record.value == _NO_OP:
+                    continue
+                try:
+                    if batch.is_control:
+                        message = internal.decode_control(control_type_id(record.key), record.value or b"")
+                    else:
+                        message = internal.decode_framed("metadata", record.value or b"")
+                except FormatError as error:
+                    skipped = f"the record at offset {record.offset} was skipped: {error.cause}"
+                    self._note(file, batch.position, skipped, loses=not batch.is_control)
+                    continue
+                yield Entry(record.offset, batch.leader_epoch, record.timestamp, message)
+        except FormatError as error:
+            self._note(file, batch.position, error.cause)
+
+    def _note(self, file: File, position: int | None, message: str, *, loses: bool = True) -> None:
+        self.complete &= not loses
+        if len(self.problems) < MAX_PROBLEMS:
+            self.problems.append(Problem(file.path, position, message))
+
+
+def metadata_files(folder: Partition) -> tuple[File, ...]:
+    """With their sizes and times, so the tuple also tells whether anything has changed."""
+    kinds = (FileKind.LOG, FileKind.INDEX, FileKind.KRAFT_SNAPSHOT)
+    return tuple(file for file in folder.files.values() if file.kind in kinds)
+
+
+def broker_metadata(broker: Broker) -> Metadata | None:
+    """What this node knows. None where it has no metadata records: ZooKeeper, a sandbox, a partial copy."""
+    folder = broker.metadata_partition
+    return _replay(broker.id, metadata_files(folder)) if folder else None
+
+
+def most_advanced_first(cluster: Cluster) -> list[Broker]:
+    """The brokers that have a metadata folder, by Raft's rule: the later epoch wins, and then the longer log."""
+
+    def progress(folder: Partition) -> tuple[int, int]:
+        last = next(filter(None, (segment.tail.last_batch for segment in reversed(folder.segments))), None)
+        snapshot = max((file.base_offset or 0 for file in folder.files_of(FileKind.KRAFT_SNAPSHOT)), default=0)
+        return (last.leader_epoch, last.last_offset + 1) if last else (-1, snapshot)
+
+    ranks = {broker: progress(folder) for broker in cluster.brokers if (folder := broker.metadata_partition)}
+    return sorted(ranks, key=lambda broker: ranks[broker], reverse=True)
+
+
+def cluster_metadata(cluster: Cluster) -> Metadata | None:
+    """The most advanced copy that is complete, or else the most advanced."""
+    fallback = None
+    for broker in most_advanced_first(cluster):
+        metadata = broker_metadata(broker)
+        if metadata and metadata.complete:
+            return metadata
+        fallback = fallback or metadata
+    return fallback
+
+
+@lru_cache(maxsize=8)
+def _replay(broker: int | None, files: tuple[File, ...]) -> Metadata | None:
+    reader = MetadataReader(files)
+    image, snapshot = reader.load(reader.snapshots[::-1])
+    for entry in reader.log():
+        image.apply(entry.message)
+    if not reader.end_offset and not reader.problems:
+        return None
+    path, complete = snapshot.path if snapshot else None, reader.complete and reader.end_offset > 0
+    return Metadata(image, broker, path, reader.end_offset, reader.timestamp, complete, tuple(reader.problems))

@@ -1,0 +1,30 @@
+"""The Avro schemas at hand: those in a cluster's `_schemas` topic, and one from a file."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from segments.disk.files import parse_file
+from segments.disk.site import Cluster
+from segments.errors import FormatError
+from segments.format.batch import Batch
+from segments.format.records import iter_records
+from segments.format.text import decode_text
+from segments.payloads.avro import AvroSchema
+from segments.payloads.registry import SCHEMAS_TOPIC, Registry
+
+
+def schema_registry(cluster: Cluster, schema_file: Path | None = None) -> Registry:
+    """Cheap to make: `_schemas` is read when a payload first needs it. A bad `schema_file` raises at once."""
+    given = parse_file(schema_file, lambda data: AvroSchema(decode_text(data)), follow=True) if schema_file else None
+    return Registry(lambda: _values(cluster), given)
+
+
+def _values(cluster: Cluster) -> Iterator[bytes]:
+    """Of every replica, so that one's damage or lag is made up for by another."""
+    for partition in cluster.partitions:
+        if partition.topic == SCHEMAS_TOPIC and not partition.stage:
+            for batch in (item for segment in partition.segments for item in segment.batches()):
+                if isinstance(batch, Batch):
+                    with suppress(FormatError):
+                        yield from (record.value for record in iter_records(batch) if record.value)
