@@ -12,7 +12,8 @@ or 1 is a wrapper: its value holds further entries, and its offset is that of th
 """
 
 import struct
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from segments.format.cursor import Buffer, wrap64
@@ -143,6 +144,11 @@ def iter_batches(data: Buffer, position: int = 0) -> Iterator[Batch]:
             return
         yield Batch._make((*header[:-1], bytes(view[at : at + header.size])))
         at += header.size
+
+
+def stored_crc_matches(batch: Batch, crc32c: Callable[[Buffer], int]) -> bool:
+    data = memoryview(batch.data)
+    return batch.crc == (crc32c(data[CRC_FROM:]) if batch.magic >= 2 else zlib.crc32(data[MAGIC_AT:]))
 
 
 def is_plausible(header: Batch, data: Buffer) -> bool:

@@ -2,7 +2,7 @@
 
 import mmap
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -32,33 +32,33 @@ def _cramjam() -> Any:
 def decompress(codec_id: int, data: Buffer, *, magic: int = 2) -> memoryview:
     if codec_id == 0:
         return memoryview(data)
-    if codec_id >= len(CODECS):
+    limit = limits.max_batch_bytes()
+    guess = min(limit, 8 * limits.MIB, 16 * len(data) + 4096)
+    for size in (guess, limit):
+        # Anonymous pages cost nothing until they are written, so the second try takes only what it fills.
+        out = memoryview(bytearray(size) if size == guess else mmap.mmap(-1, size))
+        if (filled := decompress_into(codec_id, data, out, magic=magic)) is not None:
+            return out[:filled]
+    raise limits.over_batch_limit(f"the decompressed {CODECS[codec_id]} data")
+
+
+def decompress_into(codec_id: int, data: Buffer, out: memoryview, *, magic: int = 2) -> int | None:
+    """How much of `out` was filled, or None if it is too small."""
+    if not 0 < codec_id < len(CODECS):
         raise FormatError(f"{codec_id} is not a known compression codec", code="unknown-codec")
     codec, cramjam = CODECS[codec_id], _cramjam()
     if codec == "zstd" and magic < 2:
         raise FormatError(f"zstd is not allowed with magic {magic}")
     try:
         if codec == "snappy":
-            return _unsnappy(data)
+            return _unsnappy(data, out)
         if codec == "lz4" and magic == 0:
             data = _with_lz4_header_checksum(bytes(data))
-        return _within_limit(getattr(cramjam, codec).decompress_into, data, codec)
+        return int(getattr(cramjam, codec).decompress_into(data, out))
     except cramjam.DecompressionError as error:
+        if "failed to write whole buffer" in str(error):
+            return None
         raise FormatError(f"the {codec} data cannot be decompressed: {error}") from None
-
-
-def _within_limit(decompress_into: Callable[[Buffer, Any], int], data: Buffer, codec: str) -> memoryview:
-    limit = limits.max_batch_bytes()
-    guess = min(limit, 8 * limits.MIB, 16 * len(data) + 4096)
-    for size in (guess, limit):
-        # Anonymous pages cost nothing until they are written, so the second try takes only what it fills.
-        out = bytearray(size) if size == guess else mmap.mmap(-1, size)
-        try:
-            return memoryview(out)[: decompress_into(data, out)]
-        except _cramjam().DecompressionError as error:
-            if "failed to write whole buffer" not in str(error):
-                raise
-    raise limits.over_batch_limit(f"the decompressed {codec} data")
 
 
 def _snappy_blocks(data: Buffer) -> Iterator[memoryview]:
@@ -74,13 +74,13 @@ def _snappy_blocks(data: Buffer) -> Iterator[memoryview]:
             yield view[cursor.skip(cursor.integer(4, "a snappy block's length"), "a snappy block") : cursor.position]
 
 
-def _unsnappy(data: Buffer) -> memoryview:
-    snappy, out = _cramjam().snappy, bytearray()
+def _unsnappy(data: Buffer, out: memoryview) -> int | None:
+    snappy, filled = _cramjam().snappy, 0
     for block in _snappy_blocks(data):
-        if len(out) + snappy.decompress_raw_len(block) > limits.max_batch_bytes():
-            raise limits.over_batch_limit("the decompressed snappy data")
-        out += snappy.decompress_raw(block)
-    return memoryview(out)
+        if filled + snappy.decompress_raw_len(block) > len(out):
+            return None
+        filled += snappy.decompress_raw_into(block, out[filled:])
+    return filled
 
 
 def _with_lz4_header_checksum(frame: bytes) -> bytes:

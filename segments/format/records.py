@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from segments.errors import FormatError
 from segments.format import codecs
-from segments.format.batch import HEADER_SIZE, Batch, header_size, iter_batches
+from segments.format.batch import HEADER_SIZE, Batch, header_size, iter_batches, stored_crc_matches
 from segments.format.cursor import Cursor
 from segments.format.kernel import kernel
 from segments.format.record_layout import Header, read_record
@@ -21,6 +21,11 @@ class Record(NamedTuple):
     headers: tuple[Header, ...]
     position: int  # within `records_bytes(batch)`
     size: int
+
+
+def crc_matches(batch: Batch) -> bool:
+    """For a batch that did not come from the walk, which verifies all that it yields."""
+    return stored_crc_matches(batch, kernel.crc32c)
 
 
 def records_bytes(batch: Batch) -> memoryview:

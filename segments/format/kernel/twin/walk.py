@@ -1,17 +1,14 @@
 """Runs of good batches, and the search for the next one after damage."""
 
 import re
-import zlib
 
 from segments.format.batch import (
-    CRC_FROM,
-    MAGIC_AT,
-    Batch,
     Trait,
     header_size,
     is_plausible,
     iter_batches,
     parse_header,
+    stored_crc_matches,
 )
 from segments.format.cursor import Buffer, wrap64
 from segments.format.kernel.twin.crc import crc32c
@@ -24,17 +21,12 @@ _ATTRIBUTE_TRAITS = Trait.LOG_APPEND_TIME | Trait.TRANSACTIONAL | Trait.CONTROL 
 _LENGTH_THEN_MAGIC = re.compile(rb"(?s)(?=....(?:\x02....\x00|[\x00\x01][\x00-\x0b]))(?<!\x00\x00\x00\x00)")
 
 
-def _crc_matches(batch: Batch) -> bool:
-    data = memoryview(batch.data)
-    return batch.crc == (crc32c(data[CRC_FROM:]) if batch.magic >= 2 else zlib.crc32(data[MAGIC_AT:]))
-
-
 def scan(data: Buffer, verify: bool, /) -> tuple[int, int, int, int, int, int, int, int, int, int, int, int, int]:
     """Sum up the whole, valid batches that `data` starts with, in the order of `walk.Run`'s fields from `size` on."""
     size = last_at = batches = records = codecs = traits = 0
     first_offset = last_offset = min_timestamp = max_timestamp = offset_of_max = first_epoch = last_epoch = -1
     for batch in iter_batches(data):
-        if batch.magic > 2 or (verify and not _crc_matches(batch)):
+        if batch.magic > 2 or (verify and not stored_crc_matches(batch, crc32c)):
             break
         if batches == 0:
             first_offset, first_epoch, min_timestamp = batch.base_offset, batch.leader_epoch, batch.max_timestamp
@@ -75,7 +67,8 @@ def find_batch(data: Buffer, stop: int, room: int, credit: int, /) -> tuple[int,
             continue
         if not is_plausible(header, view[at:]) or 2 * header.size > credit + CREDIT_PER_BYTE * at:
             continue
-        if at + header.size > len(view) or _crc_matches(header._replace(data=bytes(view[at : at + header.size]))):
+        stored = view[at : at + header.size]
+        if len(stored) < header.size or stored_crc_matches(header._replace(data=bytes(stored)), crc32c):
             return at, credit + CREDIT_PER_BYTE * at
         credit -= header.size
     return stop, credit + CREDIT_PER_BYTE * stop
