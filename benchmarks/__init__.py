@@ -1,0 +1,1 @@
+"""Segscope timed beside its yardsticks. Run `python -m benchmarks`."""

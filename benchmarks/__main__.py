@@ -1,0 +1,54 @@
+"""`python -m benchmarks [case...]`: exits 1 if a target is missed, 2 if a case could not run."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+
+import platformdirs
+
+from benchmarks import cases, report
+from benchmarks.harness import MIB, ROOT, Bench
+
+
+def main() -> int:
+    known = sorted(module.name for module in pkgutil.iter_modules(cases.__path__))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time Segscope beside its yardsticks.")
+    parser.add_argument("case", nargs="*", help=f"any of: {', '.join(known)} (default: all)")
+    parser.add_argument("--size", type=int, default=1024, metavar="MIB", help="input size; the targets are for 1024")
+    parser.add_argument("--runs", type=int, default=3, help="timed runs of each command, after one to warm up")
+    parser.add_argument(
+        "--cache",
+        type=Path,
+        default=platformdirs.user_cache_path("segscope-benchmarks"),
+        help="where the generated inputs are kept; delete it at any time (default: %(default)s)",
+    )
+    args = parser.parse_args()
+    if unknown := set(args.case) - set(known):
+        parser.error(f"no case named {', '.join(sorted(unknown))}; there are: {', '.join(known)}")
+    if not 1 <= args.size <= 2000 or args.runs < 1:
+        parser.error("--size is 1 to 2000 (a segment stays under 2 GiB), and --runs at least 1")
+
+    bench = Bench(args.size * MIB, args.runs, args.cache.resolve())
+    version = subprocess.check_output([sys.executable, "-m", "inspector", "--version"], cwd=ROOT, text=True).strip()
+    print(f"{version} on {report.hardware()}; load {os.getloadavg()[0]:.1f} at the start.")
+    print(f"Median of {args.runs} runs; one run where it takes over 10 s. Memory is the peak resident size.\n")
+    print(report.HEADING, flush=True)
+    status = 0
+    for name in args.case or known:
+        try:
+            for row in importlib.import_module(f"{cases.__name__}.{name}").run(bench):
+                print(report.line(row), flush=True)
+                status = max(status, not row.met)
+        except Exception:
+            print(f"case {name} failed:\n{traceback.format_exc()}", file=sys.stderr)
+            status = 2
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
