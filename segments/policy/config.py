@@ -22,6 +22,7 @@ class Layers:
     broker: Mapping[str, str] = field(default_factory=dict)
     cluster: Mapping[str, str] = field(default_factory=dict)
     static: Mapping[str, str] = field(default_factory=dict)
+    guessed: Mapping[str, str] = field(default_factory=dict)  # topic keys that the files hint at
     dynamic_unknown: bool = False
     static_unknown: bool = False
 
@@ -163,6 +164,8 @@ def _topic_setting(key: Key, layers: Layers) -> Setting:
     origins = list(_broker_origins([BROKER_KEYS[name] for name in key.synonyms], layers))
     if key.name in layers.topic and (own := key.normalise(layers.topic[key.name])) is not None:
         origins.insert(0, Origin("topic", key.name, own))
+    elif key.name in layers.guessed:
+        origins.insert(0, Origin("assumed", key.name, layers.guessed[key.name]))
     if not origins:
         return _setting(key.name, key.default, (), layers)
     winner = origins[0]

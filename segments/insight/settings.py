@@ -1,0 +1,172 @@
+"""The settings in force in a cluster, each with its true source, from whatever is at hand.
+
+A sandbox knows them all. A KRaft directory has the dynamic ones in its metadata log, and needs `server.properties`
+for the rest. A ZooKeeper directory has none: its values are assumed until Kafka's own description is pasted.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from segments.disk.metadata import cluster_metadata
+from segments.disk.site import Broker, Cluster
+from segments.format import names
+from segments.insight.settings_pasted import Pasted, PastedTopic
+from segments.policy import config
+from segments.policy.config import BrokerConfig, Layers, LogConfig, Setting
+from segments.policy.config_checks import check_broker_config, check_topic_config
+from segments.policy.config_keys import BROKER_KEYS, TOPIC_KEYS
+from segments.replay.metadata import ClusterImage
+
+# Topics that Kafka makes itself, with the broker key that sets their segment size.
+_COORDINATOR_TOPICS = {
+    "__consumer_offsets": "offsets.topic.segment.bytes",
+    "__transaction_state": "transaction.state.log.segment.bytes",
+}
+_PASTE = "Paste the output of kafka-configs.sh --describe or kafka-topics.sh --describe (--settings FILE)."
+
+
+class Settings:
+    """`what_if` changes settings for every topic, in memory only. A broker key there changes every broker's.
+
+    Where a method is given no broker, it answers for the first one at hand, as Kafka's tools answer for any one.
+    """
+
+    def __init__(self, cluster: Cluster, pasted: Pasted | None = None, what_if: Mapping[str, str] | None = None) -> None:
+        self.cluster = cluster
+        self.pasted = pasted or Pasted()
+        self.what_if = dict(what_if or {})
+        for_brokers = {name for name in self.what_if if name in BROKER_KEYS and name not in TOPIC_KEYS}
+        self._topic_what_if = check_topic_config({k: v for k, v in self.what_if.items() if k not in for_brokers})
+        self._broker_what_if = check_broker_config({name: self.what_if[name] for name in for_brokers}, dynamic=False)
+        self._beneath: dict[int | Broker | None, Layers] = {}
+        self._log_configs: dict[object, LogConfig] = {}
+        self._broker_configs: dict[Broker | None, BrokerConfig] = {}
+
+    @cached_property
+    def image(self) -> ClusterImage | None:
+        metadata = None if self.cluster.sandbox else cluster_metadata(self.cluster)
+        return metadata.image if metadata else None
+
+    def of_topic(self, topic: str, broker: Broker | None = None) -> dict[str, Setting]:
+        return config.topic_settings(self.layers(topic, broker))
+
+    def of_broker(self, broker: Broker | int | None = None) -> dict[str, Setting]:
+        return config.broker_settings(self.broker_layers(broker))
+
+    def log_config(self, topic: str, broker: Broker | None = None) -> LogConfig:
+        """Cheap enough to ask for every partition: topics with equal settings share one answer."""
+        layers = self.layers(topic, broker)
+        key = broker, *layers.topic.items(), None, *layers.guessed.items()
+        if key not in self._log_configs:
+            self._log_configs[key] = config.log_config(layers)
+        return self._log_configs[key]
+
+    def broker_config(self, broker: Broker | None = None) -> BrokerConfig:
+        if broker not in self._broker_configs:
+            self._broker_configs[broker] = config.broker_config(self.broker_layers(broker))
+        return self._broker_configs[broker]
+
+    def is_assumed(self, topic: str, broker: Broker | None = None) -> bool:
+        """Whether the topic's own settings are unknown, so that its retention could be anything."""
+        return self.layers(topic, broker).dynamic_unknown
+
+    def caveat(self, topic: str | None = None, broker: Broker | None = None) -> str | None:
+        """Why some values are assumed, and how to supply them."""
+        layers = self.layers(topic, broker) if topic else self.broker_layers(broker)
+        if layers.dynamic_unknown:
+            zookeeper = any(each.kraft is False for each in self.cluster.brokers)
+            cause = "ZooKeeper clusters keep no topic settings on disk" if zookeeper else "No metadata is at hand"
+            basis = "Kafka's defaults" if layers.static_unknown else "server.properties"
+            return f"{cause}, so the values are assumed from {basis}. {_PASTE}"
+        if layers.static_unknown:
+            return "No server.properties is at hand, so Kafka's defaults are assumed. Give that file as a PATH too."
+        return None
+
+    def layers(self, topic: str, broker: Broker | None = None) -> Layers:
+        beneath = self.broker_layers(broker)
+        pasted = self.pasted.topics.get(topic, PastedTopic())
+        own = self._recorded(topic)
+        if own is None and pasted.has_settings:
+            own = pasted.own if pasted.own is not None else _own_among(pasted.listed or {}, beneath)
+        return replace(
+            beneath,
+            topic={**(own or {}), **self._topic_what_if},
+            guessed=self._guess(topic, beneath) if own is None else _inherited(pasted, own),
+            dynamic_unknown=own is None,
+            static_unknown=beneath.static_unknown and not pasted.complete,
+        )
+
+    def broker_layers(self, broker: Broker | int | None = None) -> Layers:
+        if broker not in self._beneath:
+            self._beneath[broker] = self._read_broker_layers(broker)
+        return self._beneath[broker]
+
+    def _read_broker_layers(self, wanted: Broker | int | None) -> Layers:
+        if isinstance(wanted, Broker):
+            broker: Broker | None = wanted
+        else:
+            candidates = [each for each in self.cluster.brokers if wanted in (None, each.id)]
+            broker = min(candidates, key=lambda each: (_is_controller_only(each), not each.config), default=None)
+        broker_id = broker.id if broker else wanted
+        number = broker_id if isinstance(broker_id, int) else -1
+
+        if state := self.cluster.sandbox_state:
+            own = state.broker(number)
+            layers = Layers(broker=own.configs if own else {}, cluster=state.cluster_configs, static=state.static_configs)
+        else:
+            pasted, image = self.pasted, self.image
+            static = broker.config.values if broker and broker.config else None
+            layers = Layers(
+                broker=image.broker_configs(number) if image else pasted.brokers.get(number, pasted.any_broker),
+                cluster=image.cluster_configs() if image else pasted.cluster,
+                static=pasted.static if static is None else static,
+                dynamic_unknown=image is None and number not in pasted.brokers,
+                static_unknown=static is None,
+            )
+        dynamic = {name: value for name, value in self._broker_what_if.items() if BROKER_KEYS[name].dynamic}
+        fixed = {name: value for name, value in self._broker_what_if.items() if name not in dynamic}
+        return replace(layers, broker={**layers.broker, **dynamic}, static={**layers.static, **fixed})
+
+    def _recorded(self, topic: str) -> Mapping[str, str] | None:
+        if self.cluster.sandbox_state:
+            return self._sandbox_topics.get(topic, {})
+        return self.image.topic_configs(topic) if self.image and topic in self.image.topics else None
+
+    @cached_property
+    def _sandbox_topics(self) -> dict[str, dict[str, str]]:
+        state = self.cluster.sandbox_state
+        return {topic.name: topic.configs for topic in state.topics} if state else {}
+
+    @cached_property
+    def _cleaned_topics(self) -> set[str]:
+        checkpoints = (log_dir.checkpoint(names.CLEANER_OFFSETS) for log_dir in self.cluster.log_dirs)
+        return {topic for checkpoint in checkpoints for topic, _ in checkpoint}
+
+    def _guess(self, topic: str, beneath: Layers) -> dict[str, str]:
+        """To assume `delete` for a topic that is plainly compacted would announce the loss of all its data."""
+        if size_key := _COORDINATOR_TOPICS.get(topic):
+            key = BROKER_KEYS[size_key]
+            size = key.normalise(beneath.static.get(size_key, "")) or key.default
+            return {"cleanup.policy": "compact", "segment.bytes": str(size)}
+        if topic == "_schemas" or topic in self._cleaned_topics:
+            return {"cleanup.policy": "compact"}
+        return {"retention.ms": "-1"} if topic in ("__share_group_state", "__remote_log_metadata") else {}
+
+
+def _is_controller_only(broker: Broker) -> bool:
+    return bool(broker.config and broker.config.properties.get("process.roles") == "controller")
+
+
+def _own_among(listed: Mapping[str, str], beneath: Layers) -> dict[str, str]:
+    """kafka-topics.sh lists a broker's settings too. Those that we know to be the broker's are not the topic's."""
+    inherited = config.topic_settings(replace(beneath, dynamic_unknown=False, static_unknown=False))
+    from_broker = {(name, setting.value) for name, setting in inherited.items() if setting.source != "default"}
+    return {name: value for name, value in listed.items() if (name, value) not in from_broker}
+
+
+def _inherited(pasted: PastedTopic, own: Mapping[str, str]) -> dict[str, str]:
+    """What kafka-topics.sh lists and kafka-configs.sh does not is the broker's, from a level that neither names."""
+    if pasted.own is None or pasted.complete:
+        return {}
+    return {name: value for name, value in (pasted.listed or {}).items() if name not in own and name in TOPIC_KEYS}

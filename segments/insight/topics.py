@@ -1,0 +1,152 @@
+"""Topics as `kafka-topics.sh --describe` knows them, from the best source at hand."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from segments.disk.metadata import cluster_metadata
+from segments.disk.site import Topic
+from segments.errors import SegscopeError
+from segments.format.names import METADATA_TOPIC
+from segments.insight.placement import Layout, Placed, lay_out
+from segments.insight.settings import Settings
+
+INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state", "__share_group_state")
+
+
+class PartitionInfo(NamedTuple):
+    """Where only folders tell, `replicas` are the brokers at hand, and `leader` and `isr` are None."""
+
+    partition: int
+    leader: int | None
+    replicas: tuple[int, ...]
+    isr: tuple[int, ...] | None
+    leader_epoch: int | None = None
+    adding: tuple[int, ...] = ()
+    removing: tuple[int, ...] = ()
+    elr: tuple[int, ...] = ()
+    last_known_elr: tuple[int, ...] = ()
+
+    @property
+    def replication_factor(self) -> int:
+        """During a reassignment, the replicas being added do not count yet."""
+        return len(self.replicas) - len(self.adding)
+
+    def has_trouble(self, trouble: str, min_insync_replicas: int) -> bool:
+        """One of kafka-topics.sh's filters. None applies where the in-sync set is unknown."""
+        if self.isr is None:
+            return False
+        return {
+            "under-replicated": len(self.isr) < self.replication_factor,
+            "unavailable": self.leader is None,
+            "under-min-isr": self.leader is None or len(self.isr) < min_insync_replicas,
+            "at-min-isr": len(self.isr) == min_insync_replicas,
+        }[trouble]
+
+
+@dataclass(frozen=True, slots=True)
+class TopicInfo:
+    name: str
+    id: str | None
+    known_from: Literal["sandbox", "metadata", "pasted", "folders"]
+    partitions: tuple[PartitionInfo, ...]
+
+    @property
+    def internal(self) -> bool:
+        return self.name in INTERNAL_TOPICS
+
+    @property
+    def partition_count(self) -> int:
+        """Numbers start at 0, so the highest counts those that are not at hand too."""
+        return self.partitions[-1].partition + 1 if self.partitions else 0
+
+    @property
+    def replication_factor(self) -> int:
+        return max((partition.replication_factor for partition in self.partitions), default=0)
+
+
+def describe_topics(settings: Settings) -> dict[str, TopicInfo]:
+    """By name. A folder that a whole metadata log does not know is left over, and is no topic."""
+    cluster = settings.cluster
+    found = {topic.name: topic for topic in _recorded(settings)}
+    metadata = cluster_metadata(cluster) if settings.image else None
+    if not cluster.sandbox and not (metadata and metadata.complete and found):
+        for topic in _pasted(settings):
+            found.setdefault(topic.name, topic)
+        for name, folders in cluster.topics.items():
+            if name not in found and name != METADATA_TOPIC and folders.replicas:
+                found[name] = _from_folders(folders)
+    return dict(sorted(found.items()))
+
+
+def matching(names: Iterable[str], pattern: str | None) -> list[str]:
+    """Kafka's `--topic`: a regular expression for the whole name, in which a comma means "or"."""
+    if pattern is None:
+        return list(names)
+    try:
+        expression = re.compile(pattern.strip().replace(",", "|").replace(" ", "").strip("\"'"))
+    except (re.error, RecursionError, OverflowError) as error:
+        raise SegscopeError("usage", f"{pattern!r} is not a regular expression: {error}", field="topic") from None
+    return [name for name in names if expression.fullmatch(name)]
+
+
+def no_such_topic(name: str, known: Iterable[str]) -> SegscopeError:
+    from difflib import get_close_matches
+
+    hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, list(known), 1))
+    return SegscopeError("unknown-topic", f"Topic '{name}' does not exist.{hint}", field="topic")
+
+
+def actual_placement(settings: Settings, topics: Iterable[TopicInfo]) -> Layout:
+    cluster, racks = settings.cluster, {}
+    if cluster.sandbox_state:
+        brokers = [broker.id for broker in cluster.sandbox_state.brokers]
+    elif settings.image and settings.image.brokers:
+        brokers = list(settings.image.brokers)
+        racks = {broker.id: broker.rack for broker in settings.image.brokers.values() if broker.rack}
+    else:
+        brokers = [broker.id for broker in cluster.brokers if broker.id is not None]
+        racks = {id: rack for id in brokers if (rack := settings.broker_layers(id).static.get("broker.rack"))}
+    placed = (
+        Placed(topic.name, item.partition, item.replicas, item.leader, item.isr)
+        for topic in topics
+        for item in topic.partitions
+    )
+    return lay_out("actual", brokers, placed, racks)
+
+
+def _recorded(settings: Settings) -> Iterator[TopicInfo]:
+    if state := settings.cluster.sandbox_state:
+        for topic in state.topics:
+            partitions = (PartitionInfo(p.partition, p.leader, p.replicas, p.isr, p.leader_epoch) for p in topic.partitions)
+            yield TopicInfo(topic.name, topic.id, "sandbox", tuple(partitions))
+    elif settings.image:
+        for name, topic_id, states in settings.image.topics.values():
+            partitions = (
+                PartitionInfo(
+                    *(number, p.leader if p.leader >= 0 else None, p.replicas, p.isr, p.leader_epoch),
+                    *(p.adding, p.removing, p.elr, p.last_known_elr),
+                )
+                for number, p in sorted(states.items())
+            )
+            yield TopicInfo(name, topic_id, "metadata", tuple(partitions))
+
+
+def _pasted(settings: Settings) -> Iterator[TopicInfo]:
+    for name, topic in settings.pasted.topics.items():
+        if topic.partitions:
+            partitions = (PartitionInfo(number, *state) for number, state in sorted(topic.partitions.items()))
+            yield TopicInfo(name, topic.id, "pasted", tuple(partitions))
+
+
+def _from_folders(topic: Topic) -> TopicInfo:
+    partitions = []
+    for number, folders in sorted(topic.replicas.items()):
+        brokers = (folder.log_dir.broker.id for folder in folders)
+        replicas = tuple(dict.fromkeys(broker for broker in brokers if broker is not None))
+        partitions.append(PartitionInfo(number, None, replicas, None))
+    first = next(iter(topic.replicas.values()))[0]
+    topic_id = first.topic_id
+    first.forget()
+    return TopicInfo(topic.name, topic_id, "folders", tuple(partitions))
