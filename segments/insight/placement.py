@@ -36,6 +36,10 @@ class Replica(NamedTuple):
     doubled: bool
     in_sync: bool
 
+    @property
+    def label(self) -> str:
+        return _label(self.topic, self.partition)
+
 
 @dataclass(frozen=True, slots=True)
 class BrokerLoad:
@@ -57,6 +61,10 @@ class Layout:
 class Share(NamedTuple):
     topic: str
     partition: int
+
+    @property
+    def label(self) -> str:
+        return _label(self.topic, self.partition)
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +124,7 @@ def lay_out(rule: str, brokers: Iterable[int], partitions: Iterable[Placed], rac
     doubled, one_rack, displaced = [], [], []
     rack_count = len(set(racks.values()))
     for item in partitions:
-        name = f"{item.topic}-{item.partition}" if item.topic else f"p{item.partition}"
+        name = _label(item.topic, item.partition)
         copies = Counter(item.replicas)
         if len(copies) < len(item.replicas):
             doubled.append(name)
@@ -152,6 +160,10 @@ def _group(rule: str, shares: Mapping[str, list[tuple[str, int]]]) -> GroupLayou
     ]
     consumers = tuple(Consumer(name, tuple(Share(*item) for item in share)) for name, share in shares.items())
     return GroupLayout(rule, consumers, tuple(idle), tuple(flags))
+
+
+def _label(topic: str, partition: int) -> str:
+    return f"{topic}-{partition}" if topic else f"p{partition}"
 
 
 def _listed(code: str, what: str, names: Sequence[str]) -> list[Flag]:

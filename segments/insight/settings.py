@@ -32,7 +32,9 @@ class Settings:
     Where a method is given no broker, it answers for the first one at hand, as Kafka's tools answer for any one.
     """
 
-    def __init__(self, cluster: Cluster, pasted: Pasted | None = None, what_if: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, cluster: Cluster, pasted: Pasted | None = None, what_if: Mapping[str, str] | None = None
+    ) -> None:
         self.cluster = cluster
         self.pasted = pasted or Pasted()
         self.what_if = dict(what_if or {})
@@ -92,7 +94,7 @@ class Settings:
         return replace(
             beneath,
             topic={**(own or {}), **self._topic_what_if},
-            guessed=self._guess(topic, beneath) if own is None else _inherited(pasted, own),
+            guessed=self._guess(topic, beneath) if own is None else _inherited(pasted, beneath),
             dynamic_unknown=own is None,
             static_unknown=beneath.static_unknown and not pasted.complete,
         )
@@ -113,7 +115,9 @@ class Settings:
 
         if state := self.cluster.sandbox_state:
             own = state.broker(number)
-            layers = Layers(broker=own.configs if own else {}, cluster=state.cluster_configs, static=state.static_configs)
+            layers = Layers(
+                broker=own.configs if own else {}, cluster=state.cluster_configs, static=state.static_configs
+            )
         else:
             pasted, image = self.pasted, self.image
             static = broker.config.values if broker and broker.config else None
@@ -165,8 +169,9 @@ def _own_among(listed: Mapping[str, str], beneath: Layers) -> dict[str, str]:
     return {name: value for name, value in listed.items() if (name, value) not in from_broker}
 
 
-def _inherited(pasted: PastedTopic, own: Mapping[str, str]) -> dict[str, str]:
+def _inherited(pasted: PastedTopic, beneath: Layers) -> dict[str, str]:
     """What kafka-topics.sh lists and kafka-configs.sh does not is the broker's, from a level that neither names."""
-    if pasted.own is None or pasted.complete:
+    if pasted.own is None or not pasted.listed:
         return {}
-    return {name: value for name, value in (pasted.listed or {}).items() if name not in own and name in TOPIC_KEYS}
+    unexplained = _own_among(pasted.listed, beneath)
+    return {name: value for name, value in unexplained.items() if name not in pasted.own and name in TOPIC_KEYS}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from segments.errors import FormatError
+from segments.format.text import decode_text
 from segments.policy.config_keys import BROKER_KEYS, TOPIC_KEYS
 
 _NAME = r"[\w.-]+"
@@ -60,10 +61,10 @@ class Pasted:
     any_broker: dict[str, str] = field(default_factory=dict)  # of the broker that answered, which is not named
 
 
-def parse_pasted(text: str) -> Pasted:
-    """Raises `FormatError` where nothing is recognised, or where a value was cut or mangled on its way."""
-    parser = _Parser()
-    for number, raw in enumerate(text.splitlines(), 1):
+def parse_pasted(data: bytes, earlier: Pasted | None = None) -> Pasted:
+    """Adds to `earlier`. Raises `FormatError` where nothing is recognised, or a value was mangled on its way."""
+    parser = _Parser(earlier or Pasted())
+    for number, raw in enumerate(decode_text(data).split("\n"), 1):
         line = " ".join(_COLOUR.sub("", raw[:_LONGEST_LINE]).replace("\ufeff", "").split()).lstrip("> ")
         try:
             parser.feed(line)
@@ -94,8 +95,8 @@ def split_pairs(text: str) -> dict[str, str]:
 
 
 class _Parser:
-    def __init__(self) -> None:
-        self.pasted = Pasted()
+    def __init__(self, pasted: Pasted) -> None:
+        self.pasted = pasted
         self.recognised = False
         self._topic: PastedTopic | None = None
         self._values: dict[str, str] | None = None  # of the entity under whose heading we are

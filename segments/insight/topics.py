@@ -1,7 +1,7 @@
 """Topics as `kafka-topics.sh --describe` knows them, from the best source at hand."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -91,6 +91,14 @@ def matching(names: Iterable[str], pattern: str | None) -> list[str]:
     return [name for name in names if expression.fullmatch(name)]
 
 
+def select_topics(topics: Mapping[str, TopicInfo], pattern: str | None) -> list[TopicInfo]:
+    """As `matching`, but a pattern must match something."""
+    names = matching(topics, pattern)
+    if pattern is not None and not names:
+        raise no_such_topic(pattern, topics)
+    return [topics[name] for name in names]
+
+
 def no_such_topic(name: str, known: Iterable[str]) -> SegscopeError:
     from difflib import get_close_matches
 
@@ -119,7 +127,9 @@ def actual_placement(settings: Settings, topics: Iterable[TopicInfo]) -> Layout:
 def _recorded(settings: Settings) -> Iterator[TopicInfo]:
     if state := settings.cluster.sandbox_state:
         for topic in state.topics:
-            partitions = (PartitionInfo(p.partition, p.leader, p.replicas, p.isr, p.leader_epoch) for p in topic.partitions)
+            partitions = (
+                PartitionInfo(p.partition, p.leader, p.replicas, p.isr, p.leader_epoch) for p in topic.partitions
+            )
             yield TopicInfo(topic.name, topic.id, "sandbox", tuple(partitions))
     elif settings.image:
         for name, topic_id, states in settings.image.topics.values():

@@ -102,10 +102,16 @@ def partition_for_key(key: bytes, partitions: int) -> int:
     return (murmur2(key) & 0x7FFFFFFF) % partitions
 
 
+def java_hash(text: str) -> int:
+    """`String.hashCode`, as an unsigned number."""
+    code = 0
+    for (unit,) in struct.iter_unpack(">H", text.encode("utf-16-be", "surrogatepass")):
+        code = (31 * code + unit) & _MASK
+    return code
+
+
 def coordinator_partition(name: str, partitions: int) -> int:
     """The partition of `__consumer_offsets` or `__transaction_state` that holds a group or a transactional id."""
-    code = 0
-    for (unit,) in struct.iter_unpack(">H", name.encode("utf-16-be", "surrogatepass")):
-        code = (31 * code + unit) & _MASK
+    code = java_hash(name)
     magnitude = code if code < 2**31 else 2**32 - code
     return magnitude % 2**31 % partitions  # Java's lowest int has no absolute value, and counts as 0

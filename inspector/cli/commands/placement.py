@@ -1,0 +1,76 @@
+"""`segscope placement`: the placement and assignment calculator, or with a PATH, a cluster's actual placement."""
+
+import argparse
+
+from inspector.cli import options, output
+from inspector.cli import settings as settings_options
+from segments.errors import SegscopeError
+from segments.insight.placement import GroupLayout, Layout, compare_rules
+
+_COUNTS = {"brokers": 3, "partitions": 4, "replication_factor": 2, "consumers": 6, "topics": 1}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_path(parser)
+    for name, default in _COUNTS.items():
+        least = options.at_least(0 if name == "consumers" else 1)
+        parser.add_argument(f"--{name.replace('_', '-')}", type=least, metavar="N", help=f"default: {default}")
+    parser.add_argument("--racks", metavar="A,B", help="racks, which the brokers take in turn")
+    parser.add_argument("--topic", help="with a PATH, only these topics (a regular expression)")
+    settings_options.add_settings(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    given = {name: getattr(args, name) for name in _COUNTS if getattr(args, name) is not None}
+    calculate = bool(given or args.racks)
+    if calculate and args.path:
+        raise SegscopeError("usage", "Give a PATH for a cluster's actual placement, or counts to calculate one.")
+    if args.path or args.topic or (not calculate and options.paths(args, required=False)):
+        result = {"placements": [_actual(args)], "assignments": []}
+        if args.json:
+            output.print_json(result)
+        else:
+            _print_layout(result["placements"][0])
+        return 0
+    comparison = compare_rules(**_COUNTS | given, racks=settings_options.keys([args.racks or ""]))
+    if args.json:
+        output.print_json(comparison)
+        return 0
+    for layout in comparison.placements:
+        _print_layout(layout)
+    for group in comparison.assignments:
+        _print_group(group)
+    return 0
+
+
+def _actual(args: argparse.Namespace) -> Layout:
+    from segments.insight.settings import Settings
+    from segments.insight.topics import actual_placement, describe_topics, select_topics
+
+    settings = Settings(options.site(args).one_cluster(), settings_options.pasted(args))
+    topics = select_topics(describe_topics(settings), args.topic)
+    if any(topic.known_from == "folders" for topic in topics):
+        output.note("note: only the folders at hand tell where replicas are; leaders are unknown.")
+    return actual_placement(settings, topics)
+
+
+def _print_layout(layout: Layout) -> None:
+    output.line(f"Placement: {layout.rule}")
+    for load in layout.brokers:
+        rack = f" ({load.rack})" if load.rack else ""
+        output.line(f"  b{load.broker}{rack}: {' '.join(replica.label for replica in load.replicas) or 'empty'}")
+    if leaders := [f"b{load.broker} {load.leaders}" for load in layout.brokers if load.leaders]:
+        output.line(f"  Leaders: {', '.join(leaders)}")
+    for flag in layout.flags:
+        output.line(f"  ! {flag.message}")
+    output.line()
+
+
+def _print_group(group: GroupLayout) -> None:
+    output.line(f"Assignment: {group.rule}")
+    for member in group.consumers:
+        output.line(f"  {member.consumer}: {' '.join(share.label for share in member.partitions) or 'idle'}")
+    for flag in group.flags:
+        output.line(f"  ! {flag.message}")
+    output.line()

@@ -1,0 +1,49 @@
+"""The arguments that carry settings: `--settings FILE` and `--config K=V`."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from segments.errors import FormatError, SegscopeError
+from segments.format import limits
+from segments.insight.settings_pasted import Pasted, parse_pasted, split_pairs
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    explanation = (
+        "the saved output of kafka-configs.sh --describe or kafka-topics.sh --describe, for a cluster that keeps no "
+        "settings on disk; - is standard input; may be repeated"
+    )
+    parser.add_argument("--settings", action="append", default=[], metavar="FILE", help=explanation)
+
+
+def pasted(args: argparse.Namespace) -> Pasted | None:
+    found = None
+    for name in args.settings:
+        try:
+            found = parse_pasted(read_text_file(name), found)
+        except FormatError as error:
+            raise error.in_file("standard input" if name == "-" else name) from None
+    return found
+
+
+def read_text_file(name: str) -> bytes:
+    """A pipe is welcome here, as from `<(kafka-configs.sh …)`."""
+    with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
+        data = file.read(limits.MAX_TEXT_BYTES + 1)
+    if len(data) > limits.MAX_TEXT_BYTES:
+        raise SegscopeError("too-large", f"{name}: over the limit of {limits.MAX_TEXT_BYTES:,} bytes for a text file")
+    return data
+
+
+def pairs(flag: str, arguments: Iterable[str]) -> dict[str, str]:
+    """Each argument is `a=1` or `a=1,b=[x,y]`."""
+    try:
+        return {name: value for argument in arguments for name, value in split_pairs(argument).items()}
+    except ValueError as error:
+        raise SegscopeError("usage", f"{flag}: {error}.") from None
+
+
+def keys(arguments: Iterable[str]) -> list[str]:
+    return [name.strip() for argument in arguments for name in argument.split(",") if name.strip()]

@@ -1,0 +1,74 @@
+"""Topics and settings in the words of `kafka-topics.sh` and `kafka-configs.sh` 4.4."""
+
+from collections.abc import Iterable, Mapping
+
+from segments.insight.topics import PartitionInfo, TopicInfo
+from segments.policy.config import Origin, Setting
+from segments.policy.config_keys import BROKER_KEYS, TOPIC_KEYS
+from segments.policy.placement import java_hash
+
+_KAFKA_SOURCES = {
+    "topic": "DYNAMIC_TOPIC_CONFIG",
+    "broker": "DYNAMIC_BROKER_CONFIG",
+    "cluster": "DYNAMIC_DEFAULT_BROKER_CONFIG",
+    "static": "STATIC_BROKER_CONFIG",
+    "default": "DEFAULT_CONFIG",
+    "assumed": "ASSUMED",
+}
+
+
+def setting_line(setting: Setting) -> str:
+    """Unlike a broker, this also names the source of a value that came from hours or minutes."""
+    origins = setting.origins
+    if all(origin.source in ("topic", "default") for origin in origins):
+        origins = tuple(origin for origin in origins if not _is_weaker_synonym(setting, origin))
+    synonyms = ", ".join(f"{_KAFKA_SOURCES[origin.source]}:{origin.name}={origin.value}" for origin in origins)
+    sensitive = str(setting.value is None and bool(origins)).lower()
+    assumed = " assumed=true" if setting.source == "assumed" else ""
+    value = "null" if setting.value is None else setting.value
+    return f"  {setting.name}={value} sensitive={sensitive} synonyms={{{synonyms}}}{assumed}"
+
+
+def listed_configs(settings: Mapping[str, Setting]) -> dict[str, str | None]:
+    """The Configs column: all that a broker does not take for a default, in the order of a Java hash table."""
+
+    def bucket(setting: Setting) -> int:
+        code = java_hash(setting.name)
+        return (code ^ code >> 16) % 64
+
+    return {
+        setting.name: setting.value
+        for setting in sorted(settings.values(), key=bucket)
+        if setting.origins
+        and setting.origins[0].source not in ("default", "assumed")
+        and not _is_weaker_synonym(setting, setting.origins[0])
+    }
+
+
+def topic_line(topic: TopicInfo, configs: Mapping[str, str | None]) -> str:
+    topic_id = f"\tTopicId: {topic.id}" if topic.id else ""
+    counts = f"PartitionCount: {topic.partition_count}\tReplicationFactor: {topic.replication_factor}"
+    listed = ",".join(f"{name}={value}" for name, value in configs.items())
+    return f"Topic: {topic.name}{topic_id}\t{counts}\tConfigs: {listed}"
+
+
+def partition_line(topic: TopicInfo, item: PartitionInfo) -> str:
+    leader = "unknown" if item.isr is None else "none" if item.leader is None else item.leader
+    fields = [f"Topic: {topic.name}", f"Partition: {item.partition}", f"Leader: {leader}"]
+    fields += [f"Replicas: {_ids(item.replicas)}", f"Isr: {'unknown' if item.isr is None else _ids(item.isr)}"]
+    if item.adding or item.removing:
+        fields += [f"Adding Replicas: {_ids(item.adding)}", f"Removing Replicas: {_ids(item.removing)}"]
+    if topic.known_from in ("sandbox", "metadata"):
+        fields += [f"Elr: {_ids(item.elr)}", f"LastKnownElr: {_ids(item.last_known_elr)}"]
+    else:
+        fields += ["Elr: N/A", "LastKnownElr: N/A"]
+    return "\t" + "\t".join(fields)
+
+
+def _is_weaker_synonym(setting: Setting, origin: Origin) -> bool:
+    key = TOPIC_KEYS.get(setting.name)
+    return key is not None and origin.name in BROKER_KEYS and origin.name in key.synonyms[1:]
+
+
+def _ids(brokers: Iterable[int]) -> str:
+    return ",".join(map(str, brokers))
