@@ -1,0 +1,108 @@
+"""Which copy of a partition speaks for it, and what to say where the copies at hand may not be the whole truth."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from segments.disk.metadata import Metadata, cluster_metadata
+from segments.disk.partition import Partition
+from segments.disk.site import Cluster
+from segments.format.names import HIGH_WATERMARKS
+from segments.replay.metadata import BROKER, NO_LEADER, TOPIC, ClusterImage, PartitionState, TopicState
+
+
+class Replicas:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._ranked: dict[tuple[str, int], list[Partition]] = {}
+
+    @cached_property
+    def metadata(self) -> Metadata | None:
+        return cluster_metadata(self.cluster)
+
+    @cached_property
+    def image(self) -> ClusterImage | None:
+        """From a sandbox's state or the metadata log. ZooKeeper keeps nothing of the kind on the brokers' disks."""
+        return _sandbox_image(self.cluster) or (self.metadata.image if self.metadata else None)
+
+    @property
+    def knows_all_topics(self) -> bool:
+        return self.cluster.sandbox is not None or bool(self.metadata and self.metadata.complete)
+
+    def state(self, topic: str, index: int) -> PartitionState | None:
+        return self.image.partition(topic, index) if self.image else None
+
+    def ranked(self, topic: str, index: int) -> list[Partition]:
+        """The copies at hand, best first: by the latest epoch, then the longest log, then the leader's."""
+        if (topic, index) not in self._ranked:
+            folders = self.cluster.topics.get(topic)
+            copies = folders.replicas.get(index, []) if folders else []
+            if self.image and topic in self.image.topics:
+                # Only an id that the metadata has seen removed proves a folder to be an earlier topic's.
+                current = [copy for copy in copies if copy.topic_id == self.image.topics[topic].id]
+                copies = current or [copy for copy in copies if copy.topic_id not in self.image.removed_topics]
+            self._ranked[topic, index] = self._best_first(copies) if copies[1:] else copies
+        return self._ranked[topic, index]
+
+    def best(self, topic: str, index: int) -> Partition | None:
+        return next(iter(self.ranked(topic, index)), None)
+
+    def _best_first(self, copies: list[Partition]) -> list[Partition]:
+        state, epochs = self.state(*copies[0].key), {copy: _last_epoch(copy) for copy in copies}
+        latest = max((epoch for epoch in epochs.values() if epoch is not None), default=-1)
+
+        def rank(copy: Partition) -> tuple[int, int, bool]:
+            # A copy that retention has emptied has no epoch to show, and is not behind for that.
+            epoch, leads = epochs[copy], state is not None and state.leader == copy.log_dir.broker.id
+            return latest if epoch is None else epoch, copy.log_end_offset, leads
+
+        return sorted(copies, key=rank, reverse=True)
+
+    def may_be_behind(self, topic: str, index: int) -> bool:
+        """The metadata has replicas in sync, and none of them is at hand."""
+        state, here = self.state(topic, index), {copy.log_dir.broker.id for copy in self.ranked(topic, index)}
+        return bool(state and state.isr and here and None not in here and here.isdisjoint(state.isr))
+
+    def whereabouts(self, partitions: Iterable[tuple[str, int]]) -> str:
+        """For partitions that are not at hand: ` (on brokers 2, 3)`, or nothing where that is unknown."""
+        states = filter(None, (self.state(*partition) for partition in partitions))
+        brokers = sorted({broker for state in states for broker in state.replicas})
+        return f" (on broker{'s' if brokers[1:] else ''} {', '.join(map(str, brokers))})" if brokers else ""
+
+    def caveat(self, topic: str, index: int) -> str | None:
+        """Why the best copy's log end may differ from what clients saw."""
+        copies = self.ranked(topic, index)
+        if not copies:
+            return None
+        end = copies[0].log_end_offset
+        # Running brokers always differ by the records that are in flight.
+        if any(copy.log_end_offset != end and not copy.log_dir.broker.live for copy in copies):
+            ends = ", ".join(f"{copy.log_end_offset} on {copy.log_dir.broker.label.lower()}" for copy in copies)
+            return f"The replicas of {topic}-{index} end at different offsets: {ends}. The first is used."
+        marks = {copy: mark for copy in copies if (mark := copy.checkpointed(HIGH_WATERMARKS)) is not None}
+        if any(copy.log_dir.clean_shutdown for copy in marks) and (highest := max(marks.values())) < end:
+            return f"The high watermark of {topic}-{index} was {highest} at shutdown, below its log end of {end}."
+        return None
+
+
+def _last_epoch(copy: Partition) -> int | None:
+    last = next(filter(None, (segment.tail.last_batch for segment in reversed(copy.segments))), None)
+    if last is None:
+        return None
+    return max([last.leader_epoch, *(epoch for epoch, start in copy.leader_epochs if start <= last.last_offset)])
+
+
+def _sandbox_image(cluster: Cluster) -> ClusterImage | None:
+    if (sandbox := cluster.sandbox_state) is None:
+        return None
+    image = ClusterImage(configs={(BROKER, ""): sandbox.cluster_configs})
+    image.configs |= {(BROKER, str(broker.id)): broker.configs for broker in sandbox.brokers}
+    for topic in sandbox.topics:
+        partitions = {
+            each.partition: PartitionState(
+                each.replicas, each.isr, NO_LEADER if each.leader is None else each.leader, each.leader_epoch, 0
+            )
+            for each in topic.partitions
+        }
+        image.topics[topic.name] = image.topics_by_id[topic.id] = TopicState(topic.name, topic.id, partitions)
+        image.configs[TOPIC, topic.name] = topic.configs
+    return image
