@@ -1,0 +1,1 @@
+"""Results turned into charts and geometry, ready for a template."""

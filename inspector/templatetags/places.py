@@ -1,0 +1,50 @@
+"""Links to things on disk, and the way back up from them."""
+
+from pathlib import Path
+
+from django import template
+from django.utils.html import format_html_join
+
+from inspector.templatetags.values import visible
+from inspector.web import links, sites
+from segments.disk.files import File
+from segments.disk.log_dir import LogDir
+from segments.disk.partition import Partition
+from segments.disk.segment import Segment
+from segments.disk.site import Cluster
+
+register = template.Library()
+
+register.filter("paths", sites.paths)
+register.filter("cluster_name", sites.name)
+register.simple_tag(links.topic, name="topic_link")
+register.simple_tag(links.section, name="section_link")
+register.simple_tag(links.offset, name="offset_link")
+register.simple_tag(links.lookup, name="lookup_link")
+
+
+@register.simple_tag
+def link(target: Cluster | LogDir | Partition | Segment | File | Path | str, **query: object) -> str:
+    """A path that this server does not show gives ""."""
+    if isinstance(target, Cluster):
+        return links.section("overview", target, **query)
+    if isinstance(target, LogDir):
+        return links.log_dir(target, **query)
+    if isinstance(target, Partition):
+        return links.partition(target, **query)
+    return links.file(target, **query) if isinstance(target, File | Segment) else links.path(target, **query)
+
+
+@register.simple_tag
+def trail(target: Cluster | LogDir | Partition) -> str:
+    """For the `crumbs` block: links from the cluster down to `target`."""
+    steps = []
+    if isinstance(target, Partition):
+        topic = (links.topic(target.log_dir.broker.cluster, target.topic), visible(target.topic))
+        steps += [(links.partition(target), visible(target.name)), topic]
+        target = target.log_dir
+    if isinstance(target, LogDir):
+        steps.append((links.log_dir(target), f"{target.broker.label}: {visible(target.path.name)}"))
+        target = target.broker.cluster
+    steps.append((links.section("overview", target), visible(sites.name(target))))
+    return format_html_join("", '<a href="{}">{}</a>', reversed(steps))

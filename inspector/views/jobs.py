@@ -1,0 +1,47 @@
+"""Jobs: the list, one job's progress as htmx polls it, and cancelling."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import trigger_client_event
+
+from inspector.web import jobs
+from inspector.web.respond import is_fragment, json_response, page, routes, wants_json
+
+
+@require_safe
+def job_list(request: HttpRequest) -> HttpResponse:
+    found = jobs.recent(limit=50)
+    if wants_json(request):
+        return json_response({"jobs": [job.as_json() | {"result": None} for job in found]})
+    return page(request, "jobs/list.html", {"jobs": found})
+
+
+@require_safe
+def job_detail(request: HttpRequest, job_id: int) -> HttpResponse:
+    return _show(request, job_id)
+
+
+@require_POST
+def job_cancel(request: HttpRequest, job_id: int) -> HttpResponse:
+    jobs.cancel(job_id)
+    jobs.wait(jobs.get(job_id), 0.5)
+    return _show(request, job_id) if wants_json(request) or is_fragment(request) else redirect("job", job_id)
+
+
+def _show(request: HttpRequest, job_id: int) -> HttpResponse:
+    job = jobs.get(job_id)
+    if wants_json(request):
+        return json_response(job.as_json())
+    if not is_fragment(request):
+        return page(request, "jobs/list.html", {"jobs": [job]})
+    response = page(request, "ui/job.html", {"job": job, "reload": "reload" in request.GET})
+    detail = {"id": job.pk, "kind": job.kind, "reload": "reload" in request.GET}
+    return trigger_client_event(response, "job-finished" if job.finished else "job-progress", detail)
+
+
+urlpatterns = [
+    *routes("jobs", job_list, "jobs"),
+    *routes("jobs/<int:job_id>", job_detail, "job"),
+    *routes("jobs/<int:job_id>/cancel", job_cancel, "job-cancel"),
+]

@@ -1,0 +1,1 @@
+"""What every page shares: options, safety, jobs, look-ups, tables and charts."""

@@ -1,0 +1,52 @@
+"""Plotly figures, safe to draw. `static/charts.js` adds the theme and loads plotly.js on pages that have one.
+
+Traces and layouts are Plotly's own, as dicts or `plotly.graph_objects`, with three additions:
+- a colour may be a CSS token such as `"var(--c1)"`, so that it follows the theme;
+- every label is plain text, in which a newline breaks the line;
+- a trace's `links` gives each point an address, which a click opens.
+
+WebGL traces (`scattergl`) need `eval`, which the Content Security Policy forbids: thin the points instead.
+"""
+
+import html
+from collections.abc import Iterable
+from typing import Any
+
+Figure = dict[str, Any]
+
+SERIES = [f"var(--c{number})" for number in range(1, 9)]
+# Written by us, never taken from data: these may hold Plotly's markup.
+_TRUSTED = {"hovertemplate", "texttemplate", "links", "tickformat", "hoverformat"}
+
+
+def figure(traces: Iterable[Any], **layout: Any) -> Figure:
+    return {"data": [_as_text(trace) for trace in traces], "layout": _as_text(layout)}
+
+
+def colour(index: int) -> str:
+    return SERIES[index % len(SERIES)]
+
+
+def bytes_axis(largest: float, **axis: Any) -> dict[str, Any]:
+    """An axis from zero with ticks at round binary sizes: Plotly's own are decimal."""
+    step = 1
+    while largest / step > 5:
+        step *= 2
+    power = min((step.bit_length() - 1) // 10, 5)
+    unit = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")[power]
+    ticks = [step * count for count in range(7)]
+    labels = [f"{tick >> 10 * power:,} {unit}" if tick else "0" for tick in ticks]
+    return {"tickvals": ticks, "ticktext": labels, "rangemode": "tozero", **axis}
+
+
+def _as_text(value: Any) -> Any:
+    if hasattr(value, "to_plotly_json"):
+        value = value.to_plotly_json()
+    if isinstance(value, str):
+        # Plotly also expands %{…} in the text that a template inserts; it shows the entity as the plain sign.
+        return html.escape(value, quote=False).replace("%{", "&#37;{").replace("\n", "<br>")
+    if isinstance(value, dict):
+        return {key: item if key in _TRUSTED else _as_text(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_as_text(item) for item in value]
+    return value

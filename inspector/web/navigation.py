@@ -1,0 +1,88 @@
+"""What the frame around every page needs."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from django.http import HttpRequest
+from django.urls import NoReverseMatch, reverse
+
+from inspector import __version__
+from inspector.web import links, sites
+from inspector.web.options import options
+from segments.disk.site import Cluster
+from segments.errors import SegscopeError
+from segments.format.kernel import kernel
+
+# A page belongs to the section whose name begins its own url name, and otherwise to the Overview.
+SECTIONS = (
+    "overview", "doctor", "search", "groups", "transactions", "history", "retention", "capacity", "placement", "lab"
+)  # fmt: skip
+_ASIDE = ("job", "glossary")
+
+
+class Item(NamedTuple):
+    label: str
+    url: str
+    current: bool
+    note: str = ""
+
+
+class Shell:
+    """Lazy throughout, since fragments use none of it."""
+
+    version = __version__
+
+    def __init__(self, request: HttpRequest) -> None:
+        self.request = request
+        self.url_name = (request.resolver_match and request.resolver_match.url_name) or ""
+        self.section = next((name for name in (*SECTIONS, *_ASIDE) if self.url_name.startswith(name)), "overview")
+
+    @cached_property
+    def cluster(self) -> Cluster | None:
+        try:
+            return sites.cluster(self.request)
+        except (SegscopeError, OSError):  # The frame of an error page must not fail in its turn.
+            return None
+
+    @property
+    def home(self) -> str:
+        return links.section("overview", self.cluster)
+
+    @property
+    def navigation(self) -> list[Item]:
+        items = []
+        for name in SECTIONS:
+            try:
+                items.append(Item(name.capitalize(), links.section(name, self.cluster), name == self.section))
+            except NoReverseMatch:
+                continue
+        return items
+
+    @cached_property
+    def clusters(self) -> list[Item]:
+        if self.cluster is None:
+            return []
+        section = self.section if self.section in SECTIONS else "overview"
+        return [
+            Item(sites.name(one), links.section(section, one), one.key == self.cluster.key, sites.describe(one))
+            for one in sites.site().clusters
+        ]
+
+    @property
+    def json_url(self) -> str | None:
+        match = self.request.resolver_match
+        if match is None or self.request.method != "GET":
+            return None
+        try:
+            twin = reverse(f"api-{self.url_name}", kwargs=match.kwargs)
+        except NoReverseMatch:
+            return None
+        return twin + (f"?{self.request.GET.urlencode()}" if self.request.GET else "")
+
+    @property
+    def kernel(self) -> str:
+        return kernel.describe()
+
+
+def shell(request: HttpRequest) -> dict[str, Any]:
+    return {"shell": Shell(request), "hide_payloads": options().hide_payloads}

@@ -1,0 +1,41 @@
+"""What the server was started with."""
+
+import hashlib
+import ipaddress
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from django.conf import settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerOptions:
+    paths: tuple[Path, ...] = ()
+    host: str = "127.0.0.1"
+    allowed_hosts: tuple[str, ...] = ()
+    url_prefix: str = ""
+    token: str | None = None
+    token_is_generated: bool = False
+    synthetic_only: bool = False  # it has no token, and so shows no real data that turns up later
+    allow_repair: bool = False
+    hide_payloads: bool = False
+    check_every: float | None = None  # seconds
+
+    @property
+    def scope(self) -> str:
+        """Servers share one database; each sees only the rows that were made from what it may show."""
+        shown = [*sorted(map(os.fsencode, self.paths)), b"hidden" if self.hide_payloads else b"shown"]
+        return hashlib.sha256(b"\0".join(shown)).hexdigest()[:16]
+
+
+def options() -> ServerOptions:
+    current: ServerOptions = settings.SEGSCOPE
+    return current
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

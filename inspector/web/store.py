@@ -1,0 +1,23 @@
+"""JSON values that outlive the server: check results, pasted settings."""
+
+from typing import Any
+
+from inspector.cli.output import plain
+from inspector.models import Saved
+from inspector.web.options import options
+from segments.format.quantities import wall_clock
+
+
+def save(name: str, value: object, *, version: int = 1) -> None:
+    fields = {"value": plain(value), "version": version, "saved_at": wall_clock()}
+    Saved.objects.update_or_create(scope=options().scope, name=name, defaults=fields)
+
+
+def load(name: str, *, version: int = 1) -> Any:
+    """None where nothing is stored, or where another release stored it in another shape."""
+    saved = Saved.objects.filter(scope=options().scope, name=name, version=version).first()
+    return saved.value if saved else None
+
+
+def forget(name: str) -> None:
+    Saved.objects.filter(scope=options().scope, name=name).delete()

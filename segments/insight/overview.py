@@ -1,0 +1,140 @@
+"""A cluster's bytes and segments by topic and by log dir, from one listing of each folder."""
+
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from segments.disk.log_dir import LogDir
+from segments.disk.partition import Partition
+from segments.disk.site import Cluster
+from segments.format.names import FileKind
+from segments.format.quantities import wall_clock
+
+
+@dataclass(frozen=True, slots=True)
+class FolderTotal:
+    name: str
+    topic: str
+    partition: int
+    stage: str
+    segments: int
+    log_bytes: int
+    disk_bytes: int
+
+
+@dataclass(frozen=True)
+class LogDirTotal:
+    id: str
+    path: Path
+    broker: int | None
+    partitions: int
+    segments: int
+    log_bytes: int
+    disk_bytes: int
+    service_log_bytes: int
+    volume_bytes: int | None
+    volume_used_bytes: int | None
+    _folders: tuple[FolderTotal, ...]
+
+    @property
+    def folders(self) -> tuple[FolderTotal, ...]:
+        return self._folders
+
+
+@dataclass(frozen=True)
+class TopicTotal:
+    """Sizes count every replica at hand, and leave out the folders that were set aside."""
+
+    name: str
+    internal: bool
+    partitions: int
+    replicas: int
+    set_aside: int
+    segments: int
+    log_bytes: int
+
+
+@dataclass(frozen=True)
+class Totals:
+    counted_at: int
+    partitions: int
+    segments: int
+    log_bytes: int
+    disk_bytes: int
+    log_dirs: tuple[LogDirTotal, ...]
+    topics: tuple[TopicTotal, ...]
+
+
+def count(cluster: Cluster) -> Totals:
+    log_dirs = tuple(map(_count_log_dir, cluster.log_dirs))
+    by_topic: dict[str, list[FolderTotal]] = {name: [] for name in _topics_without_folders(cluster)}
+    for log_dir in log_dirs:
+        for folder in log_dir.folders:
+            by_topic.setdefault(folder.topic, []).append(folder)
+    topics = tuple(_count_topic(name, folders) for name, folders in sorted(by_topic.items()))
+    return Totals(
+        counted_at=wall_clock(),
+        partitions=sum(topic.partitions for topic in topics),
+        segments=sum(log_dir.segments for log_dir in log_dirs),
+        log_bytes=sum(log_dir.log_bytes for log_dir in log_dirs),
+        disk_bytes=sum(log_dir.disk_bytes for log_dir in log_dirs),
+        log_dirs=log_dirs,
+        topics=topics,
+    )
+
+
+def is_internal(topic: str) -> bool:
+    return topic.startswith("__")
+
+
+def skew(sizes: Iterable[int]) -> float | None:
+    """The largest against the mean: 1 is even."""
+    values = list(sizes)
+    return max(values) * len(values) / sum(values) if len(values) > 1 and any(values) else None
+
+
+def _topics_without_folders(cluster: Cluster) -> list[str]:
+    return [topic.name for topic in cluster.sandbox_state.topics] if cluster.sandbox_state else []
+
+
+def _count_folder(partition: Partition) -> FolderTotal:
+    log_bytes, disk_bytes, segments = partition.usage
+    return FolderTotal(
+        partition.name, partition.topic, partition.index, partition.stage, segments, log_bytes, disk_bytes
+    )
+
+
+def _count_log_dir(log_dir: LogDir) -> LogDirTotal:
+    folders = tuple(map(_count_folder, log_dir.partitions.values()))
+    files = log_dir.files.values()
+    volume = None
+    with suppress(OSError):
+        volume = shutil.disk_usage(log_dir.path)
+    return LogDirTotal(
+        id=log_dir.id,
+        path=log_dir.path,
+        broker=log_dir.broker.id,
+        partitions=len(folders),
+        segments=sum(folder.segments for folder in folders),
+        log_bytes=sum(folder.log_bytes for folder in folders),
+        disk_bytes=sum(folder.disk_bytes for folder in folders) + sum(file.allocated for file in files),
+        service_log_bytes=sum(file.size for file in files if file.kind is FileKind.SERVICE_LOG),
+        volume_bytes=volume.used + volume.free if volume else None,
+        volume_used_bytes=volume.used if volume else None,
+        _folders=folders,
+    )
+
+
+def _count_topic(name: str, folders: list[FolderTotal]) -> TopicTotal:
+    in_service = [folder for folder in folders if not folder.stage]
+    return TopicTotal(
+        name=name,
+        internal=is_internal(name),
+        partitions=len({folder.partition for folder in in_service}),
+        replicas=len(in_service),
+        set_aside=len(folders) - len(in_service),
+        segments=sum(folder.segments for folder in in_service),
+        log_bytes=sum(folder.log_bytes for folder in in_service),
+    )
