@@ -1,0 +1,90 @@
+"""The C kernel and its twin give the same answers."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from segments.format.batch import CODECS
+from segments.format.build import NewRecord, Producer, build_batch
+from segments.format.kernel import twin
+from segments.format.record_layout import encode_record
+from tests.conftest import ROOT, need_tool
+from tests.format.logs import legacy, patched
+
+longs = st.integers(-(1 << 63), (1 << 63) - 1)
+payloads = st.none() | st.binary(max_size=30)
+headers = st.lists(st.tuples(st.binary(max_size=5), payloads), max_size=2)
+batches = st.builds(
+    build_batch,
+    st.lists(st.builds(NewRecord, st.integers(-1, 1000), payloads, payloads, headers), min_size=1, max_size=3),
+    st.integers(0, 6),
+    leader_epoch=st.integers(0, 1),
+    producer=st.sampled_from([Producer(), Producer(7, 0, 0)]),
+    flags=st.sampled_from([0, 8, 16, 48, 64]),
+    codec=st.sampled_from(CODECS),
+)
+entries = st.builds(
+    legacy, st.integers(0, 6), st.binary(max_size=20), magic=st.integers(0, 1), codec=st.sampled_from(CODECS[:2])
+)
+records = st.builds(encode_record, longs, st.integers(-(1 << 31), (1 << 31) - 1), payloads, payloads, headers)
+
+
+@st.composite
+def mangled(draw, parts):
+    data = b"".join(draw(st.lists(parts, max_size=5)))
+    for _ in range(draw(st.integers(0, 2))):
+        data = patched(data, draw(st.integers(0, len(data))), draw(st.binary(max_size=3)))
+    return data
+
+
+@pytest.fixture(scope="session")
+def native():
+    try:
+        from segments.format.kernel import _native
+    except ImportError:
+        need_tool(False, "the C kernel is not built")
+    return _native
+
+
+def test_the_twin_has_every_function(native):
+    assert [name for name in dir(native) if not name.startswith("_") and not callable(getattr(twin, name, None))] == []
+
+
+@given(st.binary(max_size=64), st.integers(1, 80), st.integers(0, 7), st.integers(0, (1 << 32) - 1))
+def test_crc32c(native, data, repeats, skip, seed):
+    view = memoryview(data * repeats)[skip:]
+    assert native.crc32c(view, seed) == twin.crc32c(view, seed)
+
+
+@pytest.mark.parametrize(("wish", "name"), [("portable", "portable CRC-32C"), ("python", "Python kernel")])
+def test_the_other_paths_give_the_standard_check_value(native, wish, name):
+    program = "from segments.format.kernel import kernel as k; print(k.describe(), k.crc32c(b'123456789'))"
+    environment = {**os.environ, "SEGSCOPE_KERNEL": wish}
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=environment, text=True)
+    assert printed.endswith(f"{name} {0xE3069283}\n")
+
+
+@settings(max_examples=200)
+@given(mangled(batches | entries), st.booleans())
+def test_scan(native, data, verify):
+    assert native.scan(data, verify) == twin.scan(data, verify)
+
+
+@settings(max_examples=200)
+@given(mangled(batches | entries | st.binary(max_size=30)), st.integers(0, 80), st.integers(0, 600), st.data())
+def test_find_batch(native, log, skip, credit, data):
+    view = memoryview(log)[skip : len(log) - data.draw(st.integers(0, 20))]
+    arguments = (view, data.draw(st.integers(0, len(view))), len(view) + data.draw(st.integers(0, 30)), credit)
+    assert native.find_batch(*arguments) == twin.find_batch(*arguments)
+
+
+@settings(max_examples=200)
+@given(mangled(records), st.integers(0, 6), longs, longs, st.booleans())
+def test_records(native, body, most, offset, timestamp, fixed):
+    arguments = (body, 0, most, offset, timestamp, fixed)
+    assert native.parse_records(*arguments) == twin.parse_records(*arguments)
+    assert native.count_records(body) == twin.count_records(body)
