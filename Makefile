@@ -1,0 +1,47 @@
+# make run [LOGS=PATH] [PORT=8000]   serve the demo, and a broker's directory beside it
+# make test | test-full | lint | fuzz | bench | bundle
+
+PYTHON ?= python3
+BIN := .venv/bin
+KERNEL := $(wildcard segments/format/kernel/native/*)
+FUZZ_SECONDS ?= 1200
+
+.PHONY: run test test-full lint fuzz bench bundle
+
+run: .venv/installed
+	$(BIN)/segscope serve $(if $(LOGS),"$(LOGS)") $(if $(PORT),--port $(PORT)) $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-full: .venv/installed-dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --full $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+fuzz: .venv/installed-dev
+	$(BIN)/pip install -q atheris
+	$(BIN)/python -m tests.fuzz.run --seconds $(FUZZ_SECONDS)
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+bundle: .venv/installed
+	$(BIN)/python tools/bundle.py dist
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Segscope needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv --clear .venv
+
+# Installing builds the C kernel, if there is a compiler.
+.venv/installed: pyproject.toml setup.py requirements.txt $(KERNEL) | $(BIN)/python
+	$(BIN)/pip install -q --disable-pip-version-check -e .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml setup.py requirements.txt $(KERNEL) | $(BIN)/python
+	$(BIN)/pip install -q --disable-pip-version-check -e '.[dev]'
+	@touch .venv/installed $@
