@@ -1,0 +1,65 @@
+"""A finding: one cause of trouble, where it lies, and what to do about it.
+
+An error means that clients get wrong, missing or no data, or that a restart fails or drops whole batches. A warning
+needs attention but costs no records. A note is harmless. `findings_codes.py` lists the codes.
+"""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from segments.doctor.findings_codes import CODES
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+class Finding(NamedTuple):
+    """`position` and `length` are bytes of `path`. The offsets are those that the affected records truly have."""
+
+    code: str
+    severity: Severity
+    broker: int | None
+    path: Path
+    position: int | None
+    length: int | None
+    first_offset: int | None
+    last_offset: int | None
+    message: str
+    advice: str
+
+    @property
+    def title(self) -> str:
+        return CODES[self.code].title
+
+
+def finding(
+    code: str,
+    path: Path,
+    message: str,
+    *,
+    severity: Severity | None = None,
+    span: tuple[int, int | None] | None = None,
+    offsets: tuple[int | None, int | None] | None = None,
+    advice: str | None = None,
+) -> Finding:
+    """With its code's usual severity and advice, unless told otherwise. `span` is a position and a length."""
+    usual = CODES[code]
+    position, length = span or (None, None)
+    first, last = offsets or (None, None)
+    return Finding(
+        code, severity or usual.severity, None, path, position, length, first, last, message, advice or usual.advice
+    )
+
+
+def offsets_text(first: int, last: int | None) -> str:
+    return (
+        f"offsets from {first} on"
+        if last is None
+        else f"offset {first}"
+        if first == last
+        else f"offsets {first}–{last}"
+    )
+
+
+def names_text(names: list[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

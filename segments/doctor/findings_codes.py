@@ -1,0 +1,194 @@
+"""Every finding's code, with its usual severity and advice. Codes are stable; docs/findings.md has an entry for each."""
+
+from typing import Literal, NamedTuple
+
+
+class Code(NamedTuple):
+    severity: Literal["error", "warning", "note"]
+    title: str
+    advice: str
+
+
+_PLAN = "`segscope repair` prints a plan and changes nothing."
+_RECORDS = (
+    "Do not delete the segment. If another replica is in sync, stop this broker, move the partition's folder out of "
+    f"the log dir, and let the broker fetch it again. Otherwise repair it before the next restart: {_PLAN}"
+)
+_FIELD = f"The records are whole, and the field can be restored without loss. Do so before the next restart: {_PLAN}"
+_REBUILD = f"Do not delete the .log. Stop the broker and rebuild this file from it: {_PLAN}"
+_RESTORE = "Restore it from another replica or a backup while the broker is stopped."
+_IDENTITY = (
+    "Do not wipe the disk or edit the id. Find out whether the wrong disk is mounted here or the setting is wrong, "
+    "and correct that."
+)
+_NODE = (
+    "Do not format the node or start it alone. If other controllers are healthy, move __cluster_metadata-0 out of "
+    "the log dir and let the node fetch it again; otherwise restore it from a backup."
+)
+
+CODES = {
+    # The bytes of a log
+    "bad-crc": Code("error", "A batch fails its CRC", _RECORDS),
+    "bad-length": Code("error", "A batch has an impossible length", _FIELD),
+    "bad-magic": Code("error", "A batch has a wrong magic", _FIELD),
+    "bad-offset": Code("error", "A batch has a wrong base offset", _FIELD),
+    "bad-epoch": Code("warning", "A batch has a wrong leader epoch", _FIELD),
+    "bad-records": Code("error", "A batch's records cannot be read", _RECORDS),
+    "garbage": Code("error", "Bytes that are no batch", _RECORDS),
+    "zeroed-range": Code("error", "Zeros in place of batches", _RECORDS),
+    "zero-tail": Code("error", "A segment ends in zeros", f"Trim the zeros before the next restart: {_PLAN}"),
+    "torn-tail": Code("error", "A segment ends inside a batch", _RECORDS),
+    "read-error": Code("error", "The disk cannot read a range", f"Check the disk (dmesg, SMART). {_RESTORE}"),
+    # Offsets and segments
+    "offsets-overlap": Code(
+        "error",
+        "Offsets run backwards",
+        "Do not restart or delete segments yet. `segscope compare` shows which side another replica agrees with; "
+        "if one is in sync, move this folder out of the log dir and let the broker fetch it again.",
+    ),
+    "offset-below-base": Code(
+        "error", "A segment holds offsets below its name", "If the file was renamed, give it back its old name."
+    ),
+    "offset-overflow": Code(
+        "error",
+        "A segment spans more than 2³¹ offsets",
+        "Kafka splits such a segment when it recovers or cleans it. Keep a copy of the folder until it has.",
+    ),
+    "segment-too-large": Code(
+        "error", "A segment of 2 GiB or more", "Fetch the partition from another replica, or split the file at a batch."
+    ),
+    "missing-segment": Code("error", "A segment is missing", _RESTORE),
+    "truncated-log": Code("error", "A log has lost its end", _RESTORE),
+    "offset-gap": Code(
+        "warning",
+        "Offsets are skipped",
+        "Nothing needs doing if the topic was once compacted or records were cut out on purpose. Otherwise "
+        "`segscope compare` shows whether another replica has them.",
+    ),
+    # Files that derive from a log
+    "missing-index": Code("warning", "An index is missing", _REBUILD),
+    "bad-index": Code("warning", "An offset index disagrees with its log", _REBUILD),
+    "bad-time-index": Code("warning", "A time index disagrees with its log", _REBUILD),
+    "padded-time-index": Code("error", "A closed time index is still zero-padded", _REBUILD),
+    "missing-txn-index": Code("error", "A transaction index is missing", _REBUILD),
+    "bad-txn-index": Code("error", "A transaction index disagrees with its log", _REBUILD),
+    "orphan-index": Code("note", "An index without a log", "Nothing needs doing: the next start deletes it."),
+    "bad-snapshot": Code(
+        "warning", "A producer snapshot is corrupt", "The broker discards it and replays the log. It is safe to remove."
+    ),
+    "missing-snapshot": Code(
+        "error",
+        "No producer snapshot records an open transaction",
+        "Remove .kafka_cleanshutdown before the start, so that the broker replays the log.",
+    ),
+    "bad-epoch-history": Code("warning", "The leader epoch checkpoint disagrees with the log", _REBUILD),
+    # Checkpoints
+    "bad-checkpoint": Code("error", "A checkpoint file is malformed", f"Do not empty it. Rebuild it: {_PLAN}"),
+    "empty-checkpoint": Code(
+        "warning", "A checkpoint file is empty", "Restore it from a backup if there is one. The broker writes it anew."
+    ),
+    "checkpoint-beyond-log": Code(
+        "warning",
+        "A checkpoint lies beyond the log end",
+        "The broker lowers it at the next start. `segscope compare` shows whether another replica has more records.",
+    ),
+    "log-start-beyond-end": Code(
+        "error", "The log start offset lies beyond the log end", f"Correct the row before the next restart: {_PLAN}"
+    ),
+    # Identities
+    "missing-meta-properties": Code(
+        "error",
+        "meta.properties is missing",
+        "Restore it from a backup, or write it with the cluster id and node id of this broker. Do not wipe the disk.",
+    ),
+    "bad-meta-properties": Code(
+        "error", "meta.properties is malformed", "Restore it from a backup. Do not wipe the disk."
+    ),
+    "cluster-id-mismatch": Code("error", "A log dir belongs to another cluster", _IDENTITY),
+    "node-id-mismatch": Code("error", "A log dir belongs to another node", _IDENTITY),
+    "duplicate-directory-id": Code(
+        "error", "Two log dirs have one directory id", "One is a copy of the other. Take the copy out of log.dirs."
+    ),
+    "duplicate-partition": Code(
+        "error",
+        "One partition in two log dirs",
+        "Move the copy that is behind out of the log dirs; do not delete it. `segscope compare` shows whether they "
+        "agree as far as both go.",
+    ),
+    "missing-topic-id": Code("error", "partition.metadata is missing", f"Write it before the next restart: {_PLAN}"),
+    "bad-partition-metadata": Code("error", "partition.metadata is malformed", f"Write it anew: {_PLAN}"),
+    "wrong-topic-id": Code(
+        "error",
+        "A partition has another topic's id",
+        "If these records belong to the topic, put its id in partition.metadata before the next restart. If they are "
+        "from an earlier topic of the same name, let the broker set them aside.",
+    ),
+    "unassigned-partition": Code(
+        "warning", "A partition is not assigned to this broker", "Copy its records first if they are still wanted."
+    ),
+    "missing-partition": Code("error", "A partition's folder is missing", _RESTORE),
+    # Names, ownership and space
+    "foreign-folder": Code(
+        "error",
+        "A foreign folder in a log dir",
+        "Move it out of the log dir. For lost+found, point log.dirs at a folder below the mount point.",
+    ),
+    "bad-file-name": Code("error", "A file's name is no offset", "Move it out of the log dir."),
+    "pending-swap": Code(
+        "warning", "A compaction was interrupted", "The next start finishes it. Keep backups outside the log dir."
+    ),
+    "bad-swap": Code(
+        "error",
+        "A damaged .swap file would replace a segment",
+        "Move the .swap files out of the log dir before the next start, provided the segments they replace are there.",
+    ),
+    "leftover-file": Code("note", "Leftover files", "Nothing needs doing."),
+    "stray-folder": Code(
+        "note", "A folder was set aside as stray", "Kafka never deletes it. Remove it once its records are not wanted."
+    ),
+    "wrong-owner": Code(
+        "error", "The broker cannot write its files", "Give them back to the log dir's owner with chown and chmod."
+    ),
+    "disk-full": Code("warning", "The disk is full", "Never delete segments by hand. Free or add space first."),
+    # The cluster's own records
+    "missing-metadata-log": Code("error", "The metadata log is missing", _NODE),
+    "misplaced-metadata-log": Code(
+        "error", "The metadata log is in the wrong log dir", "Correct metadata.log.dir or the order of log.dirs."
+    ),
+    "bad-metadata-snapshot": Code("error", "A metadata snapshot is damaged", _NODE),
+    "missing-metadata-snapshot": Code("error", "The metadata log lacks its snapshot", _NODE),
+    "bad-bootstrap-checkpoint": Code(
+        "error",
+        "The bootstrap checkpoint is damaged",
+        "Do not format the node. Copy the file from another node of this cluster.",
+    ),
+    "bad-quorum-state": Code(
+        "error",
+        "quorum-state is malformed",
+        "Move it out of the log dir while the other controllers have a leader; the node then learns the epoch from them.",
+    ),
+    # Across replicas and partitions
+    "replicas-diverge": Code(
+        "warning",
+        "Replicas disagree",
+        "`segscope compare` shows both sides. Export the records of the older epoch if they matter: that replica "
+        "drops them when it follows the other.",
+    ),
+    "hanging-transaction": Code(
+        "error", "A transaction hangs", "Abort it: `segscope transactions` prints the kafka-transactions.sh command."
+    ),
+    # The restart
+    "unclean-shutdown": Code(
+        "note", "The next start must recover", "Give the start, and any liveness probe, the time to read that much."
+    ),
+    "broker-running": Code(
+        "note", "A broker holds this log dir", "Nothing needs doing. A second one cannot start on it."
+    ),
+    "restart-fails": Code("error", "The next start fails", f"Do not restart yet. {_PLAN}"),
+    # The check itself
+    "unreadable": Code(
+        "warning", "Not checked: cannot be read", "Run the check as the broker's user, or give this one read access."
+    ),
+    "over-limit": Code("warning", "Not checked: over a limit", "For a large batch, raise --max-batch-bytes."),
+    "settings": Code("note", "About the settings", "Make sure that this is what was meant."),
+}
