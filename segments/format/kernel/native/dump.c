@@ -7,8 +7,8 @@ typedef enum { PRINTED, NO_ROOM, NOT_ORDINARY } Outcome;
 
 static PyObject *py_dump_frame(PyObject *self, PyObject *args) {
     Py_buffer data;
-    long long at, stop, room, previous, regressions = 0, before = 0, after = 0;
-    if (!PyArg_ParseTuple(args, "y*LLLL", &data, &at, &stop, &room, &previous)) return NULL;
+    long long at, stop, room, previous, highest, regressions = 0, before = 0, after = 0;
+    if (!PyArg_ParseTuple(args, "y*LLLLL", &data, &at, &stop, &room, &previous, &highest)) return NULL;
     const uint8_t *start = data.buf, *end = start + data.len;
     Py_BEGIN_ALLOW_THREADS
     while (at >= 0 && at < stop && at <= data.len - LOG_OVERHEAD && at + MAGIC_AT + 1 < room) {
@@ -16,6 +16,7 @@ static PyObject *py_dump_frame(PyObject *self, PyObject *args) {
         if (length < SMALLEST_LENGTH || length > room - at - LOG_OVERHEAD) break;
         Batch b;
         if (read_header(start + at, end, &b)) {
+            if (b.last_offset > highest) break;
             if (b.base_offset <= previous && regressions++ == 0) before = previous, after = b.base_offset;
             previous = b.last_offset;
         }

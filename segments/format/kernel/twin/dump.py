@@ -4,10 +4,19 @@ from collections.abc import Iterator
 
 from segments.errors import FormatError
 from segments.format import dump_text
-from segments.format.batch import CODECS, HEADER_SIZE, LOG_OVERHEAD, MAGIC_AT, Batch, iter_batches, parse_header
+from segments.format.batch import (
+    CODECS,
+    HEADER_SIZE,
+    LOG_OVERHEAD,
+    MAGIC_AT,
+    Batch,
+    iter_batches,
+    parse_header,
+    stored_crc_matches,
+)
 from segments.format.cursor import Buffer, Cursor, wrap64
 from segments.format.dump_text import CONTENTS, METADATA, RECORDS, java_text, stored_size
-from segments.format.kernel.twin.walk import _crc_matches
+from segments.format.kernel.twin.crc import crc32c
 from segments.format.record_layout import read_record
 
 __all__ = ["dump_frame", "dump_lines"]
@@ -16,12 +25,14 @@ _SMALLEST_LENGTH = 14
 _LINE_ROOM = 512  # more than any line takes, payloads aside
 
 
-def dump_frame(data: Buffer, at: int, stop: int, room: int, previous: int, /) -> tuple[int, int, int, int, int]:
+def dump_frame(
+    data: Buffer, at: int, stop: int, room: int, previous: int, highest: int, /
+) -> tuple[int, int, int, int, int]:
     """Step from batch to batch as Kafka's file reader does, by lengths alone, until `stop` is reached or passed.
 
     `room` is where the file ends, counted like `at` from the start of `data`. A result below `stop` is where Kafka
-    would end or throw. Also returns the last offset seen, how many batches start at or below the one before
-    (`previous` at first), and the two offsets at the first of those.
+    would end or throw, or the first batch whose last offset is above `highest`. Also returns the last offset passed,
+    how many batches start at or below the end of the one before (`previous` at first), and the first such pair.
     """
     view = memoryview(data)
     regressions = before = after = 0
@@ -30,6 +41,8 @@ def dump_frame(data: Buffer, at: int, stop: int, room: int, previous: int, /) ->
         if not _SMALLEST_LENGTH <= length <= room - at - LOG_OVERHEAD:
             break
         if header := parse_header(view[at : at + HEADER_SIZE]):
+            if header.last_offset > highest:
+                break
             if header.base_offset <= previous:
                 if not regressions:
                     before, after = previous, header.base_offset
@@ -72,7 +85,7 @@ def _lines(batch: Batch, mode: int, body: Buffer | None) -> Iterator[tuple[int, 
     """Each with the room that its payloads could take: an invalid byte becomes three."""
     _require(batch.magic <= 2 and batch.codec_id < len(CODECS))
     _require(not mode & RECORDS or batch.codec_id == 0 or (batch.magic == 2 and body is not None))
-    valid = _crc_matches(batch)
+    valid = stored_crc_matches(batch, crc32c)
     yield 0, dump_text.batch_identity(batch) + dump_text.batch_storage(batch, valid)
     if not mode & RECORDS:
         return

@@ -1,0 +1,108 @@
+"""`segscope dump`: DumpLogSegments, with its flags, its stdout and its exit codes."""
+
+import argparse
+import os
+import select
+import sys
+from typing import NoReturn
+
+from inspector.cli import options, output
+from inspector.cli.main import version
+from segments.dump.contents import STRING_DECODER
+from segments.dump.files import dump_files, split_files
+from segments.dump.options import CURRENT_STYLE, DECODERS, INT_MAX, OLD_STYLE, Options
+from segments.errors import SegscopeError
+
+_TOPICS = (
+    "__consumer_offsets",
+    "__transaction_state",
+    "__cluster_metadata and its snapshots",
+    "__remote_log_metadata",
+    "__share_group_state",
+)
+_SWITCHES = {
+    "deep-iteration": "print a line for each record too",
+    "print-data-log": "print keys and payloads; implies --deep-iteration, and is implied by any decoder",
+    "skip-record-metadata": "print only the key and payload of a record",
+    "verify-index-only": "check an index against its log without printing the entries",
+    "index-sanity-check": "run only Kafka's sanity check on an index",
+    "salvage": "go on after damage, and print every batch that can be found",
+}
+
+
+def _int32(text: str) -> int:
+    number = options.at_least(-INT_MAX - 1)(text.removeprefix("+"))
+    if number > INT_MAX:
+        raise argparse.ArgumentTypeError(f"{text} is above {INT_MAX}")
+    return number
+
+
+def _refuse(message: str) -> NoReturn:
+    """Kafka's tool exits with 1 for a wrong command line too."""
+    output.note(f"segscope: {message}\nSee `segscope dump --help`.")
+    sys.exit(1)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.error = _refuse  # type: ignore[method-assign]
+    defaults = Options()
+    parser.add_argument("--files", action="append", default=[], metavar="A,B", help="the files to dump")
+    parser.add_argument("more_files", nargs="*", metavar="FILE", help="more files, as a shell's wildcard gives them")
+    for name, explanation in _SWITCHES.items():
+        parser.add_argument(f"--{name}", action="store_true", help=explanation)
+    for name, topic in zip(DECODERS, _TOPICS, strict=True):
+        parser.add_argument(f"--{name}", action="store_true", help=f"decode the records of {topic}")
+    for part in ("key", "value"):
+        explanation = f"for {part}s: one of Kafka's StringDecoder, IntegerDecoder, LongDecoder and DefaultDecoder"
+        parser.add_argument(
+            f"--{part}-decoder-class", nargs="?", const=STRING_DECODER, metavar="CLASS", help=explanation
+        )
+    parser.add_argument(
+        "--max-message-size",
+        type=_int32,
+        default=defaults.max_message_size,
+        metavar="BYTES",
+        help="the largest batch that an index entry may point at (default: %(default)s)",
+    )
+    parser.add_argument("--max-bytes", type=_int32, default=INT_MAX, metavar="BYTES", help="read no more of each log")
+    parser.add_argument(
+        "--style", choices=(CURRENT_STYLE, OLD_STYLE), default=CURRENT_STYLE, help="print as this release of Kafka does"
+    )
+    parser.add_argument("--threads", type=options.at_least(1), metavar="N", help="use no more cores than this")
+    parser.add_argument("--version", action="version", version=version())
+    options.add_batch_limit(parser)
+
+
+def _write(text: bytes | memoryview) -> None:
+    """Straight to the descriptor: the blocks are large already, and several threads take turns here."""
+    rest = memoryview(text)
+    while rest:
+        try:
+            rest = rest[os.write(sys.stdout.fileno(), rest) :]
+        except BlockingIOError:
+            select.select([], [sys.stdout], [])
+
+
+def _on_one_line(text: str) -> str:
+    """A payload must not be able to imitate the dump's own lines either."""
+    return output.escape(text).replace("\n", "\\x0a")
+
+
+def options_of(args: argparse.Namespace) -> Options:
+    flags = {name: getattr(args, name) for name in Options._fields if hasattr(args, name)}
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return Options(**flags)._replace(
+        decoder=next((name for name in DECODERS if getattr(args, name.replace("-", "_"))), None),
+        escape=_on_one_line if sys.stdout.isatty() else None,
+        threads=args.threads or cores,
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.files and not args.more_files:
+        _refuse('Missing required argument "[files]". Name the files with --files A,B.')
+    paths = [path for argument in args.files for path in split_files(argument)] + args.more_files
+    try:
+        return dump_files(paths, options_of(args), _write, output.note)
+    except SegscopeError as error:
+        _refuse(error.message)

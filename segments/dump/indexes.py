@@ -1,0 +1,49 @@
+"""The dump of an `.index` or a `.timeindex`: the entries, and Kafka's sanity check."""
+
+from collections.abc import Iterator
+
+from segments.dump.options import Line, Options
+from segments.errors import FormatError
+from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY, OffsetEntry, OffsetIndex, TimeEntry, TimeIndex
+
+
+def offset_line(entry: OffsetEntry, slot: int) -> Line:
+    return Line(b"offset: %d position: %d\n" % entry, slot * OFFSET_ENTRY.size, OFFSET_ENTRY.size)
+
+
+def time_line(entry: TimeEntry, slot: int) -> Line:
+    return Line(b"timestamp: %d offset: %d\n" % entry, slot * TIME_ENTRY.size, TIME_ENTRY.size)
+
+
+def is_padding(index: OffsetIndex | TimeIndex, offset: int, slot: int) -> bool:
+    """Kafka's test for the end. So it prints the first slot even of an index that is all zeros."""
+    return slot > 0 and offset == index.base_offset
+
+
+def entry_lines(index: OffsetIndex | TimeIndex, first_slot: int = 0) -> Iterator[Line]:
+    """Without a look at the log."""
+    for slot, entry in enumerate(index.entries(first_slot, index.slots), first_slot):
+        assert isinstance(entry, OffsetEntry | TimeEntry)
+        if is_padding(index, entry.offset, slot):
+            return
+        yield offset_line(entry, slot) if isinstance(entry, OffsetEntry) else time_line(entry, slot)
+
+
+def require_sane(index: OffsetIndex | TimeIndex, options: Options) -> None:
+    """Like Kafka, it takes the last slot for the last entry, padding or not."""
+
+    def fail(cause: str) -> FormatError:
+        padded = 0 < index.slots != len(index)
+        excuse = "; the index is still preallocated, as is normal for an active segment" if padded else ""
+        return FormatError(f"failed the sanity check: {cause}{excuse}", code="index-insane")
+
+    if index.slots:
+        last_offset = index.slot(index.slots - 1).offset
+        if isinstance(index, TimeIndex) and (last := index.slot(index.slots - 1)[0]) < (first := index.slot(0)[0]):
+            raise fail(f"the last timestamp, {last}, is below the first, {first}")
+        must_exceed = options.old and isinstance(index, OffsetIndex)
+        if last_offset < index.base_offset + must_exceed:
+            relation = "not above" if must_exceed else "below"
+            raise fail(f"the last offset, {last_offset}, is {relation} the base offset, {index.base_offset}")
+    if index.spare_bytes:
+        raise fail(f"its {index.source.size:,} bytes are not a multiple of {index.layout.size}")

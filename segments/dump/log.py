@@ -1,0 +1,131 @@
+"""The dump of a `.log` or a KRaft snapshot: its heading, its batches, and what is said of damage."""
+
+import os
+import re
+
+from segments.dump import framing
+from segments.dump.options import INT_MAX, Line, Options, Warn, Write
+from segments.dump.printer import Printer
+from segments.dump.relay import Progress, print_log
+from segments.errors import FormatError
+from segments.format.damage import Damage, DamageKind
+from segments.format.kernel import kernel
+from segments.format.names import BOOTSTRAP_CHECKPOINT
+from segments.format.source import Source, Window, read_bytes
+
+SALVAGE_HINT = "--salvage prints the batches beyond."
+
+
+def number_in_name(text: str, bits: int = 64) -> int:
+    if not re.fullmatch(r"[+-]?\d{1,99}", text) or not -(1 << bits - 1) <= int(text) < 1 << bits - 1:
+        raise FormatError(f"its name must give an offset, and {text!r} is not one", code="bad-name")
+    return int(text)
+
+
+def base_offset_of(name: str) -> int:
+    return number_in_name(name.partition(".")[0])
+
+
+def heading(name: str, options: Options) -> Line:
+    if name.endswith(".log"):
+        text = f"{'Starting' if options.old else 'Log starting'} offset: {base_offset_of(name)}"
+    elif name == BOOTSTRAP_CHECKPOINT:
+        text = "KRaft bootstrap snapshot"
+    else:
+        text = f"Snapshot end offset: {number_in_name(name[:20])}, epoch: {number_in_name(name[21:31], 32)}"
+    return Line(f"{text}\n".encode())
+
+
+def invalid_bytes(name: str, position: int, length: int, options: Options, *, at_end: bool = True) -> Line:
+    shown = os.fsencode(options.escape(name) if options.escape else name)
+    where = b"the end" if at_end else b"position %d" % position
+    return Line(b"Found %d invalid bytes at %b of %b\n" % (length, where, shown), position, length)
+
+
+def end_of(source: Source, options: Options) -> int:
+    if options.max_bytes < 0:
+        raise FormatError(f"--max-bytes is {options.max_bytes}, below zero", code="usage")
+    if source.size > INT_MAX and not options.salvage:
+        raise FormatError("the file has 2 GiB or more, which Kafka refuses; --salvage prints it", code="too-large")
+    return source.size if options.max_bytes == INT_MAX else min(source.size, options.max_bytes)
+
+
+def dump_log(source: Source, path: str, options: Options, write: Write, warn: Warn) -> None:
+    """Raises where Kafka throws."""
+    end = end_of(source, options)
+    progress = print_log(source, end, options, write)
+    _warn_of_regressions(path, progress, warn)
+    position, window = progress.position, Window(source, 4096)
+    if position >= end:
+        return
+    framing.size_at(window, position, end)
+    if options.max_bytes == INT_MAX:
+        write(invalid_bytes(os.path.basename(path), position, end - position, options).text)
+    elif end < source.size and not _is_damage(window, position):
+        return
+    warn(
+        f"{path}, position {position}: the dump stops here, as Kafka's does: the {source.size - position:,} bytes "
+        f"that remain do not start with a whole batch. Unless a broker is writing it just now, this is damage. "
+        f"{SALVAGE_HINT}"
+    )
+
+
+def _is_damage(window: Window, position: int) -> bool:
+    try:
+        return framing.size_at(window, position, window.size) is None
+    except FormatError:
+        return True
+
+
+def _warn_of_regressions(path: str, progress: Progress, warn: Warn) -> None:
+    """Kafka lists every gap, but compaction and truncation leave those. Only offsets that go back are wrong."""
+    if progress.regressions:
+        warn(f"Non-consecutive offsets in {os.path.abspath(path)}")
+        for before, after in progress.examples:
+            warn(f"  {before} is followed by {after}")
+        if more := progress.regressions - len(progress.examples):
+            warn(f"  and {more:,} more")
+
+
+def is_printable(damage: Damage, source: Source) -> bool:
+    """One batch that still has its shape, which Kafka prints like any other."""
+    try:
+        framing.require_within_limit(damage.position, damage.length)
+        size = framing.size_at(Window(source, 4096), damage.position, damage.end)
+    except FormatError:
+        return False
+    return size == damage.length and damage.kind in (DamageKind.BAD_CRC, DamageKind.BAD_MAGIC)
+
+
+def salvage_log(source: Source, path: str, options: Options, write: Write, warn: Warn) -> bool:
+    """Print every batch that the walk finds. False if Kafka, on its own way through the file, would have thrown."""
+    from segments.format.walk import walk
+
+    name, end = os.path.basename(path), end_of(source, options)
+    printer, failed, damaged = Printer(source, options, write), False, False
+
+    def report(text: str) -> None:
+        printer.flush()
+        warn(text)
+
+    def skip(error: FormatError) -> None:
+        nonlocal failed
+        failed = True
+        report(f"{error.in_file(path).message}. The rest of this batch is left out.")
+
+    for item in walk(source, base_offset=base_offset_of(name) if name.endswith(".log") else 0):
+        if item.position >= end:
+            break
+        if not isinstance(item, Damage):
+            whole = kernel.dump_frame(item.data, 0, item.size, end - item.position, framing.LONG_MIN, framing.LONG_MAX)
+            printer.stretch(item.data[: whole[0]], item.position, skip)
+            continue
+        damaged = True
+        failed |= item.kind in (DamageKind.UNREADABLE, DamageKind.TOO_LARGE)
+        report(f"{path}, position {item.position}: {item.length:,} damaged bytes: {item.cause}")
+        if item.end <= end and is_printable(item, source):
+            printer.stretch(memoryview(read_bytes(source, item.position, item.length)), item.position, skip)
+        else:
+            printer.lines([invalid_bytes(name, item.position, item.length, options, at_end=item.at_end)])
+    printer.flush()
+    return not (failed or source.size > INT_MAX or (damaged and framing.failures(Window(source), [0])))

@@ -1,0 +1,60 @@
+"""What to dump and how, and the line that a dump is made of."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+INT_MAX = (1 << 31) - 1
+CURRENT_STYLE, OLD_STYLE = "4.4", "0.11"
+# Strongest first, should several be given.
+DECODERS = (
+    "offsets-decoder",
+    "transaction-log-decoder",
+    "cluster-metadata-decoder",
+    "remote-log-metadata-decoder",
+    "share-group-state-decoder",
+)
+
+
+class Options(NamedTuple):
+    """DumpLogSegments' flags under their own names, then Segscope's."""
+
+    print_data_log: bool = False
+    deep_iteration: bool = False
+    skip_record_metadata: bool = False
+    verify_index_only: bool = False
+    index_sanity_check: bool = False
+    max_message_size: int = 5 << 20
+    max_bytes: int = INT_MAX
+    decoder: str | None = None  # one of DECODERS
+    key_decoder_class: str | None = None
+    value_decoder_class: str | None = None
+
+    style: str = CURRENT_STYLE
+    salvage: bool = False
+    hide_payloads: bool = False
+    escape: Callable[[str], str] | None = None  # applied to each line, for a terminal
+    threads: int = 1
+
+    @property
+    def old(self) -> bool:
+        return self.style == OLD_STYLE
+
+    @property
+    def prints_contents(self) -> bool:
+        return bool(self.print_data_log or self.decoder or self.key_decoder_class or self.value_decoder_class)
+
+    @property
+    def prints_records(self) -> bool:
+        return self.deep_iteration or (self.prints_contents and not self.old)
+
+
+class Line(NamedTuple):
+    """With the bytes of the file that it describes. Where Kafka throws in mid-line, the text has no line end."""
+
+    text: bytes
+    position: int | None = None
+    length: int | None = None
+
+
+Write = Callable[[bytes | memoryview], object]
+Warn = Callable[[str], object]

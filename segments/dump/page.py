@@ -1,0 +1,144 @@
+"""A dump a page at a time, for the Dump tab. A page costs the same anywhere in a file of any size."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from segments.disk.files import File, unreadable
+from segments.dump import framing, indexes, log, producers
+from segments.dump.batches import BatchText
+from segments.dump.files import read_snapshot, require_flags_of_style
+from segments.dump.options import DECODERS, Line, Options
+from segments.errors import FormatError, SegscopeError
+from segments.format import limits, snapshot
+from segments.format.batch import Batch
+from segments.format.damage import Damage
+from segments.format.indexes import OffsetIndex, TimeIndex, TransactionIndex
+from segments.format.names import FileKind
+from segments.format.source import Source, Window
+from segments.format.walk import flatten, walk
+
+LONGEST_LINE = 4000
+_CHUNK = 64 << 10
+_MOST_BYTES = 4 << 20  # of batches behind one page
+_LOGS = (FileKind.LOG, FileKind.KRAFT_SNAPSHOT)
+_INDEXES = (FileKind.INDEX, FileKind.TIME_INDEX)
+DUMPABLE = (*_LOGS, *_INDEXES, FileKind.TXN_INDEX, FileKind.PRODUCER_SNAPSHOT)
+
+
+class Cursor(NamedTuple):
+    position: int = 0  # of a batch or an entry
+    skip: int = 0  # how many of that batch's lines earlier pages had
+
+
+START = Cursor()
+
+
+class PageLine(NamedTuple):
+    text: str
+    position: int | None  # of the bytes that it describes; for a compressed record, its whole batch's
+    length: int | None
+    batch_position: int | None
+    cut: bool  # the text is shortened to LONGEST_LINE
+
+
+class Page(NamedTuple):
+    lines: list[PageLine]
+    next: Cursor | None
+    problem: str | None  # why the dump ends early: what the command says on stderr
+    can_salvage: bool  # `Options.salvage` would go on from `problem`
+
+
+def flags_for(file: File) -> tuple[str, ...]:
+    """The flags that make a difference to this file, for toggles. At most one of the decoders applies at a time."""
+    if file.kind in _LOGS:
+        return ("deep-iteration", "print-data-log", "skip-record-metadata", "salvage", *DECODERS)
+    return ("index-sanity-check",) if file.kind in _INDEXES else ()
+
+
+def dump_page(file: File, options: Options, cursor: Cursor = START, limit: int = 200) -> Page:
+    """The lines that follow "Dumping FILE". Index entries are listed without being checked against the log."""
+    lines: list[PageLine] = []
+    try:
+        require_flags_of_style(options)
+        with file.open() as source:
+            for here, line in _lines(file, source, options, cursor):
+                full = len(lines) >= min(limit, limits.MAX_PAGE_ROWS) or here.position - cursor.position > _MOST_BYTES
+                if full and lines and line.position is not None and here != cursor:
+                    return Page(lines, here, None, False)
+                text = line.text[: 4 * LONGEST_LINE + 4].removesuffix(b"\n").decode(errors="replace")
+                batch = here.position if file.kind in _LOGS and line.position is not None else None
+                lines.append(PageLine(text[:LONGEST_LINE], line.position, line.length, batch, len(text) > LONGEST_LINE))
+    except OSError as error:
+        return Page(lines, None, unreadable(file.name, error).message, False)
+    except FormatError as error:
+        salvageable = file.kind in _LOGS and not options.salvage and error.position is not None
+        return Page(lines, None, error.in_file(file.name).message, salvageable)
+    except SegscopeError as error:
+        return Page(lines, None, error.message, False)
+    return Page(lines, None, None, False)
+
+
+def _lines(file: File, source: Source, options: Options, cursor: Cursor) -> Iterator[tuple[Cursor, Line]]:
+    if cursor.position < 0 or cursor.skip < 0:
+        raise SegscopeError("bad-value", "A position cannot be negative.", field="position")
+    if file.kind in _LOGS:
+        return _log_lines(file, source, options, cursor)
+    return ((Cursor(line.position or 0), line) for line in _entry_lines(file, source, options, cursor.position))
+
+
+def _entry_lines(file: File, source: Source, options: Options, position: int) -> Iterator[Line]:
+    base_offset = file.base_offset or 0
+    if file.kind is FileKind.PRODUCER_SNAPSHOT:
+        first = max(0, position - snapshot.ENTRIES_AT) // snapshot.ENTRY.size
+        return producers.snapshot_lines(snapshot.parse_snapshot(read_snapshot(source)), options, first)
+    if file.kind is FileKind.TXN_INDEX:
+        return producers.txn_lines(TransactionIndex(source, base_offset), position // TransactionIndex.layout.size)
+    if file.kind not in _INDEXES:
+        raise SegscopeError("unknown-file", f"Kafka's dump does not know {file.name}, and ignores it.")
+    index = OffsetIndex(source, base_offset) if file.kind is FileKind.INDEX else TimeIndex(source, base_offset)
+    if file.kind is FileKind.INDEX and not (index.slots or options.old):
+        return iter([Line(f"{file.name} is empty.".encode())])
+    if options.index_sanity_check:
+        indexes.require_sane(index, options)
+        return iter([Line(f"{file.name} passed sanity check.".encode())])
+    return indexes.entry_lines(index, position // index.layout.size)
+
+
+def _log_lines(file: File, source: Source, options: Options, cursor: Cursor) -> Iterator[tuple[Cursor, Line]]:
+    text, window, position = BatchText(options), Window(source, _CHUNK), cursor.position
+    if cursor == START:
+        # Kafka refuses the name of a `.deleted` file or of a copy, but the bytes are the same.
+        name = f"{file.base_offset}.log" if file.kind is FileKind.LOG else file.name.removesuffix(f".{file.stage}")
+        yield cursor, log.heading(name, options)
+    if options.salvage:
+        found = flatten(walk(source, position, base_offset=file.base_offset or 0, chunk=_CHUNK))
+    else:
+        found = framing.batches(window, position, source.size)
+    for item in found:
+        lines = (
+            text.lines(item)
+            if isinstance(item, Batch) and not options.salvage
+            else _salvaged(item, file, window, text, options)
+        )
+        for number, line in enumerate(lines):
+            if (here := Cursor(item.position, number)) >= cursor:
+                yield here, line
+        position = item.end
+    if position < window.size:
+        yield Cursor(position), log.invalid_bytes(file.name, position, window.size - position, options)
+        raise FormatError("Kafka's dump stops here: what remains does not start with a whole batch", position=position)
+
+
+def _salvaged(item: Batch | Damage, file: File, window: Window, text: BatchText, options: Options) -> Iterator[Line]:
+    try:
+        batch = item if isinstance(item, Batch) else None
+        if isinstance(item, Damage) and log.is_printable(item, window.source):
+            batch = next(framing.batches(window, item.position, item.end))
+        if batch:
+            yield from text.lines(batch)
+        elif isinstance(item, Damage):
+            yield log.invalid_bytes(file.name, item.position, item.length, options, at_end=item.at_end)
+    except FormatError as error:
+        yield Line(
+            f"The rest of this batch is left out: {error.cause}".encode(), item.position, item.end - item.position
+        )
