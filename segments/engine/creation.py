@@ -1,0 +1,153 @@
+"""Making a sandbox: empty, from a real `server.properties`, or as a copy of real partitions."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from segments.disk import sandbox as stored
+from segments.disk.files import parse_file
+from segments.disk.sandbox import BrokerState, Run, SandboxState
+from segments.engine import journal, store
+from segments.engine.cluster import Cluster
+from segments.engine.jobs import LATEST_TIME
+from segments.engine.memory import BrokerMemory, Memory
+from segments.engine.producer import check_range
+from segments.engine.topics import new_id, refuse_without_effect, why_without_effect
+from segments.engine.work import Progress
+from segments.errors import SegscopeError
+from segments.format import names
+from segments.format.properties import encode_properties, parse_properties
+from segments.format.quantities import wall_clock
+from segments.policy import wording
+from segments.policy.config_checks import check_broker_config, check_server_properties
+
+MOST_BROKERS = 100
+MOST_LOG_DIRS = 32
+DEFAULT_LOG_DIR = "kafka-logs"
+# A mistyped topic should be an error, unless the settings ask for Kafka's default.
+_OWN_SETTINGS = {"auto.create.topics.enable": "false"}
+
+
+def create_sandbox(
+    path: Path | str,
+    *,
+    brokers: int = 1,
+    log_dirs: int | None = None,
+    clock: int | None = None,
+    settings: Mapping[str, object] | None = None,
+    server_properties: Path | None = None,
+    copy: Path | None = None,
+    topic: str | None = None,
+    progress: Progress | None = None,
+    cancelled: Callable[[], bool] | None = None,
+) -> Run:
+    """`path` must be new or empty. Brokers are numbered from 1, and `log_dirs` is how many each has.
+
+    `settings` are broker keys, on top of those in `server_properties`. `copy` names real data to start from, which
+    `topic` narrows. The clock starts at the wall's time, unless `clock` gives another.
+    """
+    check_range("brokers", brokers, 1, MOST_BROKERS)
+    check_range("log_dirs", log_dirs, 1, MOST_LOG_DIRS)
+    check_range("clock", clock, 0, LATEST_TIME)
+    root = Path(path).resolve()
+    source = None
+    if copy is not None:
+        from segments.engine.copying import Source
+
+        source = Source(copy, topic, root)
+    read, folders, doubts = _read_properties(server_properties) if server_properties else ({}, [], [])
+    own = check_broker_config({name: str(value) for name, value in (settings or {}).items()}, dynamic=False)
+    refuse_without_effect(own)
+    inherited = source.static_configs if source and not server_properties else {}
+    static = check_broker_config({**inherited, **_OWN_SETTINGS, **read, **own}, dynamic=False)
+    if log_dirs or not folders:
+        count = log_dirs or 1
+        folders = [DEFAULT_LOG_DIR] if count == 1 else [f"{DEFAULT_LOG_DIR}{n}" for n in range(1, count + 1)]
+    state = SandboxState(
+        cluster_id=new_id(),
+        clock=clock if clock is not None else source.clock if source else wall_clock(),
+        brokers=tuple(BrokerState(n, tuple(f"broker-{n}/{name}" for name in folders)) for n in range(1, brokers + 1)),
+        static_configs=static,
+        cluster_configs=source.cluster_configs if source else {},
+        copied_from=source.origin if source else None,
+    )
+
+    def action(run: store.Transaction) -> str:
+        for doubt in doubts:
+            run.work.note("config", doubt, "server.properties")
+        _format(run.cluster)
+        copied = source.copy_into(run.cluster) if source else ""
+        return f"Made a sandbox with {wording.plural(brokers, 'broker')}{copied}."
+
+    _refuse_place(root)
+    made = not root.exists()
+    root.mkdir(parents=True, exist_ok=True)
+    try:
+        with store.locked(root):
+            _require_empty(root)
+            arguments = {"brokers": brokers, "log_dirs": len(folders), "settings": static}
+            return store.Transaction(root, state, Memory(), "sandbox", arguments, progress, cancelled).run(action)
+    except BaseException:
+        if made:
+            with contextlib.suppress(OSError):
+                root.rmdir()
+        raise
+
+
+def _read_properties(path: Path) -> tuple[dict[str, str], list[str], list[str]]:
+    """The storage settings, a folder name for each of its log dirs, and what the user should know."""
+    properties = parse_file(path, parse_properties, follow=True)
+    values = check_server_properties(properties.values)
+    doubts = [f"{path.name}, line {note.line}: {note.message}." for note in properties.notes]
+    places = (properties.get("log.dirs") or properties.get("log.dir") or "").split(",")
+    folders: list[str] = []
+    for place in filter(None, map(str.strip, places[:MOST_LOG_DIRS])):
+        name = re.sub(r"[^A-Za-z0-9_-]", "", re.split(r"[/\\]", place.rstrip("/\\"))[-1])[:60] or DEFAULT_LOG_DIR
+        # A name that ends in a number after a dash would read as a partition.
+        name = re.sub(r"-(?=[0-9]+$)", "_", name)
+        while name in folders:
+            name += f"_{len(folders) + 1}"
+        folders.append(name)
+        doubts.append(f"The log dir {place} is not touched. Each broker gets {name} inside the sandbox in its place.")
+    for name in values:
+        if (why := why_without_effect(name)) and not name.startswith("log.dir"):
+            doubts.append(f"{name} is left out: {why}.")
+    return {name: value for name, value in values.items() if not why_without_effect(name)}, folders, doubts
+
+
+def _refuse_place(root: Path) -> None:
+    if root.exists() and not root.is_dir():
+        raise SegscopeError("not-empty", f"{root} is a file. A sandbox needs a new or empty folder.", field="path")
+    for parent in root.parents[:2]:
+        if any((parent / name).exists() for name in (names.META_PROPERTIES, names.RECOVERY_POINTS)):
+            message = f"{root} lies in the log dir {parent}, where a foreign folder stops the broker."
+            raise SegscopeError("inside-log-dir", message, field="path")
+
+
+def _require_empty(root: Path) -> None:
+    if stored.is_sandbox(root):
+        raise SegscopeError("sandbox-exists", f"{root} is a sandbox already. Choose a new folder.", field="path")
+    if stored.is_being_written(root):  # an earlier try was killed
+        journal.undo(root, 0)
+        journal.discard(root)
+    if os.listdir(root):
+        raise SegscopeError("not-empty", f"{root} is not empty. A sandbox needs a new or empty folder.", field="path")
+
+
+def _format(cluster: Cluster) -> None:
+    files, now = cluster.journal, cluster.work.clock
+    for broker in cluster.state.brokers:
+        files.make_folder(files.root / f"broker-{broker.id}")
+        for log_dir in broker.log_dirs:
+            files.make_folder(files.root / log_dir)
+            identity = {
+                "cluster.id": cluster.state.cluster_id,
+                "directory.id": new_id(),
+                "node.id": str(broker.id),
+                "version": "1",
+            }
+            files.replace(files.root / log_dir / names.META_PROPERTIES, encode_properties(identity), now)
+        cluster.memory.brokers[str(broker.id)] = BrokerMemory(now, now)
+        cluster.rewrite_checkpoints(broker.id)

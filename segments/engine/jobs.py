@@ -1,0 +1,183 @@
+"""Moving the clock: every job of the brokers that falls due on the way, in order.
+
+A year holds 100,000 retention checks, and nearly all do nothing. So each job's first turn that has work is found by a
+search over time with the policy's own function: once a job is due, it stays due until it runs.
+"""
+
+import heapq
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from segments.disk.sandbox import PartitionState, stays_inside
+from segments.engine import cleaner, retention, transactions
+from segments.engine.cluster import Cluster
+from segments.engine.log import Host, Log
+from segments.engine.memory import PendingDeletion
+from segments.errors import SegscopeError
+from segments.format.snapshot import ProducerEntry
+from segments.policy import wording
+from segments.policy.retention import plan_retention
+from segments.replay.producers import Producers
+
+LATEST_TIME = 7_258_118_400_000  # the year 2200; file times end in 2262
+_EXPIRY_CHECK_MS = 600_000
+
+
+class Job(NamedTuple):
+    time: int
+    run: Callable[[Log], object]
+    log: Log
+
+
+def advance(cluster: Cluster, millis: int, with_jobs: bool) -> str:
+    work = cluster.work
+    start, target = work.clock, work.clock + millis
+    if millis < 0 or target > LATEST_TIME:
+        message = f"The clock moves only forward, and no further than {wording.date(LATEST_TIME)}."
+        raise SegscopeError("invalid-value", message, field="advance")
+    if with_jobs:
+        for due, transactional_id in sorted(_timeouts(cluster, target)):
+            _Schedule(cluster, start, target).run_until(max(due, work.clock))
+            _abort_timed_out(cluster, transactional_id)
+        _Schedule(cluster, start, target).run_until(max(target, work.clock))
+    work.clock = max(target, work.clock)
+    done = [("delete", "segment", "deleted"), ("compact", "log", "compacted"), ("flush", "log", "flushed")]
+    jobs = [f"{wording.plural(work.counts[kind], noun)} {verb}" for kind, noun, verb in done if kind in work.counts]
+    outcome = f": {', '.join(jobs)}" if jobs else "" if with_jobs else ", and no job ran"
+    return f"The clock moved {wording.duration(millis)} to {wording.date(work.clock)}{outcome}."
+
+
+def _timeouts(cluster: Cluster, target: int) -> Iterator[tuple[int, str]]:
+    for known in cluster.state.transactions:
+        if known.partitions and known.timeout_ms and known.started_at is not None:
+            led = all(cluster.partition(p.topic, p.partition).leader is not None for p in known.partitions)
+            if led and known.started_at + known.timeout_ms <= target:
+                yield known.started_at + known.timeout_ms, known.transactional_id
+
+
+def _abort_timed_out(cluster: Cluster, transactional_id: str) -> None:
+    cluster.work.note("transaction", f"Transaction {transactional_id} passed its transaction.timeout.ms.", "timeout")
+    transactions.end(cluster, transactional_id, "abort", "timeout")
+
+
+class _Schedule:
+    def __init__(self, cluster: Cluster, start: int, target: int) -> None:
+        self.cluster = cluster
+        self.work = cluster.work
+        self.span = start, target
+        self.until = target
+        self.hosts = [cluster.host(broker) for broker in cluster.running()]
+        self.uncleanable: set[Log] = set()
+        self.queue: list[tuple[int, int, str, PartitionState, list[Job]]] = []
+        self.order = itertools.count()
+
+    def run_until(self, until: int) -> None:
+        self.until = until
+        for topic, partition in self.cluster.select():
+            self._plan(topic, partition, None)
+        while self.queue:
+            time, _, topic, partition, jobs = heapq.heappop(self.queue)
+            self.work.report(self.work.clock - self.span[0], self.span[1] - self.span[0], "milliseconds")
+            self._delete_files(time)
+            self.work.clock = time
+            for job in jobs:
+                job.run(job.log)
+            retention.share_start(self.cluster, topic, partition)
+            self._plan(topic, partition, time)
+        self._delete_files(until)
+        self.work.clock = until
+        for host in self.hosts:
+            host.memory.jobs_ran_until = until
+
+    def _plan(self, topic: str, partition: PartitionState, ran_until: int | None) -> None:
+        """Queue a partition's next jobs. Its replicas go together, as one's work can change another's log start."""
+        jobs = [
+            Job(time, run, log)
+            for log in self.cluster.replicas(topic, partition)
+            for time, run in self._turns(log, log.host.memory.jobs_ran_until if ran_until is None else ran_until)
+            if time is not None and time <= self.until
+        ]
+        if jobs:
+            first = min(job.time for job in jobs)
+            heapq.heappush(
+                self.queue, (first, next(self.order), topic, partition, [j for j in jobs if j.time == first])
+            )
+
+    def _turns(self, log: Log, after: int) -> Iterator[tuple[int | None, Callable[[Log], object]]]:
+        broker, started = log.host.config, log.host.memory.started_at
+        if log.memory.unflushed_since is not None:
+            yield (
+                max(log.flush_due_at(self.work.clock), self.work.clock),
+                lambda log: log.flush("flush.ms", self.work.clock),
+            )
+        if producers := log.producers.entries():
+            expires = lambda now: _any_expires(producers, now, broker.producer_id_expiration_ms)  # noqa: E731
+            yield self._first_turn(started + _EXPIRY_CHECK_MS, _EXPIRY_CHECK_MS, after, expires), _expire_producers
+        if not retention.is_checked(log):
+            return
+        turns = started + broker.log_initial_task_delay_ms, broker.log_retention_check_interval_ms
+        if log.config.compact:
+            turns = started, max(broker.log_cleaner_backoff_ms, 1)
+        if log.config.compact and log not in self.uncleanable:
+            segments = log.segments()
+            yield self._first_turn(*turns, after, lambda now: cleaner.dirt(log, segments, now).due), self._clean
+        if log not in self.uncleanable:
+            state = retention.log_state(log)
+            yield (
+                self._first_turn(*turns, after, lambda now: bool(plan_retention(state, log.config, now).deletions)),
+                self._retain,
+            )
+
+    def _first_turn(self, first: int, interval: int, after: int, has_work: Callable[[int], bool]) -> int | None:
+        """The first turn after `after` that has work. One that the clock has already passed is made up for now."""
+
+        def time_of(turn: int) -> int:
+            return max(first + turn * interval, self.work.clock)
+
+        low, high = max((after - first) // interval + 1, 0), (self.until - first) // interval
+        if low > high or not has_work(time_of(high)):
+            return None
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if has_work(time_of(middle)) else (middle + 1, high)
+        return time_of(low)
+
+    def _clean(self, log: Log) -> None:
+        if not cleaner.clean_while_due(log):
+            self.uncleanable.add(log)
+
+    def _retain(self, log: Log) -> None:
+        if log not in self.uncleanable:
+            retention.apply(log)
+
+    def _delete_files(self, until: int) -> None:
+        due: list[tuple[PendingDeletion, Host]] = []
+        for host in self.hosts:
+            due += [(deletion, host) for deletion in host.memory.deletions if deletion.due <= until]
+            host.memory.deletions = [deletion for deletion in host.memory.deletions if deletion.due > until]
+        journal = self.work.journal
+        for deletion, host in sorted(due, key=lambda pair: pair[0].due):
+            self.work.clock = max(self.work.clock, deletion.due)
+            present = [path for name in deletion.paths if stays_inside(name) and (path := journal.root / name).exists()]
+            if present:
+                what = "the folder" if present[0].is_dir() else f"{wording.plural(len(present), 'file')}, among them"
+                name = journal.relative(present[0]).split("/", 2)[-1]
+                self.work.note(
+                    "remove", f"Removed {what} {name}: the delete delay has passed.", "delay", broker=host.id
+                )
+            for path in present:
+                journal.remove(path)
+
+
+def _any_expires(entries: list[ProducerEntry], now: int, expiration_ms: int) -> bool:
+    trial = Producers(entries)
+    trial.expire(now, expiration_ms)
+    return len(trial) < len(entries)
+
+
+def _expire_producers(log: Log) -> None:
+    before, limit = len(log.producers), log.host.config.producer_id_expiration_ms
+    log.producers.expire(log.work.clock, limit)
+    idle = wording.plural(before - len(log.producers), "producer")
+    log.note("expire", f"Forgot {idle}, idle for producer.id.expiration.ms ({wording.duration(limit)}).", "idle")

@@ -1,0 +1,77 @@
+"""Deleting old segments: the retention check, and a client's request to raise the log start offset."""
+
+from segments.disk.sandbox import PartitionState
+from segments.engine.cluster import Cluster
+from segments.engine.log import Log
+from segments.errors import SegscopeError
+from segments.policy import wording
+from segments.policy.retention import LogState, SegmentAge, explain_retention, plan_retention
+
+
+def log_state(log: Log) -> LogState:
+    return LogState([SegmentAge(*segment[:3]) for segment in log.segments()], log.start, log.end, log.end)
+
+
+def is_checked(log: Log) -> bool:
+    """The cleaner's thread applies retention to compacted topics, so without a cleaner nobody does."""
+    return not log.config.compact or log.host.config.cleaner_runs
+
+
+def apply(log: Log) -> int:
+    plan = plan_retention(log_state(log), log.config, log.work.clock)
+    if plan.roll_first:
+        log.roll("retention", "retention takes every segment, and a partition always needs one")
+    log.raise_start(plan.log_start_offset)
+    log.retire([deletion.base_offset for deletion in plan.deletions])
+    for base_offset, rule, reason in plan.deletions:
+        log.note("delete", f"Marked segment {base_offset} as .deleted. {reason}", rule, base_offset)
+    return len(plan.deletions)
+
+
+def share_start(cluster: Cluster, topic: str, partition: PartitionState) -> None:
+    """Followers learn the leader's log start offset with their next fetch."""
+    if partition.leader is not None:
+        leader, *followers = cluster.in_sync(topic, partition)
+        for follower in followers:
+            follower.raise_start(leader.start)
+
+
+def check(cluster: Cluster, topic: str | None) -> str:
+    chosen, deleted = list(cluster.select(topic)), 0
+    for done, (name, partition) in enumerate(chosen):
+        cluster.work.report(done, len(chosen), "partitions")
+        for log in cluster.replicas(name, partition):
+            if not is_checked(log):
+                log.note(
+                    "keep", "The cleaner is off, and it alone applies retention to a compacted topic.", "cleaner-off"
+                )
+                continue
+            deleted += apply(log)
+            oldest = explain_retention(log_state(log), log.config, cluster.work.clock)[0]
+            log.note("keep", f"Kept segment {oldest.base_offset}. {oldest.reason}", oldest.rule, oldest.base_offset)
+        share_start(cluster, name, partition)
+    return f"Retention deleted {wording.plural(deleted, 'segment')}."
+
+
+def delete_records(cluster: Cluster, requests: list[tuple[str, int | None, int]]) -> str:
+    """Each request is a topic, a partition or None for all, and the first offset to keep; -1 is the log end."""
+    moved = 0
+    for topic, number, offset in requests:
+        for _, partition in cluster.select(topic, number):
+            logs = cluster.in_sync(topic, partition)
+            leader = logs[0]
+            if leader.config.compact and not leader.config.delete:
+                message = f"Records of {topic} cannot be deleted by offset: its cleanup.policy is compact alone."
+                raise SegscopeError("policy-violation", message, field="topic")
+            if not -1 <= offset <= leader.end:
+                message = f"The offset for {leader.folder.name} must be from 0 to {leader.end}, or -1 for the log end."
+                raise SegscopeError("offset-out-of-range", message, field="offset")
+            before = leader.start
+            for log in logs:
+                log.raise_start(leader.end if offset == -1 else offset)
+            moved += leader.start - before
+            message = (
+                f"The log now starts at {leader.start}. Segments wholly below that go at the next retention check."
+            )
+            leader.note("log-start", message, "delete-records", leader.start)
+    return f"The log start moved past {wording.plural(moved, 'offset')}."

@@ -1,0 +1,282 @@
+"""The engine's front door, for the commands, the Lab and the scenarios alike.
+
+    create_sandbox(path, brokers=3, clock=...)            # in `creation`
+    with open_sandbox(path, progress=..., cancelled=...) as box:
+        box.create_topic("orders", partitions=3, configs={"segment.bytes": "10000"})
+        run = box.produce("orders", [ProducerRecord(b"key", b"value")], ProducerOptions(codec="zstd"))
+        box.advance_clock(8 * 86_400_000)
+
+Each operation returns a `disk.sandbox.Run`, which also stays in the history. A bad value raises `SegscopeError`, with
+the parameter or the setting as its `field`, and changes nothing.
+"""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from pathlib import Path
+from typing import Any
+
+from segments.disk import sandbox as stored
+from segments.disk.sandbox import Run, SandboxState
+from segments.engine import jobs, producer, retention, store, topics, transactions
+from segments.engine.cleaner import compact
+from segments.engine.cluster import Cluster
+from segments.engine.perf import PerfTest, Window
+from segments.engine.producer import ProducerOptions, ProducerRecord, Sender, check_choice
+from segments.engine.store import Transaction
+from segments.engine.work import Progress
+from segments.errors import SegscopeError
+from segments.policy import wording
+
+BROKER_ACTIONS = ("stop", "kill", "power-cut", "start")
+PERF_OPTIONS = ProducerOptions(idempotent=True, client_id="perf-producer-client")
+
+
+def find_sandbox(path: Path) -> Path:
+    root = stored.enclosing_sandbox(path) if path.exists() else None
+    if root is None:
+        problem = "is not a sandbox, and Segscope writes nowhere else" if path.exists() else "does not exist"
+        advice = "Make one with `segscope sandbox DIR`; `--copy PATH` fills it with real data."
+        raise SegscopeError("not-a-sandbox", f"{path} {problem}. {advice}", field="path")
+    return root.resolve()
+
+
+@contextlib.contextmanager
+def open_sandbox(
+    path: Path | str, *, progress: Progress | None = None, cancelled: Callable[[], bool] | None = None
+) -> Iterator["Sandbox"]:
+    """Hold the one-writer lock; the error `busy` says that another has it.
+
+    `progress(done, total or None, unit)` and `cancelled()` are called about ten times a second. A cancelled run keeps
+    what it had done, and returns with that status.
+    """
+    root = find_sandbox(Path(path))
+    with store.locked(root):
+        store.recover(root)
+        yield Sandbox(root, progress, cancelled)
+
+
+def settle(root: Path) -> None:
+    """For readers: recover from a killed command first, unless a live one is at work or the folder is read-only."""
+    if stored.is_being_written(root):
+        with contextlib.suppress(SegscopeError, OSError), open_sandbox(root):
+            pass
+
+
+class Sandbox:
+    """Get one from `open_sandbox`."""
+
+    def __init__(self, root: Path, progress: Progress | None, cancelled: Callable[[], bool] | None) -> None:
+        self.root = root
+        self._watchers = progress, cancelled
+
+    @property
+    def state(self) -> SandboxState:
+        return stored.read_state(self.root)
+
+    def create_topic(
+        self,
+        topic: str,
+        partitions: int | None = None,
+        replication_factor: int | None = None,
+        configs: Mapping[str, object] | None = None,
+        assignment: Sequence[Sequence[int]] | None = None,
+    ) -> Run:
+        """`assignment` lists each partition's brokers, and replaces the two counts."""
+        values = _texts(configs)
+        return self._run(
+            "create-topic",
+            lambda run: topics.create(run.cluster, topic, partitions, replication_factor, values, assignment),
+            topic=topic,
+            partitions=partitions,
+            replication_factor=replication_factor,
+            configs=values,
+            assignment=assignment and [list(replicas) for replicas in assignment],
+        )
+
+    def add_partitions(self, topic: str, partitions: int) -> Run:
+        """`partitions` is the new total."""
+        return self.alter_topic(topic, partitions=partitions)
+
+    def alter_topic(
+        self,
+        topic: str,
+        configs: Mapping[str, object] | None = None,
+        delete: Iterable[str] = (),
+        partitions: int | None = None,
+    ) -> Run:
+        values, removed = _texts(configs), list(delete)
+
+        def action(run: Transaction) -> str:
+            said = (
+                [topics.alter(run.cluster, topic, values, removed)] if values or removed or partitions is None else []
+            )
+            said += [] if partitions is None else [topics.add_partitions(run.cluster, topic, partitions)]
+            return " ".join(said)
+
+        return self._run("alter-topic", action, topic=topic, configs=values, delete=removed, partitions=partitions)
+
+    def delete_topic(self, topic: str) -> Run:
+        return self._run("delete-topic", lambda run: topics.delete(run.cluster, topic), topic=topic)
+
+    def alter_broker(
+        self,
+        broker: int | None,
+        configs: Mapping[str, object] | None = None,
+        delete: Iterable[str] = (),
+        *,
+        static: bool = False,
+    ) -> Run:
+        """One broker's dynamic settings, or with None the cluster's default. `static` is server.properties."""
+        values, removed = _texts(configs), list(delete)
+        return self._run(
+            "alter-broker",
+            lambda run: topics.alter_broker(run.cluster, broker, static, values, removed),
+            broker=broker,
+            configs=values,
+            delete=removed,
+            static=static,
+        )
+
+    def produce(
+        self, topic: str, records: Iterable[ProducerRecord | None], options: ProducerOptions | None = None
+    ) -> Run:
+        """A None among the records sends and acknowledges all before it: for input that pauses."""
+        chosen, total = options or ProducerOptions(), len(records) if isinstance(records, Sized) else None
+        return self._run(
+            "produce",
+            lambda run: producer.produce(_sender(run, topic, chosen), records, total, run.commit),
+            topic=topic,
+            **_unusual(chosen),
+        )
+
+    def perf(
+        self,
+        topic: str,
+        num_records: int,
+        record_size: int,
+        throughput: float = -1,
+        options: ProducerOptions = PERF_OPTIONS,
+        *,
+        partition: int | None = None,
+        window: Window | None = None,
+        window_seconds: float = 5,
+    ) -> Run:
+        """`window` hears of the records acknowledged since its last call, every `window_seconds`."""
+
+        def action(run: Transaction) -> str:
+            test = PerfTest(_sender(run, topic, options), num_records, record_size, throughput, partition)
+            return test.run(run.commit, window, window_seconds)
+
+        shape = {"num_records": num_records, "record_size": record_size, "throughput": throughput}
+        return self._run("perf", action, topic=topic, partition=partition, **shape, **_unusual(options))
+
+    def end_transaction(self, transactional_id: str, ending: str) -> Run:
+        """`commit`, `abort`, or `hang`: the coordinator forgets it."""
+        check_choice("ending", ending, ("commit", "abort", "hang"))
+        return self._run(
+            "end-transaction",
+            lambda run: transactions.end(run.cluster, transactional_id, ending),
+            transactional_id=transactional_id,
+            ending=ending,
+        )
+
+    def abort_hanging(self, topic: str, partition: int, start_offset: int) -> Run:
+        return self._run(
+            "abort-transaction",
+            lambda run: transactions.abort_hanging(run.cluster, topic, partition, start_offset),
+            topic=topic,
+            partition=partition,
+            start_offset=start_offset,
+        )
+
+    def roll(self, topic: str, partition: int | None = None) -> Run:
+        return self._run("roll", lambda run: _roll(run.cluster, topic, partition), topic=topic, partition=partition)
+
+    def retention(self, topic: str | None = None) -> Run:
+        return self._run("retention", lambda run: retention.check(run.cluster, topic), topic=topic)
+
+    def compact(self, topic: str | None = None, partition: int | None = None, *, force: bool = False) -> Run:
+        """`force` cleans whatever the dirty ratio. A log with damage gets an `uncleanable` event."""
+        return self._run(
+            "compact",
+            lambda run: compact(run.cluster, topic, partition, force),
+            topic=topic,
+            partition=partition,
+            force=force,
+        )
+
+    def delete_records(self, topic: str, partition: int | None, offset: int) -> Run:
+        """Raise the log start to `offset`; -1 is the log end."""
+        return self.delete_records_in([(topic, partition, offset)])
+
+    def delete_records_in(self, requests: list[tuple[str, int | None, int]]) -> Run:
+        named = [dict(zip(("topic", "partition", "offset"), request, strict=True)) for request in requests]
+        arguments = named[0] if len(named) == 1 else {"partitions": named}
+        return self._run("delete-records", lambda run: retention.delete_records(run.cluster, requests), **arguments)
+
+    def advance_clock(self, millis: int, *, with_jobs: bool = True) -> Run:
+        """Jobs that are passed over without `with_jobs` run at the next move."""
+        return self._run(
+            "clock", lambda run: jobs.advance(run.cluster, millis, with_jobs), advance=millis, jobs=with_jobs
+        )
+
+    def broker(self, broker: int, action: str) -> Run:
+        """One of `BROKER_ACTIONS`. A broker that cannot start stays down, with `start-failed` events."""
+        from segments.engine import brokers  # it brings the doctor's forecast along
+
+        check_choice("action", action, BROKER_ACTIONS)
+        return self._run("broker", lambda run: brokers.act(run.cluster, broker, action), broker=broker, action=action)
+
+    def change_files(self, operation: str, change: Callable[[], str], **arguments: Any) -> Run:
+        """Record a change that is made behind the brokers' backs, such as damage. `change` returns its summary."""
+
+        def action(run: Transaction) -> str:
+            before = self._files(run.cluster)
+            summary = change()
+            after = self._files(run.cluster)
+            for path in before.keys() | after.keys():
+                if before.get(path) != after.get(path):
+                    run.journal.sizes_before[run.journal.relative(path)] = before[path][0] if path in before else None
+            return summary
+
+        return self._run(operation, action, **arguments)
+
+    def _files(self, cluster: Cluster) -> dict[Path, tuple[int, int, int]]:
+        log_dirs = (self.root / name for broker in cluster.state.brokers for name in broker.log_dirs)
+        paths = (Path(folder, name) for log_dir in log_dirs for folder, _, names in os.walk(log_dir) for name in names)
+        return {path: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path in paths for s in [path.lstat()]}
+
+    def _run(self, operation: str, action: Callable[[Transaction], str], /, **arguments: Any) -> Run:
+        state, memory = store.load(self.root)
+        store.refuse_live_broker(self.root, state)
+        given = {name: value for name, value in arguments.items() if value not in (None, [], {})}
+        return Transaction(self.root, state, memory, operation, given, *self._watchers).run(action)
+
+
+def _texts(configs: Mapping[str, object] | None) -> dict[str, str]:
+    return {name: str(value) for name, value in (configs or {}).items()}
+
+
+def _unusual(options: ProducerOptions) -> dict[str, object]:
+    usual = vars(ProducerOptions())
+    return {name: value for name, value in vars(options).items() if value != usual[name]}
+
+
+def _sender(run: Transaction, topic: str, options: ProducerOptions) -> Sender:
+    created = "" if run.cluster.state.topic(topic) else topics.auto_create(run.cluster, topic)
+    if created:
+        run.work.note("create", created, "auto.create.topics.enable", topic=topic)
+    sender = Sender(run.cluster, topic, options)
+    run.produced = sender.produced
+    return sender
+
+
+def _roll(cluster: Cluster, topic: str, number: int | None) -> str:
+    for _, partition in cluster.select(topic, number):
+        for log in cluster.in_sync(topic, partition):
+            if log.end > log.active.base_offset:
+                log.roll("requested", "it was asked for")
+            else:
+                log.note("skip", "Not rolled: the active segment is still empty.", "empty", log.end)
+    return f"Rolled {wording.plural(cluster.work.counts.get('roll', 0), 'segment')}."

@@ -1,0 +1,140 @@
+"""The files of a segment that is being written: the active one, the cleaner's output, or one under recovery."""
+
+from pathlib import Path
+
+from segments.engine.journal import Journal
+from segments.engine.memory import ActiveMemory
+from segments.engine.reading import index_state, segment_path
+from segments.errors import SegscopeError
+from segments.format.cursor import Buffer
+from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY, AbortedTxn
+from segments.format.names import FileKind
+from segments.policy.roll import ActiveSegment
+from segments.replay.indexes import IndexBuilder, IndexState, NewEntries
+
+_BUFFER = 64 << 10
+
+
+class SegmentWriter:
+    """Small appends are gathered in memory until `drain`."""
+
+    def __init__(self, journal: Journal, folder: Path, memory: ActiveMemory, suffix: str = "") -> None:
+        self.journal = journal
+        self.memory = memory
+        self.base_offset = memory.base_offset
+        self.indexer = IndexBuilder(memory.base_offset, memory.index_interval, IndexState(**memory.index))
+        self.log, self.index, self.time_index, self.txn_index = (
+            segment_path(folder, memory.base_offset, kind, suffix)
+            for kind in (FileKind.LOG, FileKind.INDEX, FileKind.TIME_INDEX, FileKind.TXN_INDEX)
+        )
+        self._batches, self._offset_entries, self._time_entries = bytearray(), bytearray(), bytearray()
+        self._written_at = 0
+
+    @property
+    def size(self) -> int:
+        return self.indexer.state.size
+
+    def for_roll(self, state: IndexState) -> ActiveSegment:
+        memory = self.memory
+        return ActiveSegment(
+            memory.base_offset,
+            state.size,
+            memory.first_timestamp,
+            memory.created_at,
+            state.offset_entries,
+            state.time_entries,
+            memory.jitter_ms,
+            memory.index_bytes,
+        )
+
+    def create(self, now: int, preallocate: int = 0) -> None:
+        self.memory.preallocated = preallocate > 0
+        self.journal.create(self.log, preallocate, now)
+        self.create_indexes(now)
+
+    def create_indexes(self, now: int) -> None:
+        self.journal.remove(self.txn_index)
+        for path, entry_size, _ in self._indexes():
+            self.journal.create(path, self.memory.index_bytes // entry_size * entry_size, now)
+
+    def regrow_indexes(self, now: int) -> None:
+        for path, entry_size, used in self._indexes():
+            if not path.exists():
+                self.journal.create(path, 0, now)
+            size = max(self.memory.index_bytes // entry_size * entry_size, used)
+            self.journal.resize(path, min(path.stat().st_size, size), size, now)
+
+    def adopt_outside_changes(self) -> None:
+        """Damage and repair happen behind the broker's back. Writing carries on from the files as they are."""
+        try:
+            size = self.log.stat().st_size
+        except FileNotFoundError:
+            message = f"The active segment {self.log} is gone. Restart its broker to carry on without it."
+            raise SegscopeError("missing-segment", message) from None
+        state = self.indexer.state
+        size = min(size, state.size) if self.memory.preallocated else size
+        found = index_state(self.log.parent, self.base_offset, size)
+        if self.index.exists() and found.offset_entries != state.offset_entries:
+            state = found._replace(
+                max_timestamp=state.max_timestamp, offset_of_max_timestamp=state.offset_of_max_timestamp
+            )
+        self.indexer.state = state._replace(size=size)
+        self.memory.flushed_size = min(self.memory.flushed_size, size)
+
+    def append(self, data: Buffer, now: int, entries: NewEntries | None = None) -> None:
+        """`entries` are given by a caller who has already shown `data` to the indexer."""
+        self.add_entries(entries or self.indexer.add(data), now)
+        if len(data) >= _BUFFER and not self._batches:
+            self.journal.write(self.log, self.size - len(data), data, now, zeros=True)
+        else:
+            self._batches += data
+        if len(self._batches) + len(self._time_entries) + len(self._offset_entries) >= _BUFFER:
+            self.drain()
+
+    def add_entries(self, entries: NewEntries, now: int) -> None:
+        self._offset_entries += entries.offset_index
+        self._time_entries += entries.time_index
+        self._written_at = now
+
+    def add_aborted(self, transaction: AbortedTxn, now: int) -> None:
+        self.drain()  # the marker goes first, so that no entry points past the log
+        if not self.txn_index.exists():
+            self.journal.create(self.txn_index, 0, now)
+        self.journal.write(self.txn_index, self.txn_index.stat().st_size, transaction.encode(), now)
+
+    def drain(self) -> None:
+        ends = self.size, *(used for _, _, used in self._indexes())
+        buffers = self._batches, self._offset_entries, self._time_entries
+        for path, end, pending in zip((self.log, self.index, self.time_index), ends, buffers, strict=True):
+            # A broker goes on writing to an index that was deleted under it, and nobody sees those entries.
+            if pending and (path is self.log or path.exists()):
+                self.journal.write(path, end - len(pending), pending, self._written_at, zeros=True)
+            pending.clear()
+        self.memory.index = self.indexer.state._asdict()
+
+    def seal(self, now: int) -> None:
+        """Add the closing time entry, and cut off what was preallocated."""
+        self.drain()
+        self.add_entries(NewEntries(b"", self.indexer.seal()), now)
+        self.drain()
+        for path, _, used in self._indexes():
+            if path.exists():
+                self.journal.resize(path, used, used, now, zeros=True)
+        if self.memory.preallocated:
+            self.journal.resize(self.log, self.size, self.size, now, zeros=True)
+            self.memory.preallocated = False
+
+    def fsync(self) -> None:
+        self.drain()
+        for path in (self.log, self.index, self.time_index, self.txn_index):
+            if path.exists():
+                self.journal.fsync(path)
+        self.memory.flushed_size = self.size
+
+    def _indexes(self) -> list[tuple[Path, int, int]]:
+        """Each preallocated index, with the size of an entry and the bytes in use."""
+        state = self.indexer.state
+        return [
+            (self.index, OFFSET_ENTRY.size, state.offset_entries * OFFSET_ENTRY.size),
+            (self.time_index, TIME_ENTRY.size, state.time_entries * TIME_ENTRY.size),
+        ]

@@ -1,0 +1,216 @@
+"""Creating, growing and deleting topics, and changing the settings of topics and brokers."""
+
+import base64
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from segments.disk.sandbox import PartitionState, TopicState
+from segments.engine.cluster import Cluster
+from segments.engine.log import Log
+from segments.errors import SegscopeError
+from segments.policy import wording
+from segments.policy.config import broker_config, topic_settings
+from segments.policy.config_checks import (
+    broker_key,
+    check_broker_config,
+    check_topic_config,
+    check_topic_name,
+    topic_key,
+)
+from segments.policy.config_keys import BROKER_KEYS, TOPIC_KEY_OF, TOPIC_KEYS
+from segments.policy.placement import classic_placement
+
+MOST_REPLICAS = 30_000  # of one topic: each is a folder of five files
+_LONGEST_NAME = 255
+
+# A setting that nothing here could act on is refused, not stored.
+_WITHOUT_EFFECT = {
+    ("remote.", "local.retention."): "a sandbox has no tiered storage",
+    ("follower.replication.", "leader.replication."): "its replicas catch up at once",
+    ("errors.",): "it has no share groups",
+    ("metadata.",): "it has no metadata log",
+    ("offsets.topic.", "transaction.state."): "it writes no internal topics",
+    ("broker.rack",): "its brokers share one server.properties, so they would share one rack",
+    ("log.dir",): "log dirs are chosen when the sandbox is made",
+}
+_FROM_NEXT_SEGMENT = ("index.interval.bytes", "segment.index.bytes", "segment.jitter.ms", "preallocate")
+
+
+def new_id() -> str:
+    """Kafka's form of a UUID. It never starts with a dash, which would read as a flag."""
+    text = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+    return new_id() if text.startswith("-") else text
+
+
+def why_without_effect(name: str) -> str | None:
+    name = TOPIC_KEY_OF.get(name, name)
+    return next((why for prefixes, why in _WITHOUT_EFFECT.items() if name.startswith(prefixes)), None)
+
+
+def refuse_without_effect(values: Mapping[str, str]) -> None:
+    for name, value in values.items():
+        if (why := why_without_effect(name)) and value != (TOPIC_KEYS.get(name) or BROKER_KEYS[name]).default:
+            raise SegscopeError("invalid-config", f"{name} would have no effect in a sandbox: {why}.", field=name)
+
+
+def create(
+    cluster: Cluster,
+    name: str,
+    partitions: int | None,
+    replication_factor: int | None,
+    configs: Mapping[str, str],
+    assignment: Sequence[Sequence[int]] | None,
+) -> str:
+    check_topic_name(name, (topic.name for topic in cluster.state.topics))
+    checked = check_topic_config(configs, cluster.layers())
+    refuse_without_effect(checked)
+    if assignment is None:
+        defaults = broker_config(cluster.layers())
+        count = defaults.num_partitions if partitions is None else partitions
+        factor = defaults.default_replication_factor if replication_factor is None else replication_factor
+        assignment = _place(cluster, 0, count, factor)
+    else:
+        _check_assignment(cluster, assignment)
+    _add(cluster, TopicState(name, new_id(), (), checked), assignment)
+    replicas = wording.plural(len(assignment[0]), "replica")
+    return f"Created topic {name} with {wording.plural(len(assignment), 'partition')} of {replicas}."
+
+
+def auto_create(cluster: Cluster, name: str) -> str | None:
+    wanted = broker_config(cluster.layers()).auto_create_topics_enable
+    return create(cluster, name, None, None, {}, None) if wanted else None
+
+
+def add_partitions(cluster: Cluster, name: str, total: int) -> str:
+    topic = cluster.topic(name)
+    have, first = len(topic.partitions), topic.partitions[0]
+    if total <= have:
+        message = f"Topic {name} has {wording.plural(have, 'partition')}, and the number can only be raised."
+        raise SegscopeError("invalid-partitions", message, field="partitions")
+    _add(cluster, topic, _place(cluster, have, total - have, len(first.replicas)))
+    return f"Topic {name} now has {total:,} partitions. Most keys now map to another partition than before."
+
+
+def _place(cluster: Cluster, first: int, count: int, factor: int) -> list[list[int]]:
+    if not cluster.running():
+        raise SegscopeError("broker-not-running", "No broker is running. Start one with `broker --start`.")
+    if (first + count) * min(max(factor, 1), len(cluster.running())) > MOST_REPLICAS:
+        message = f"A sandbox topic can have at most {MOST_REPLICAS:,} replicas (partitions × replication factor)."
+        raise SegscopeError("invalid-partitions", message, field="partitions")
+    return classic_placement(cluster.running(), count, factor, first_partition=first)
+
+
+def _check_assignment(cluster: Cluster, assignment: Sequence[Sequence[int]]) -> None:
+    known, problem = {broker.id for broker in cluster.state.brokers}, None
+    if len({len(replicas) for replicas in assignment}) != 1 or not assignment[0]:
+        problem = "Every partition needs the same number of replicas, and at least one."
+    elif any(len(set(replicas)) < len(replicas) for replicas in assignment):
+        problem = "A partition cannot have two replicas on one broker."
+    elif unknown := {broker for replicas in assignment for broker in replicas} - known:
+        problem = f"There is no broker {min(unknown)}."
+    elif any(set(replicas).isdisjoint(cluster.running()) for replicas in assignment):
+        problem = "Every partition needs a replica on a running broker."
+    if problem:
+        raise SegscopeError("invalid-replica-assignment", problem, field="assignment")
+
+
+def _add(cluster: Cluster, topic: TopicState, assignment: Sequence[Sequence[int]]) -> None:
+    running, added = cluster.running(), []
+    for number, replicas in enumerate(assignment, len(topic.partitions)):
+        live = tuple(broker for broker in replicas if broker in running)
+        added.append(PartitionState(number, tuple(replicas), live, live[0]))
+    cluster.set_topic(topic := replace(topic, partitions=(*topic.partitions, *added)))
+    for partition in added:
+        leader, *_ = (cluster.create_log(broker, topic, partition.partition) for broker in partition.isr)
+        leader.epochs.assign(0, 0)
+        brokers = ", ".join(map(str, partition.replicas))
+        leader.note("create", f"Placed on broker {brokers}; broker {partition.leader} leads.")
+
+
+def delete(cluster: Cluster, name: str) -> str:
+    topic = cluster.topic(name)
+    if not broker_config(cluster.layers()).delete_topic_enable:
+        raise SegscopeError(
+            "deletion-disabled", "Topics cannot be deleted: delete.topic.enable is false.", field="topic"
+        )
+    for partition in topic.partitions:
+        for log in cluster.replicas(name, partition):
+            _delete_log(cluster, log)
+    state = cluster.state
+    transactions = tuple(
+        replace(transaction, partitions=tuple(p for p in transaction.partitions if p.topic != name))
+        for transaction in state.transactions
+    )
+    cluster.state = replace(state, topics=tuple(t for t in state.topics if t is not topic), transactions=transactions)
+    cluster.memory.sticky_partitions.pop(name, None)
+    return f"Deleted topic {name}."
+
+
+def set_aside_name(topic: str, partition: int, stage: str) -> str:
+    ending = f"-{partition}.{uuid.uuid4().hex}-{stage}"
+    return topic[: _LONGEST_NAME - len(ending)] + ending
+
+
+def _delete_log(cluster: Cluster, log: Log) -> None:
+    cluster.forget_log(log)
+    if log.folder.exists():
+        doomed = log.folder.with_name(set_aside_name(log.topic, log.partition, "delete"))
+        cluster.journal.rename(log.folder, doomed)
+        delay = log.host.config.log_segment_delete_delay_ms
+        log.host.delete_later([doomed], delay)
+        wait = f"log.segment.delete.delay.ms ({wording.duration(delay)})"
+        log.note("delete-folder", f"Renamed the folder to {doomed.name}. It goes after {wait}.")
+
+
+def alter(cluster: Cluster, name: str, values: Mapping[str, str], remove: Iterable[str]) -> str:
+    topic = cluster.topic(name)
+    configs = check_topic_config(
+        _merged(topic.configs, values, [topic_key(key).name for key in remove]), cluster.layers()
+    )
+    refuse_without_effect(configs)
+    before = topic_settings(cluster.layers(topic=name))
+    cluster.set_topic(replace(topic, configs=configs))
+    after = topic_settings(cluster.layers(topic=name))
+    _note_changes(cluster, {k: s.value for k, s in before.items()}, {k: s.value for k, s in after.items()}, topic=name)
+    return f"Changed the settings of topic {name}."
+
+
+def alter_broker(
+    cluster: Cluster, broker_id: int | None, static: bool, values: Mapping[str, str], remove: Iterable[str]
+) -> str:
+    state = cluster.state
+    broker = None if broker_id is None else cluster.broker(broker_id)
+    before = state.static_configs if static else broker.configs if broker else state.cluster_configs
+    merged = _merged(before, values, [broker_key(key).name for key in remove])
+    configs = check_broker_config(merged, dynamic=not static)
+    refuse_without_effect(configs)
+    if static:
+        cluster.state, whose = replace(state, static_configs=configs), "every broker's server.properties"
+    elif broker:
+        cluster.set_broker(replace(broker, configs=configs))
+        whose = f"the settings of broker {broker.id}"
+    else:
+        cluster.state, whose = replace(state, cluster_configs=configs), "the default settings of all brokers"
+    for topic in state.topics:
+        check_topic_config(topic.configs, cluster.layers(broker_id))
+    _note_changes(cluster, before, configs, broker=None if static else broker_id)
+    return f"Changed {whose}."
+
+
+def _merged(current: Mapping[str, str], values: Mapping[str, str], remove: list[str]) -> dict[str, str]:
+    if both := [name for name in remove if name in values]:
+        raise SegscopeError("invalid-config", f"{both[0]} cannot be both set and deleted.", field=both[0])
+    return {name: value for name, value in {**current, **values}.items() if name not in remove}
+
+
+def _note_changes(
+    cluster: Cluster, before: Mapping[str, str | None], after: Mapping[str, str | None], **where: object
+) -> None:
+    for name in sorted({*before, *after}):
+        old, new = (values.get(name, "not set") for values in (before, after))
+        if old != new:
+            later = " As in Kafka, it applies from the next segment on." * (
+                TOPIC_KEY_OF.get(name, name) in _FROM_NEXT_SEGMENT
+            )
+            cluster.work.note("config", f"{name} was {old}, and is now {new}.{later}", name, **where)

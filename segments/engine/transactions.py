@@ -1,0 +1,100 @@
+"""The transaction coordinator. Its state is in `sandbox.json`; only its markers reach the logs."""
+
+from dataclasses import replace
+
+from segments.disk.sandbox import TopicPartition, TransactionState
+from segments.engine.cluster import Cluster
+from segments.errors import SegscopeError
+from segments.format.batch import HEADER_SIZE, Trait, iter_batches
+from segments.format.build import Producer, frame_batch
+from segments.format.control import Marker, build_marker
+from segments.policy import wording
+
+
+def new_producer_id(cluster: Cluster) -> int:
+    cluster.memory.next_producer_id += 1
+    return cluster.memory.next_producer_id - 1
+
+
+def _find(cluster: Cluster, transactional_id: str) -> TransactionState | None:
+    return next((known for known in cluster.state.transactions if known.transactional_id == transactional_id), None)
+
+
+def _store(cluster: Cluster, transactional_id: str, transaction: TransactionState | None) -> None:
+    others = [known for known in cluster.state.transactions if known.transactional_id != transactional_id]
+    cluster.state = replace(cluster.state, transactions=(*others, transaction) if transaction else tuple(others))
+
+
+def begin(cluster: Cluster, transactional_id: str, timeout_ms: int | None) -> TransactionState:
+    """Carries on with the id's open transaction, if it has one."""
+    known = _find(cluster, transactional_id) or TransactionState(transactional_id, new_producer_id(cluster))
+    if timeout_ms is not None or not known.partitions:
+        known = replace(known, timeout_ms=timeout_ms)
+    _store(cluster, transactional_id, known)
+    return known
+
+
+def add_partition(cluster: Cluster, transactional_id: str, topic: str, number: int) -> None:
+    known, partition = _find(cluster, transactional_id), TopicPartition(topic, number)
+    if known and partition not in known.partitions:
+        started_at = known.started_at if known.partitions else cluster.work.clock
+        _store(
+            cluster, transactional_id, replace(known, partitions=(*known.partitions, partition), started_at=started_at)
+        )
+
+
+def end(cluster: Cluster, transactional_id: str, ending: str, reason: str | None = None) -> str:
+    known = _find(cluster, transactional_id)
+    if known is None:
+        message = f"The coordinator does not know the transactional id {transactional_id!r}."
+        raise SegscopeError("unknown-transaction", message, field="transactional_id")
+    if ending == "hang":
+        _store(cluster, transactional_id, None)
+        message = f"The coordinator forgot transaction {transactional_id}, so no marker will ever end it."
+        cluster.work.note("transaction", message, "hang")
+        return message
+    for place in known.partitions:
+        producer = Producer(known.producer_id, known.producer_epoch)
+        _write_marker(cluster, place.topic, place.partition, producer, ending == "commit", reason)
+    _store(cluster, transactional_id, replace(known, partitions=(), started_at=None))
+    verb = "Committed" if ending == "commit" else "Aborted"
+    return f"{verb} transaction {transactional_id} in {wording.plural(len(known.partitions), 'partition')}."
+
+
+def abort_hanging(cluster: Cluster, topic: str, number: int, start_offset: int) -> str:
+    """What `kafka-transactions.sh abort` does: a marker in one partition, without the coordinator."""
+    leader = cluster.in_sync(topic, cluster.partition(topic, number))[0]
+    for entry in leader.producers.open_transactions():
+        if entry.current_txn_first_offset == start_offset:
+            _write_marker(cluster, topic, number, Producer(entry.producer_id, entry.producer_epoch), False, "operator")
+            return f"Aborted the transaction of producer {entry.producer_id} in {topic}-{number}."
+    message = f"No open transaction starts at offset {start_offset} of {topic}-{number}."
+    raise SegscopeError("unknown-transaction", message, field="start_offset")
+
+
+def _write_marker(
+    cluster: Cluster, topic: str, number: int, producer: Producer, commit: bool, reason: str | None
+) -> None:
+    state, now = cluster.partition(topic, number), cluster.work.clock
+    logs = cluster.in_sync(topic, state)
+    offset, epoch = logs[0].end, state.leader_epoch
+    marker = build_marker(Marker(commit, 0), producer, now, offset, leader_epoch=epoch)
+    if logs[0].config.log_append_time:
+        marker = frame_batch(
+            marker[HEADER_SIZE:],
+            record_count=1,
+            base_offset=offset,
+            last_offset=offset,
+            base_timestamp=now,
+            max_timestamp=now,
+            leader_epoch=epoch,
+            producer=producer,
+            flags=next(iter_batches(marker)).attributes | Trait.LOG_APPEND_TIME,
+        )
+    for log in logs:
+        log.append(marker)
+    kind = "commit" if commit else "abort"
+    logs[0].note(
+        "transaction", f"Wrote the {kind} marker of producer {producer.id} at offset {offset}.", reason or kind, offset
+    )
+    cluster.work.clock += 1

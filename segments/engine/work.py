@@ -1,0 +1,55 @@
+"""One run in progress: its clock, its journal, the events so far, and the line to whoever is watching."""
+
+import time
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from segments.disk.sandbox import Event
+from segments.engine.journal import Journal
+
+Progress = Callable[[int, int | None, str], None]  # done, total if it is known, and what is being counted
+
+MOST_EVENTS = 1000
+_REPORT_EVERY = 0.1  # seconds
+
+
+class Cancelled(Exception):
+    """Raised only where the logs are whole, so that what is done so far can be kept."""
+
+
+class Work:
+    def __init__(
+        self, journal: Journal, clock: int, progress: Progress | None, cancelled: Callable[[], bool] | None
+    ) -> None:
+        self.journal = journal
+        self.clock = clock
+        self.events: list[Event] = []
+        self.events_omitted = 0
+        self.counts: dict[str, int] = {}  # of all events, by kind
+        self._progress = progress
+        self._cancelled = cancelled
+        self._reported_at = 0.0
+        self._said: set[Hashable] = set()
+
+    def note(self, kind: str, message: str, reason: str | None = None, **where: Any) -> None:
+        self.counts[kind] = self.counts.get(kind, 0) + 1
+        if len(self.events) < MOST_EVENTS:
+            self.events.append(Event(self.clock, kind, message, reason, **where))
+        else:
+            self.events_omitted += 1
+
+    def is_first(self, *subject: Hashable) -> bool:
+        """For what happens too often to note each time."""
+        known = subject in self._said
+        self._said.add(subject)
+        return not known
+
+    def report(self, done: int, total: int | None, what: str) -> None:
+        """Show progress, and stop if asked to. Call it only where a run may end."""
+        if time.monotonic() - self._reported_at < _REPORT_EVERY:
+            return
+        self._reported_at = time.monotonic()
+        if self._progress:
+            self._progress(done, total, what)
+        if self._cancelled and self._cancelled():
+            raise Cancelled
