@@ -11,6 +11,7 @@ from typing import NamedTuple
 from segments.disk.files import File
 from segments.disk.lookup import seek
 from segments.disk.partition import Partition
+from segments.disk.producers import OnRead
 from segments.disk.segment import Segment, walk_file
 from segments.disk.site import Broker, Cluster
 from segments.errors import FormatError
@@ -52,7 +53,7 @@ class Metadata(NamedTuple):
 class MetadataReader:
     """Reads one node's snapshots and log, and keeps account of what it could not read."""
 
-    def __init__(self, files: Sequence[File]) -> None:
+    def __init__(self, files: Sequence[File], on_read: OnRead | None = None) -> None:
         def by_offset(kind: FileKind) -> list[File]:
             wanted = (file for file in files if file.kind is kind and not file.stage)
             return sorted(wanted, key=lambda file: (file.base_offset, file.name))
@@ -65,6 +66,7 @@ class MetadataReader:
         self.complete = True
         self.end_offset = 0
         self.timestamp: int | None = None
+        self._on_read = on_read
 
     def load(self, candidates: Sequence[File]) -> tuple[ClusterImage, File | None]:
         """The image in the first of these snapshots that is whole; an empty one if none is."""
@@ -111,6 +113,8 @@ class MetadataReader:
                 if isinstance(item, Damage):
                     harm = harm or (segment.log, item)
                     continue
+                if self._on_read:
+                    self._on_read(item.size)
                 if item.last_offset >= start:
                     if item.base_offset > self.end_offset:
                         self._skip_to(item.base_offset, segment.log, item.position, harm)

@@ -84,7 +84,7 @@ def judge(known: Transactional | None, producer_epoch: int, topic: str, partitio
 class SharePosition(NamedTuple):
     start_offset: int | None  # None until the group has fetched
     delivered: int | None  # records from there on that are acknowledged or given up; Kafka 4.1 does not record it
-    updated_at: int | None
+    updated_at: int
 
 
 class SharePositions:

@@ -11,6 +11,7 @@ from segments.replay.latest import Latest, LatestByKey
 
 GroupType = Literal["classic", "consumer", "share", "streams"]
 
+_OFFSET_COMMIT = 1
 _COMMITS = ("OffsetCommitKey", "LegacyOffsetCommitKey")
 _PREFIXES: dict[GroupType, str] = {"consumer": "ConsumerGroup", "streams": "StreamsGroup", "share": "ShareGroup"}
 _STABLE_MEMBER = {"consumer": 0, "streams": 1}
@@ -19,9 +20,7 @@ _STABLE_MEMBER = {"consumer": 0, "streams": 1}
 class Commit(NamedTuple):
     offset: int
     timestamp: int
-    metadata: str
     topic_id: str | None
-    record_offset: int  # in __consumer_offsets
 
 
 class Assigned(NamedTuple):
@@ -155,12 +154,11 @@ def _classic_member(member: Fields, is_consumer: bool) -> Member:
     )
 
 
-def _commit(type_id: int, value: bytes, record_offset: int) -> Commit:
+def _commit(value: bytes) -> Commit:
     # The oldest brokers paired the legacy key with any version of the value; its version 0 is the same layout.
-    fields = internal.decode_value("group", max(type_id, 1), value).fields
+    fields = internal.decode_value("group", _OFFSET_COMMIT, value).fields
     topic_id = fields.get("topicId", ZERO_UUID)
-    known_id = None if topic_id == ZERO_UUID else topic_id
-    return Commit(fields["offset"], fields["commitTimestamp"], fields["metadata"], known_id, record_offset)
+    return Commit(fields["offset"], fields["commitTimestamp"], None if topic_id == ZERO_UUID else topic_id)
 
 
 def replay_groups(log: LatestByKey) -> tuple[dict[str, Group], list[FormatError]]:
@@ -193,12 +191,12 @@ def _apply(
     if key.name in _COMMITS:
         topic, partition = rest
         if latest.value is not None:
-            group.commits[topic, partition] = _commit(key.type_id, latest.value, latest.offset)
+            group.commits[topic, partition] = _commit(latest.value)
         else:
             group.commits.pop((topic, partition), None)
         for offset, value in pending:
             if value is not None and offset > latest.offset:
-                group.pending[topic, partition] = _commit(key.type_id, value, offset)
+                group.pending[topic, partition] = _commit(value)
     elif latest.value is not None:
         fields = internal.decode_value("group", key.type_id, latest.value).fields
         group.values.setdefault(key.name.removesuffix("Key"), {})[rest[0] if rest else ""] = fields

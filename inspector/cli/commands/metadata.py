@@ -1,0 +1,61 @@
+"""`segscope metadata`: what changed in the cluster, and when."""
+
+import argparse
+
+from inspector.cli import options, output
+from inspector.cli.counting import counting
+from segments.insight.history import DEFAULT_LIMIT, History, Query, cluster_history
+from segments.insight.history_events import KINDS
+from segments.policy import wording
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_path(parser, many=True)
+    parser.add_argument("--kind", action="append", default=[], choices=KINDS, help="only these; may be repeated")
+    parser.add_argument("--topic", help="only changes to this topic")
+    parser.add_argument("--partition", type=options.at_least(0), help="only changes to this partition")
+    parser.add_argument("--node", type=options.at_least(0), metavar="ID", help="only changes that involve this node")
+    for bound in ("--since", "--until"):
+        parser.add_argument(bound, type=options.time, metavar="TIME", help="epoch milliseconds, ISO 8601, or 2h")
+    explanation = f"keep the latest N changes (default: {DEFAULT_LIMIT})"
+    parser.add_argument("--limit", type=options.at_least(1), default=DEFAULT_LIMIT, metavar="N", help=explanation)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    cluster = options.site(args).one_cluster()
+    query = Query(tuple(args.kind), args.topic, args.partition, args.node, args.since, args.until, args.limit)
+    with output.Progress("Bytes read:") as progress:
+        history = cluster_history(cluster, query, counting(progress))
+    if args.json:
+        output.print_json(history)
+        return 0
+    _summary(history)
+    if history.events:
+        rows = ([e.timestamp and wording.date(e.timestamp), e.offset, e.kind, e.message] for e in history.events)
+        output.table(["TIME", "OFFSET", "KIND", "CHANGE"], rows)
+    else:
+        output.line("No changes were found.")
+    if history.events_omitted:
+        output.note(f"note: Left out: {wording.plural(history.events_omitted, 'earlier change')}. Raise --limit.")
+    for note in history.notes:
+        output.note(f"note: {note.message}")
+    return 0
+
+
+def _summary(history: History) -> None:
+    if not history.brokers:
+        return
+    partitions = wording.plural(sum(len(topic.partitions) for topic in history.topics), "partition")
+    output.line(
+        f"Cluster {history.cluster_id or '(no id)'}: {wording.plural(len(history.topics), 'topic')}, {partitions}"
+    )
+    if history.end_offset is not None:
+        whose = "the" if history.broker is None else f"broker {history.broker}'s"
+        output.line(f"From {whose} metadata log, which ends at offset {history.end_offset}")
+    print()
+    output.table(
+        ["BROKER", "STATE", "RACK", "LEADS", "REPLICAS", "ENDPOINTS"],
+        ([*each[:3], each.leads, each.replicas, ",".join(each.endpoints) or None] for each in history.brokers),
+    )
+    print()

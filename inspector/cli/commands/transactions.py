@@ -1,0 +1,70 @@
+"""`segscope transactions`: kafka-transactions, from the files."""
+
+import argparse
+
+from inspector.cli import options, output
+from inspector.cli.counting import counting
+from segments.insight.transactions import TransactionsReport, describe_transactions
+from segments.policy import wording
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_path(parser, many=True)
+    parser.add_argument("--topic", help="only this topic")
+    parser.add_argument("--partition", type=options.at_least(0), help="only this partition")
+    parser.add_argument("--list", action="store_true", help="the transactional ids that the coordinators know")
+    parser.add_argument("--producers", action="store_true", help="every producer that each partition remembers")
+    options.add_now(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    cluster = options.site(args).one_cluster(args.topic)
+    with output.Progress("Bytes read:") as progress:
+        report = describe_transactions(
+            cluster,
+            options.now(args, cluster),
+            topic=args.topic,
+            partition=args.partition,
+            producers=args.producers,
+            on_read=counting(progress),
+        )
+    if args.json:
+        output.print_json(report)
+        return 0
+    if args.list:
+        output.table(
+            ["TransactionalId", "ProducerId", "ProducerEpoch", "TransactionState", "TimeoutMs", "TopicPartitions"],
+            ([*each[:5], ",".join(each.partitions) or None] for each in report.transactional_ids),
+        )
+    if report.producers is not None:
+        print(end="\n" * args.list)
+        heads = "Topic Partition ProducerId ProducerEpoch TransactionalId LastSequence LastOffset LastTimestamp"
+        output.table([*heads.split(), "LatestCoordinatorEpoch", "CurrentTransactionStartOffset"], report.producers)
+    elif not args.list:
+        _open(report)
+    for note in report.notes:
+        output.note(f"note: {note.message}")
+    return 0
+
+
+def _open(report: TransactionsReport) -> None:
+    if not report.transactions:
+        output.line(f"No transaction is open in {wording.plural(report.partitions_read, 'partition')}.")
+        return
+    heads = "Topic Partition State TransactionalId ProducerId ProducerEpoch StartOffset LastStableOffset LogEndOffset"
+    output.table(
+        [*heads.split(), "Age"],
+        (
+            [
+                *(each.topic, each.partition, each.state, *each[:3]),
+                *(each.first_offset, each.last_stable_offset, each.log_end_offset, wording.duration(each.age_ms)),
+            ]
+            for each in report.transactions
+        ),
+    )
+    for each in report.transactions:
+        if each.state != "open":
+            output.line(f"\n{each.topic}-{each.partition}, offset {each.first_offset}: {each.state}. {each.message}")
+        if each.abort_command:
+            output.line(f"To abort it:\n  {each.abort_command}")

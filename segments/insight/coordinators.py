@@ -1,0 +1,142 @@
+"""Reading the topics in which coordinators keep their state, and keeping account of the parts that are not at hand."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+from segments.disk.log_dir import to_integer
+from segments.disk.partition import Partition
+from segments.disk.producers import OnRead, is_unfinished_write
+from segments.disk.replicas import Replicas
+from segments.errors import FormatError
+from segments.format.damage import Damage
+from segments.format.walk import Run
+from segments.payloads.internal import OFFSETS_TOPIC, SHARE_TOPIC, TRANSACTIONS_TOPIC
+from segments.policy.placement import coordinator_partition
+
+State = TypeVar("State")
+
+DEFAULT_PARTITIONS = 50
+_COUNT_SETTINGS = {
+    OFFSETS_TOPIC: "offsets.topic.num.partitions",
+    TRANSACTIONS_TOPIC: "transaction.state.log.num.partitions",
+    SHARE_TOPIC: "share.coordinator.state.topic.num.partitions",
+}
+
+
+class Note(NamedTuple):
+    """Something that limits an answer."""
+
+    code: str
+    message: str
+
+
+class Loaded(NamedTuple, Generic[State]):
+    state: State
+    broker: int | None
+    faults: list[str]  # what could not be read, with file and position
+
+
+def read_log(partition: Partition, add: Callable[[Run], Iterable[FormatError]], on_read: OnRead | None) -> list[str]:
+    """Hand every good run to `add`, and return the first few faults."""
+    faults = [partition.listing.error.message] if partition.listing.error else []
+    for segment in partition.segments_from(partition.log_start_offset):
+        for item in segment.walk():
+            if isinstance(item, Damage):
+                harmless = is_unfinished_write(partition, segment, item)
+                errors = [] if harmless else [FormatError(item.cause, position=item.position)]
+            else:
+                errors = list(add(item))
+                if on_read:
+                    on_read(item.size)
+            faults += [error.in_file(segment.log.path).message for error in errors[: max(0, 5 - len(faults))]]
+    return faults
+
+
+def load_topic(replicas: Replicas, topic: str, load: Callable[[Partition], Loaded[State]]) -> dict[int, Loaded[State]]:
+    """Each partition at hand, from its best copy; or, where that is damaged, from a whole one that is as long."""
+
+    def load_whole(copies: list[Partition]) -> Loaded[State]:
+        if not (first := load(copies[0])).faults:
+            return first
+        others = (load(copy) for copy in copies[1:] if copy.log_end_offset >= copies[0].log_end_offset)
+        return next((other for other in others if not other.faults), first)
+
+    return {copy.index: load_whole(replicas.ranked(*copy.key)) for copy in best_copies(replicas, topic)}
+
+
+def best_copies(replicas: Replicas, topic: str) -> list[Partition]:
+    folders = replicas.cluster.topics.get(topic)
+    return [copy for index in (folders.replicas if folders else ()) if (copy := replicas.best(topic, index))]
+
+
+class Coverage(NamedTuple):
+    """How much of a coordinator's topic was read. `partitions` is 0 where the topic is known not to exist."""
+
+    topic: str
+    partitions: int
+    missing: list[int]
+    notes: list[Note]
+
+    def home_of(self, name: str) -> int | None:
+        return coordinator_partition(name, self.partitions) if self.partitions else None
+
+
+def coverage(
+    replicas: Replicas, topic: str, loaded: Mapping[int, Loaded[State]], names: Mapping[int, Iterable[str]]
+) -> Coverage:
+    """`names` are the groups or transactional ids that were found in each partition."""
+    count, assumed = _partition_count(replicas, topic, names)
+    missing = [index for index in range(count) if index not in loaded]
+    notes = [Note("damaged", f"Part of {topic} cannot be read: {f}") for each in loaded.values() for f in each.faults]
+    if missing:
+        where = replicas.whereabouts((topic, index) for index in missing)
+        basis = " (the default count is assumed)" if assumed else ""
+        message = f"{len(missing)} of the {count} partitions of {topic}{basis} are not here: {ranges(missing)}{where}."
+        whole = f"No folder of {topic} is under the given paths{where}."
+        notes.append(Note("missing-partitions", message if loaded else whole))
+    return Coverage(topic, count, missing, notes)
+
+
+def _partition_count(replicas: Replicas, topic: str, names: Mapping[int, Iterable[str]]) -> tuple[int, bool]:
+    """And whether it is only assumed. Without metadata, the partitions in which names were found narrow it down."""
+    least = max(names, default=-1) + 1
+    if replicas.image and topic in replicas.image.topics:
+        return max(least, len(replicas.image.topics[topic].partitions)), False
+    if replicas.knows_all_topics and not least:
+        return 0, False
+    configs = (broker.config.values for broker in replicas.cluster.brokers if broker.config)
+    configured = next(filter(None, (to_integer(values.get(_COUNT_SETTINGS[topic])) for values in configs)), 0)
+    for count in (configured, DEFAULT_PARTITIONS):
+        fits = (coordinator_partition(name, count) == index for index, found in names.items() for name in found)
+        if max(least, 1) <= count <= 100_000 and all(fits):
+            return count, count != configured
+    return least, False
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    """`0-3, 7`"""
+    spans: list[list[int]] = []
+    for number in sorted(numbers):
+        if spans and spans[-1][1] + 1 == number:
+            spans[-1][1] = number
+        else:
+            spans.append([number, number])
+    return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
+
+
+def replica_notes(replicas: Replicas, partitions: Iterable[tuple[str, int]]) -> list[Note]:
+    """Where the copies at hand disagree, or may have fallen behind one that is not at hand."""
+    keys = sorted(set(partitions))
+    caveats = [caveat for key in keys if (caveat := replicas.caveat(*key))]
+    notes = [Note("replicas-differ", caveat) for caveat in caveats[:10]]
+    if caveats[10:]:
+        notes.append(Note("replicas-differ", f"The same holds for {len(caveats) - 10:,} more partitions."))
+    if behind := [key for key in keys if replicas.may_be_behind(*key)]:
+        message = f"No replica that was last in sync is here for {some_partitions(behind)}, so there may be newer data."
+        notes.append(Note("may-be-behind", message))
+    return notes
+
+
+def some_partitions(keys: list[tuple[str, int]]) -> str:
+    more = f" and {len(keys) - 5:,} more" if keys[5:] else ""
+    return ", ".join(f"{topic}-{index}" for topic, index in keys[:5]) + more

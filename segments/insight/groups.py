@@ -1,0 +1,192 @@
+"""Groups: how far each has read, how far behind it is, who its members are, and how much log it causes."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from segments.disk.memo import Memo
+from segments.disk.partition import Partition
+from segments.disk.producers import OnRead
+from segments.disk.replicas import Replicas
+from segments.disk.site import Cluster
+from segments.errors import FormatError, SegscopeError
+from segments.format.records import iter_records
+from segments.format.walk import Run
+from segments.insight import coordinators
+from segments.insight.coordinators import Coverage, Loaded, Note
+from segments.insight.groups_positions import MemberInfo, Position, Positions, Shares
+from segments.payloads.internal import OFFSETS_TOPIC, SHARE_TOPIC
+from segments.replay.coordinator import SharePositions
+from segments.replay.groups import Group, replay_groups
+from segments.replay.latest import LatestByKey
+
+
+class GroupInfo(NamedTuple):
+    group: str
+    type: str
+    state: str
+    protocol_type: str
+    assignor: str | None
+    epoch: int | None
+    coordinator_partition: int
+    coordinator: int | None
+    lag: int | None  # over the partitions where it is known
+    partitions: int
+    warnings: int
+    committed_at: int | None
+    members: list[MemberInfo]
+
+
+class Usage(NamedTuple):
+    """A group's share of `__consumer_offsets`, in one replica."""
+
+    group: str
+    partition: int
+    records: int
+    bytes: int
+    compactable_bytes: int
+    deleted: bool
+
+
+class GroupsReport(NamedTuple):
+    offsets: list[Position]
+    uncommitted: list[Position]  # assigned to a member, or with a pending commit, but with no commit that counts
+    groups: list[GroupInfo]
+    usage: list[Usage]  # heaviest first
+    complete: bool
+    notes: list[Note]
+
+
+_GROUPS = Memo[Loaded[dict[str, Group]]](512)
+_SHARES = Memo[Loaded[Shares]](512)
+
+
+def _load_groups(partition: Partition, on_read: OnRead | None = None) -> Loaded[dict[str, Group]]:
+    def read() -> Loaded[dict[str, Group]]:
+        log = LatestByKey(partition.log_start_offset)
+        faults = coordinators.read_log(partition, log.add, on_read)
+        groups, undecoded = replay_groups(log)
+        faults += [error.in_file(partition.path).message for error in undecoded[:5]]
+        return Loaded(groups, partition.log_dir.broker.id, faults)
+
+    return _GROUPS.get(partition, read)
+
+
+def _load_shares(partition: Partition, on_read: OnRead | None = None) -> Loaded[Shares]:
+    shares = SharePositions()
+
+    def add(run: Run) -> Iterator[FormatError]:
+        for batch in run.batches():
+            try:
+                for record in iter_records(batch):
+                    shares.apply(record)
+            except FormatError as error:
+                yield FormatError(error.cause, position=batch.position)
+
+    def read() -> Loaded[Shares]:
+        return Loaded(shares.positions, partition.log_dir.broker.id, coordinators.read_log(partition, add, on_read))
+
+    return _SHARES.get(partition, read)
+
+
+def bytes_to_read(cluster: Cluster) -> int:
+    replicas = Replicas(cluster)
+    copies = (copy for topic in (OFFSETS_TOPIC, SHARE_TOPIC) for copy in coordinators.best_copies(replicas, topic))
+    return sum(segment.size for copy in copies for segment in copy.segments)
+
+
+def describe_groups(
+    cluster: Cluster, names: Collection[str] = (), topic: str | None = None, on_read: OnRead | None = None
+) -> GroupsReport:
+    """All groups, or those named. A name that cannot be found is an error, which says whether it might exist."""
+    replicas = Replicas(cluster)
+    loaded = coordinators.load_topic(replicas, OFFSETS_TOPIC, lambda copy: _load_groups(copy, on_read))
+    covered = coordinators.coverage(replicas, OFFSETS_TOPIC, loaded, {n: each.state for n, each in loaded.items()})
+    found = [(index, group) for index, each in loaded.items() for group in each.state.values()]
+    for name in names:
+        if not any(group.name == name and group.exists for _, group in found):
+            raise _not_found(name, [group for _, group in found], covered, replicas)
+    found = sorted((item for item in found if not names or item[1].name in names), key=lambda item: item[1].name)
+    notes = [note for note in covered.notes if not names or note.code != "missing-partitions"]
+
+    shares: Shares = {}
+    if any(group.type == "share" for _, group in found):
+        states = coordinators.load_topic(replicas, SHARE_TOPIC, lambda copy: _load_shares(copy, on_read))
+        notes += coordinators.coverage(replicas, SHARE_TOPIC, states, dict.fromkeys(states, ())).notes
+        shares = {key: position for each in states.values() for key, position in each.state.items()}
+
+    judge, positions, infos = Positions(replicas, shares), list[Position](), []
+    for index, group in found:
+        if group.exists:
+            members = judge.members(group)
+            rows = list(judge.of(group, members, topic))
+            if rows or topic is None:
+                infos.append(_summary(group, index, members, rows, replicas))
+                positions += rows
+    absent = sorted({(row.topic, row.partition) for row in positions if row.warning == "partition-not-here"})
+    if absent:
+        listed = coordinators.some_partitions(absent) + replicas.whereabouts(absent)
+        notes.append(Note("missing-partitions", f"Lag is unknown in partitions that are not here: {listed}."))
+    complete = not notes
+
+    notes += coordinators.replica_notes(replicas, [*judge.bounds, *((OFFSETS_TOPIC, index) for index, _ in found)])
+    usage = [Usage(g.name, index, g.records, g.bytes, g.bytes - g.live_bytes, not g.exists) for index, g in found]
+    return GroupsReport(
+        offsets=[row for row in positions if row.committed_offset is not None],
+        uncommitted=[row for row in positions if row.committed_offset is None],
+        groups=infos,
+        usage=sorted(usage, key=lambda each: -each.bytes),
+        complete=complete,
+        notes=notes,
+    )
+
+
+def positions_in(cluster: Cluster, topic: str, partition: int, budget: int = 8 << 20) -> list[Position] | None:
+    """Every group's position in one partition, without reading more than `budget` bytes.
+
+    Where the coordinators' logs are larger, it goes by the last `describe_groups`; None if there has been none.
+    """
+    replicas, cheap = Replicas(cluster), bytes_to_read(cluster) <= budget
+    copies = [coordinators.best_copies(replicas, name) for name in (OFFSETS_TOPIC, SHARE_TOPIC)]
+    groups = [_load_groups(copy) if cheap else _GROUPS.last(copy) for copy in copies[0]]
+    shares = [_load_shares(copy) if cheap else _SHARES.last(copy) for copy in copies[1]]
+    if None in groups:
+        return None
+    judge = Positions(replicas, {key: value for each in shares if each for key, value in each.state.items()})
+    readers = (group for each in groups if each for group in each.state.values())
+    rows = (row for group in readers for row in judge.of(group, [], topic, partition))
+    return sorted((row for row in rows if row.committed_offset is not None), key=lambda row: row.group)
+
+
+def _not_found(name: str, groups: list[Group], covered: Coverage, replicas: Replicas) -> SegscopeError:
+    from difflib import get_close_matches
+
+    if (home := covered.home_of(name)) is not None and home in covered.missing:
+        where = f"{OFFSETS_TOPIC}-{home}{replicas.whereabouts([(OFFSETS_TOPIC, home)])}"
+        message = f"Group {name!r} would be in {where}, which is not under the given paths."
+        return SegscopeError("coordinator-not-found", message, field="group")
+    if any(group.name == name for group in groups):
+        return SegscopeError("group-not-found", f"Group {name!r} was deleted, or has expired.", field="group")
+    near = get_close_matches(name, [group.name for group in groups if group.exists], 1)
+    hint = "".join(f" Did you mean {each!r}?" for each in near)
+    return SegscopeError("group-not-found", f"There is no group {name!r}.{hint}", field="group")
+
+
+def _summary(
+    group: Group, index: int, members: list[MemberInfo], rows: list[Position], replicas: Replicas
+) -> GroupInfo:
+    state, lags = replicas.state(OFFSETS_TOPIC, index), [row.lag for row in rows if row.lag is not None]
+    return GroupInfo(
+        group=group.name,
+        type=group.type,
+        state=group.state,
+        protocol_type=group.protocol_type,
+        assignor=group.assignor,
+        epoch=group.epoch,
+        coordinator_partition=index,
+        coordinator=state.leader if state and state.leader >= 0 else None,
+        lag=sum(lags) if lags else None,
+        partitions=len(rows),
+        warnings=sum(row.warning is not None for row in rows),
+        committed_at=max((row.committed_at for row in rows if row.committed_at is not None), default=None),
+        members=members,
+    )

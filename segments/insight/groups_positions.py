@@ -1,0 +1,121 @@
+"""A group's commits and assignments, set against the partitions that they are about."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from segments.disk.replicas import Replicas
+from segments.replay.coordinator import SharePosition
+from segments.replay.groups import Assigned, Commit, Group
+
+Key = tuple[str, int]
+Shares = dict[tuple[str, str, int], SharePosition]
+
+WARNINGS = {
+    "below-log-start": "The commit is below the log start: the records in between are gone unread.",
+    "beyond-log-end": "The commit is beyond the log end: the log was cut or made anew, or this copy is behind.",
+    "earlier-topic": "The commit was made in an earlier topic of this name.",
+    "topic-deleted": "The topic no longer exists.",
+    "partition-not-here": "The partition is not under the given paths, so its log end is unknown.",
+}
+
+
+class Position(NamedTuple):
+    """A share group's `committed_offset` is its start offset, and its lag leaves out what is done beyond that."""
+
+    group: str
+    topic: str
+    partition: int
+    committed_offset: int | None
+    log_end_offset: int | None
+    lag: int | None
+    group_type: str
+    log_start_offset: int | None
+    committed_at: int | None
+    pending_offset: int | None  # committed inside a transaction that is still open
+    member_id: str | None
+    warning: str | None  # a key of WARNINGS
+
+
+class Assignment(NamedTuple):
+    topic: str
+    partitions: tuple[int, ...]
+
+
+class MemberInfo(NamedTuple):
+    member_id: str
+    instance_id: str | None
+    client_id: str
+    host: str
+    subscription: tuple[str, ...]
+    assignment: tuple[Assignment, ...]
+
+
+class Positions:
+    def __init__(self, replicas: Replicas, shares: Shares) -> None:
+        self.replicas = replicas
+        self.bounds: dict[Key, tuple[int, int, str | None] | None] = {}  # log start, log end, topic id
+        self._shares: dict[str, dict[tuple[str, int], SharePosition]] = {}
+        for (group, topic_id, partition), position in shares.items():
+            self._shares.setdefault(group, {})[topic_id, partition] = position
+
+    def members(self, group: Group) -> list[MemberInfo]:
+        def assignment(assigned: Assigned) -> Assignment:
+            return Assignment(self._name(assigned), tuple(sorted(assigned.partitions)))
+
+        members = sorted(group.members(), key=lambda member: member.member_id)
+        return [MemberInfo(*member[:5], tuple(sorted(map(assignment, member.assignment)))) for member in members]
+
+    def of(
+        self, group: Group, members: list[MemberInfo], topic: str | None, partition: int | None = None
+    ) -> Iterator[Position]:
+        owners = {(a.topic, index): m.member_id for m in members for a in m.assignment for index in a.partitions}
+        kind = group.type
+        shared, done = self._shared(group) if kind == "share" else ({}, {})
+        commits = dict.fromkeys([*owners, *group.pending]) | shared | group.commits
+        for key in sorted(key for key in commits if topic in (None, key[0]) and partition in (None, key[1])):
+            commit, pending = commits[key], group.pending.get(key)
+            start, end, topic_id = self._bounds(key) or (None, None, None)
+            offset = commit.offset if commit and commit.offset >= 0 else None
+            lag, warning, skipped = None, None, done.get(key, 0)
+            if start is None or end is None:
+                deleted = self.replicas.knows_all_topics and self.replicas.state(*key) is None
+                warning = "topic-deleted" if deleted else "partition-not-here"
+            elif commit and commit.topic_id and topic_id and commit.topic_id != topic_id:
+                warning = "earlier-topic"
+            elif offset is not None:
+                lag = None if skipped is None else end - offset - skipped
+                warning = "below-log-start" if offset < start else "beyond-log-end" if offset > end else None
+            when, awaited = commit.timestamp if commit else None, pending.offset if pending else None
+            yield Position(group.name, *key, offset, end, lag, kind, start, when, awaited, owners.get(key), warning)
+
+    def _shared(self, group: Group) -> tuple[dict[Key, Commit | None], dict[Key, int | None]]:
+        """A share group's start offsets as commits, and how many records beyond each are done with."""
+        topics = {topic.topic_id: topic for topic in group.share_topics()}
+        commits: dict[Key, Commit | None] = {(self._name(t), n): None for t in topics.values() for n in t.partitions}
+        done = {}
+        for (topic_id, index), share in self._shares.get(group.name, {}).items():
+            if share.start_offset is not None:
+                key = self._name(topics.get(topic_id) or Assigned(None, topic_id, ())), index
+                commits[key], done[key] = Commit(share.start_offset, share.updated_at, topic_id), share.delivered
+        return commits, done
+
+    def _bounds(self, key: Key) -> tuple[int, int, str | None] | None:
+        if key not in self.bounds:
+            copy = self.replicas.best(*key)
+            self.bounds[key] = (copy.log_start_offset, copy.log_end_offset, copy.topic_id) if copy else None
+        return self.bounds[key]
+
+    def _name(self, assigned: Assigned) -> str:
+        """The topic's name, or failing all else its id."""
+        topic_id, image = assigned.topic_id or "", self.replicas.image
+        if assigned.topic is not None:
+            return assigned.topic
+        if image and topic_id in image.topics_by_id:
+            return image.topics_by_id[topic_id].name
+        return self._folder_names.get(topic_id, topic_id)
+
+    @cached_property
+    def _folder_names(self) -> dict[str | None, str]:
+        folders = (copies[0] for topic in self.replicas.cluster.topics.values() for copies in topic.replicas.values())
+        return {folder.topic_id: folder.topic for folder in folders}

@@ -1,0 +1,212 @@
+"""What changed in a cluster and when, and where that leaves it.
+
+KRaft records it all in the metadata log, and a sandbox in its runs. ZooKeeper leaves only the leader epochs on disk.
+"""
+
+import sys
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from segments.disk.lookup import find_offset
+from segments.disk.metadata import MetadataReader, metadata_files
+from segments.disk.producers import OnRead
+from segments.disk.replicas import Replicas
+from segments.disk.site import Cluster
+from segments.insight import coordinators
+from segments.insight.coordinators import Note
+from segments.insight.history_events import Event, events_of, shown
+from segments.replay.metadata import NO_LEADER, ClusterImage
+
+DEFAULT_LIMIT = 10_000
+
+# A sandbox's events that belong here, and their kinds.
+_FROM_RUNS = {
+    "create": "topic",
+    "delete-folder": "topic",
+    "config": "config",
+    "leader": "leader",
+    "isr": "isr",
+    "broker": "broker",
+}
+
+
+class Query(NamedTuple):
+    kinds: tuple[str, ...] = ()
+    topic: str | None = None
+    partition: int | None = None
+    broker: int | None = None
+    since: int | None = None
+    until: int | None = None
+    limit: int = DEFAULT_LIMIT  # the latest are kept
+
+    def admits(self, event: Event) -> bool:
+        when = event.timestamp
+        return (
+            (not self.kinds or event.kind in self.kinds)
+            and self.topic in (None, event.topic)
+            and self.partition in (None, event.partition)
+            and self.broker in (None, *event.brokers)
+            and (self.since is None or (when is not None and when >= self.since))
+            and (self.until is None or (when is not None and when <= self.until))
+        )
+
+
+class BrokerInfo(NamedTuple):
+    id: int
+    state: str
+    rack: str | None
+    endpoints: list[str]
+    leads: int
+    replicas: int
+    configs: dict[str, str]
+
+
+class PartitionInfo(NamedTuple):
+    partition: int
+    leader: int | None
+    leader_epoch: int
+    replicas: tuple[int, ...]
+    isr: tuple[int, ...]
+
+
+class TopicInfo(NamedTuple):
+    name: str
+    id: str
+    partitions: list[PartitionInfo]
+    configs: dict[str, str]
+
+
+class History(NamedTuple):
+    cluster_id: str | None
+    source: str  # metadata-log, sandbox or leader-epochs
+    broker: int | None  # whose metadata log was read
+    end_offset: int | None
+    features: dict[str, int]
+    configs: dict[str, str]  # dynamic defaults for all brokers
+    brokers: list[BrokerInfo]
+    topics: list[TopicInfo]
+    events: list[Event]  # oldest first
+    events_omitted: int
+    complete: bool
+    notes: list[Note]
+
+
+def cluster_history(cluster: Cluster, query: Query, on_read: OnRead | None = None) -> History:
+    replicas, notes = Replicas(cluster), list[Note]()
+    if cluster.sandbox:
+        source, events = "sandbox", _of_sandbox(cluster)
+    elif replicas.metadata:
+        source, events = "metadata-log", _of_metadata_log(replicas, notes, on_read)
+    else:
+        source, events = "leader-epochs", _of_leader_epochs(replicas, query, notes)
+    kept, matched = deque[Event](maxlen=query.limit), 0
+    for event in filter(query.admits, events):
+        kept.append(event)
+        matched += 1
+    image, metadata = replicas.image or ClusterImage(), replicas.metadata
+    return History(
+        cluster_id=cluster.id,
+        source=source,
+        broker=metadata.broker if metadata else None,
+        end_offset=metadata.end_offset if metadata else None,
+        features=dict(sorted(image.features.items())),
+        configs=_settings(image.cluster_configs()),
+        brokers=_brokers(cluster, image),
+        topics=[_topic(image, name) for name in sorted(image.topics) if query.topic in (None, name)],
+        events=list(kept),
+        events_omitted=matched - len(kept),
+        complete=not notes,
+        notes=notes,
+    )
+
+
+def _of_metadata_log(replicas: Replicas, notes: list[Note], on_read: OnRead | None) -> Iterator[Event]:
+    assert replicas.metadata
+    folders = (each.metadata_partition for each in replicas.cluster.brokers if each.id == replicas.metadata.broker)
+    reader = MetadataReader(metadata_files(next(filter(None, folders))), on_read)
+    # Start from the oldest state that the log at hand continues.
+    start = reader.segments[0].base_offset if reader.segments else sys.maxsize
+    later = [file for file in reader.snapshots if (file.base_offset or 0) >= start]
+    image, snapshot = reader.load(later + [f for f in reversed(reader.snapshots) if f not in later] if start else [])
+    if snapshot:
+        message = f"The history starts at offset {reader.end_offset:,}. Of the time before, only a snapshot is left."
+        notes.append(Note("history-cut", message))
+    for entry in reader.log():
+        yield from events_of(entry, image)
+        image.apply(entry.message)
+    problems = dict.fromkeys([*reader.problems, *replicas.metadata.problems])
+    notes += [Note("metadata-incomplete", f"{problem}.") for problem in problems]
+
+
+def _of_sandbox(cluster: Cluster) -> Iterator[Event]:
+    from segments.disk.sandbox import read_run, run_ids
+
+    assert cluster.sandbox
+    for run_id in reversed(run_ids(cluster.sandbox)):
+        for event in read_run(cluster.sandbox, run_id).events:
+            if kind := _FROM_RUNS.get(event.kind):
+                about = "-".join(str(part) for part in (event.topic, event.partition) if part is not None)
+                about = about or ("All brokers" if event.broker is None else f"Broker {event.broker}")
+                brokers = () if event.broker is None else (event.broker,)
+                yield Event(event.time, None, kind, f"{about}: {event.message}", event.topic, event.partition, brokers)
+
+
+def _of_leader_epochs(replicas: Replicas, query: Query, notes: list[Note]) -> Iterator[Event]:
+    if any(broker.kraft is False for broker in replicas.cluster.brokers):
+        message = (
+            "This cluster keeps its topics, settings and leaders in ZooKeeper, not on the brokers' disks. Only leader "
+            "epochs are known, each dated by its first record. Topic settings are assumed to be the brokers' "
+            "defaults, unless the output of kafka-configs.sh --describe is given to `configs --settings`."
+        )
+        notes.append(Note("zookeeper", message))
+    else:
+        message = (
+            "No metadata log is under the given paths. Only leader epochs are known, each dated by its first record."
+        )
+        notes.append(Note("no-metadata", message))
+    events = []
+    for topic in (name for name in replicas.cluster.topics if query.topic in (None, name)):
+        for copy in coordinators.best_copies(replicas, topic):
+            for epoch, offset in copy.leader_epochs:
+                batch = found.batch if (found := find_offset(copy, offset)) else None
+                when = (
+                    batch.max_timestamp if batch and batch.leader_epoch == epoch and batch.max_timestamp >= 0 else None
+                )
+                message = f"{copy.name}: leader epoch {epoch} starts at offset {offset}."
+                events.append(Event(when, None, "leader", message, topic, copy.index))
+    yield from sorted(events, key=lambda event: event.timestamp or 0)
+
+
+def _settings(values: dict[str, str]) -> dict[str, str]:
+    return {name: shown(name, values[name]) for name in sorted(values)}
+
+
+def _topic(image: ClusterImage, name: str) -> TopicInfo:
+    topic = image.topics[name]
+    partitions = [
+        PartitionInfo(index, None if each.leader == NO_LEADER else each.leader, each.leader_epoch, *each[:2])
+        for index, each in sorted(topic.partitions.items())
+    ]
+    return TopicInfo(name, topic.id, partitions, _settings(image.topic_configs(name)))
+
+
+def _brokers(cluster: Cluster, image: ClusterImage) -> list[BrokerInfo]:
+    states: dict[int, str] = {
+        each.id: "fenced" if each.fenced else "shutting-down" if each.in_controlled_shutdown else "active"
+        for each in image.brokers.values()
+    }
+    states |= {each.id: each.status for each in cluster.sandbox_state.brokers} if cluster.sandbox_state else {}
+    partitions = [partition for topic in image.topics.values() for partition in topic.partitions.values()]
+    return [
+        BrokerInfo(
+            id=broker,
+            state=state,
+            rack=known.rack if (known := image.brokers.get(broker)) else None,
+            endpoints=[f"{name}://{host}:{port}" for name, host, port in (known.endpoints if known else ())],
+            leads=sum(partition.leader == broker for partition in partitions),
+            replicas=sum(broker in partition.replicas for partition in partitions),
+            configs=_settings(image.broker_configs(broker)),
+        )
+        for broker, state in sorted(states.items())
+    ]

@@ -1,0 +1,155 @@
+"""Metadata records in words: what each one changes, given the cluster as it was just before."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from segments.payloads.schemas import Fields
+from segments.replay.metadata import BROKER, GROUP, NO_LEADER, TOPIC, ClusterImage, Entry, PartitionState
+
+KINDS = ("topic", "config", "leader", "isr", "replicas", "broker", "quorum", "access")
+HIDDEN = "(hidden)"
+
+_SECRET = re.compile(r"password|secret|jaas|credential|token$|\.key$|certificate", re.IGNORECASE)
+_RESOURCES = {TOPIC: "topic", BROKER: "broker", GROUP: "group", 8: "broker logger", 16: "client metrics"}
+
+
+class Event(NamedTuple):
+    timestamp: int | None
+    offset: int | None  # in the metadata log
+    kind: str
+    message: str
+    topic: str | None = None
+    partition: int | None = None
+    brokers: tuple[int, ...] = ()  # those that it is about
+
+
+class Change(NamedTuple):
+    kind: str
+    message: str
+    topic: str | None = None
+    partition: int | None = None
+    brokers: tuple[int, ...] = ()
+
+
+def shown(name: str, value: str) -> str:
+    return HIDDEN if _SECRET.search(name) else value
+
+
+def events_of(entry: Entry, before: ClusterImage) -> Iterator[Event]:
+    name, record = entry.message.name, entry.message.fields
+    changes = _topics(name, record, before) or _brokers(name, record, before) or _others(entry, before)
+    return (Event(entry.timestamp, entry.offset, *change) for change in changes)
+
+
+def _ids(brokers: Iterable[int]) -> str:
+    return ", ".join(map(str, brokers)) or "none"
+
+
+def _topics(name: str, record: Fields, before: ClusterImage) -> list[Change]:
+    if name == "TopicRecord":
+        return [Change("topic", f"Topic {record['name']} was created, with id {record['topicId']}.", record["name"])]
+    if name == "ConfigRecord":
+        return [_setting(record, before)]
+    if name not in ("RemoveTopicRecord", "PartitionRecord", "PartitionChangeRecord"):
+        return []
+    known = before.topics_by_id.get(record["topicId"])
+    topic = known.name if known else record["topicId"]
+    if name == "RemoveTopicRecord":
+        return [Change("topic", f"Topic {topic} was deleted. Its id was {record['topicId']}.", topic)]
+    index = record["partitionId"]
+    if name == "PartitionRecord":
+        message = f"{topic}-{index} was placed on {_ids(record['replicas'])}, led by {record['leader']}."
+        return [Change("replicas", message, topic, index, record["replicas"])]
+    old = known.partitions.get(index) if known else None
+    changes = _partition(old, old.changed_by(record)) if old else ()
+    return [Change(kind, f"{topic}-{index}: {text}.", topic, index, brokers) for kind, text, brokers in changes]
+
+
+def _partition(old: PartitionState, new: PartitionState) -> Iterator[tuple[str, str, tuple[int, ...]]]:
+    if set(new.replicas) != set(old.replicas) or new.adding != old.adding or new.removing != old.removing:
+        text = f"replicas {_ids(old.replicas)} → {_ids(new.replicas)}"
+        if new.adding or new.removing:
+            text += f" (a reassignment is adding {_ids(new.adding)} and removing {_ids(new.removing)})"
+        yield "replicas", text, tuple(sorted({*old.replicas, *new.replicas}))
+    elif new.replicas != old.replicas:
+        yield "replicas", f"the order of replicas is now {_ids(new.replicas)}", new.replicas
+    for broker in new.replicas:
+        if (was := old.directory_of(broker)) and (now := new.directory_of(broker)) and was != now:
+            yield "replicas", f"the replica on {broker} moved to the log dir with id {now}", (broker,)
+    if new.leader != old.leader:
+        leaders = tuple(leader for leader in (old.leader, new.leader) if leader != NO_LEADER)
+        names = ["none" if leader == NO_LEADER else leader for leader in (old.leader, new.leader)]
+        unclean = (
+            "" if new.leader in (NO_LEADER, *old.isr, *old.elr) else "; it was not in sync, so records may be lost"
+        )
+        yield "leader", f"leader {names[0]} → {names[1]}, in epoch {new.leader_epoch}{unclean}", leaders
+    left, joined = sorted({*old.isr} - {*new.isr}), sorted({*new.isr} - {*old.isr})
+    if left or joined:
+        moves = " and ".join(f"{_ids(who)} {did}" for who, did in ((left, "left"), (joined, "joined")) if who)
+        yield "isr", f"{moves} the in-sync set, which is now {_ids(new.isr)}", (*left, *joined)
+
+
+def _setting(record: Fields, before: ClusterImage) -> Change:
+    kind, resource, key = record["resourceType"], record["resourceName"], record["name"]
+    old = before.configs.get((kind, resource), {}).get(key)
+    owner = f"{_RESOURCES.get(kind, 'resource')} {resource}" if resource else "all brokers"
+    did = "was removed" if record["value"] is None else f"was set to {shown(key, record['value'])}"
+    message = f"{key} of {owner} {did}{'' if old is None else f' (before: {shown(key, old)})'}."
+    brokers = (int(resource),) if kind == BROKER and re.fullmatch("[0-9]{1,10}", resource) else ()
+    return Change("config", message, resource if kind == TOPIC else None, None, brokers)
+
+
+def _brokers(name: str, record: Fields, before: ClusterImage) -> list[Change]:
+    broker: int = record.get("brokerId") or record.get("id") or 0
+    fenced, unfenced = "was fenced: it leads nothing and is in no client's view", "was unfenced, and serves clients"
+    match name:
+        case "RegisterBrokerRecord":
+            places = ", ".join(f"{point['host']}:{point['port']}" for point in record["endPoints"])
+            again = " again" if broker in before.brokers else ""
+            did = [f"registered{again} at {places}{'' if record['rack'] is None else ', in rack ' + record['rack']}"]
+        case "UnregisterBrokerRecord":
+            did = ["was removed from the cluster"]
+        case "FenceBrokerRecord" | "UnfenceBrokerRecord":
+            did = [fenced if name == "FenceBrokerRecord" else unfenced]
+        case "BrokerRegistrationChangeRecord":
+            cordoned = record.get("cordonedLogDirs")
+            did = [
+                *([fenced if record["fenced"] > 0 else unfenced] if record["fenced"] else []),
+                *(["began a controlled shutdown"] if record.get("inControlledShutdown") else []),
+                *([f"now has the log dirs {', '.join(record['logDirs'])}"] if record.get("logDirs") else []),
+                *([f"cordoned the log dirs {', '.join(cordoned)}"] if cordoned else []),
+            ]
+        case _:
+            did = []
+    return [Change("broker", f"Broker {broker} {each}.", brokers=(broker,)) for each in did]
+
+
+def _others(entry: Entry, before: ClusterImage) -> list[Change]:
+    name, record = entry.message.name, entry.message.fields
+    match name:
+        case "LeaderChangeMessage":
+            message = f"Node {record['leaderId']} became the active controller, in epoch {entry.epoch}."
+            return [Change("quorum", message, brokers=(record["leaderId"],))]
+        case "VotersRecord":
+            voters = tuple(sorted(voter["voterId"] for voter in record["voters"]))
+            return [Change("quorum", f"The controller quorum's voters are {_ids(voters)}.", brokers=voters)]
+        case "RegisterControllerRecord" | "UnregisterControllerRecord":
+            did = "registered" if name == "RegisterControllerRecord" else "was removed"
+            return [Change("quorum", f"Controller {record['controllerId']} {did}.", brokers=(record["controllerId"],))]
+        case "FeatureLevelRecord":
+            was = f" (before: {before.features[record['name']]})" if record["name"] in before.features else ""
+            return [Change("config", f"The feature {record['name']} was set to level {record['featureLevel']}{was}.")]
+        case "ClientQuotaRecord":
+            who = ", ".join(f"{part['entityType']} {part['entityName'] or '(default)'}" for part in record["entity"])
+            did = "was removed" if record["remove"] else f"was set to {record['value']:.15g}"
+            return [Change("config", f"The quota {record['key']} of {who} {did}.")]
+        case "AccessControlEntryRecord":
+            message = f"ACL {record['id']} was added, for {record['principal']} on {record['resourceName']}."
+            return [Change("access", message)]
+        case "RemoveAccessControlEntryRecord":
+            return [Change("access", f"ACL {record['id']} was removed.")]
+        case "UserScramCredentialRecord" | "RemoveUserScramCredentialRecord":
+            did = "removed" if name.startswith("Remove") else "set"
+            return [Change("access", f"A SCRAM credential of {record['name']} was {did}.")]
+    return []

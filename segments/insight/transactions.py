@@ -1,0 +1,286 @@
+"""Transactions that are open in a partition, and whether their coordinator will ever end them."""
+
+import shlex
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from segments.disk.lookup import find_offset
+from segments.disk.memo import Memo
+from segments.disk.partition import Partition
+from segments.disk.producers import OnRead, ProducerState, producer_state
+from segments.disk.replicas import Replicas
+from segments.disk.site import Cluster
+from segments.format.names import METADATA_TOPIC
+from segments.format.snapshot import ProducerEntry
+from segments.insight import coordinators
+from segments.insight.coordinators import Loaded, Note
+from segments.payloads.internal import TRANSACTIONS_TOPIC
+from segments.replay.coordinator import Transactional, Verdict, judge, replay_transactions
+from segments.replay.latest import LatestByKey
+
+if TYPE_CHECKING:
+    from segments.disk.sandbox import TransactionState
+
+# Time for a running follower to receive a marker that its leader has just written.
+_FOLLOWER_SECONDS = 1.0
+
+
+class OpenTransaction(NamedTuple):
+    transactional_id: str | None
+    producer_id: int
+    producer_epoch: int
+    topic: str
+    partition: int
+    first_offset: int
+    state: str
+    reason: str
+    message: str
+    broker: int | None  # whose copy was read
+    last_stable_offset: int
+    log_end_offset: int
+    started_at: int | None
+    last_timestamp: int
+    age_ms: int
+    coordinator_epoch: int
+    abort_command: str | None  # for a hanging one only
+
+
+class TransactionalId(NamedTuple):
+    transactional_id: str
+    producer_id: int
+    producer_epoch: int
+    state: str
+    timeout_ms: int | None
+    started_at: int | None
+    updated_at: int | None
+    partitions: list[str]
+
+
+class ProducerInfo(NamedTuple):
+    topic: str
+    partition: int
+    producer_id: int
+    producer_epoch: int
+    transactional_id: str | None
+    last_sequence: int | None
+    last_offset: int | None
+    last_timestamp: int
+    coordinator_epoch: int | None
+    open_since_offset: int | None
+
+
+class TransactionsReport(NamedTuple):
+    transactions: list[OpenTransaction]
+    transactional_ids: list[TransactionalId]
+    producers: list[ProducerInfo] | None  # on request
+    partitions_read: int
+    complete: bool
+    notes: list[Note]
+
+
+_COORDINATORS = Memo[Loaded[list[Transactional]]](512)
+
+
+def _load(partition: Partition, on_read: OnRead | None) -> Loaded[list[Transactional]]:
+    def read() -> Loaded[list[Transactional]]:
+        log = LatestByKey(partition.log_start_offset)
+        faults = coordinators.read_log(partition, log.add, on_read)
+        known, undecoded = replay_transactions(log)
+        faults += [error.in_file(partition.path).message for error in undecoded[:5]]
+        return Loaded(known, partition.log_dir.broker.id, faults)
+
+    return _COORDINATORS.get(partition, read)
+
+
+def _afresh(partition: Partition) -> Partition:
+    return Partition(partition.log_dir, partition.name, partition.only)
+
+
+class _Coordinator:
+    """What the transaction coordinators know, as far as their partitions are at hand."""
+
+    def __init__(self, replicas: Replicas, on_read: OnRead | None) -> None:
+        self.replicas = replicas
+        self.notes: list[Note] = []
+        self.by_producer: dict[int, Transactional] = {}
+        self._loaded: dict[int, Loaded[list[Transactional]]] = {}
+        self._homes: dict[int, int] = {}  # each producer's partition of the coordinators' topic
+        if sandbox := replicas.cluster.sandbox_state:
+            self.by_producer = {each.producer_id: _in_sandbox(each) for each in sandbox.transactions}
+            return
+        self._loaded = coordinators.load_topic(replicas, TRANSACTIONS_TOPIC, lambda copy: _load(_afresh(copy), on_read))
+        names = {index: [known.transactional_id for known in each.state] for index, each in self._loaded.items()}
+        self.notes = coordinators.coverage(replicas, TRANSACTIONS_TOPIC, self._loaded, names).notes
+        for index, each in self._loaded.items():
+            for known in each.state:
+                self.by_producer[known.producer_id], self._homes[known.producer_id] = known, index
+
+    def verdict(self, entry: ProducerEntry, copy: Partition, state: ProducerState) -> Verdict:
+        """Aborting a transaction that is not hanging breaks it in two, so any doubt makes the answer `unknown`."""
+        verdict = judge(self.by_producer.get(entry.producer_id), entry.producer_epoch, *copy.key)
+        if verdict.state != "hanging":
+            return verdict
+        home = self._homes.get(entry.producer_id)
+        if self.notes if home is None else self._loaded[home].faults:
+            message = f"What the coordinator knows may be in a part of {TRANSACTIONS_TOPIC} that is absent or damaged."
+            return Verdict("unknown", "coordinator-not-here", message)
+        if state.damaged_after is not None and state.damaged_after >= entry.last_offset:
+            return Verdict("unknown", "damaged", "Its marker may lie in a damaged part of the log.")
+        # One broker's logs all stopped at the same moment, so they can be compared even if they are behind.
+        homes = self._loaded if home is None else [home]
+        elsewhere = [(TRANSACTIONS_TOPIC, n) for n in homes if self._loaded[n].broker != copy.log_dir.broker.id]
+        if elsewhere and any(self.replicas.may_be_behind(*key) for key in (copy.key, *elsewhere)):
+            return Verdict("unknown", "replica-behind", "The copies at hand may be behind replicas that are not here.")
+        return verdict
+
+
+def _in_sandbox(known: "TransactionState") -> Transactional:
+    partitions = frozenset((each.topic, each.partition) for each in known.partitions)
+    identity = known.transactional_id, known.producer_id, known.producer_epoch
+    state = "Ongoing" if partitions else "Empty"
+    return Transactional(*identity, state, partitions, known.timeout_ms, known.started_at, None)
+
+
+def describe_transactions(
+    cluster: Cluster,
+    now: int,
+    *,
+    topic: str | None = None,
+    partition: int | None = None,
+    producers: bool = False,
+    on_read: OnRead | None = None,
+) -> TransactionsReport:
+    """In every partition at hand, or in those chosen. With `producers`, all that each partition remembers."""
+    replicas = Replicas(cluster)
+    topics = (
+        [name for name in cluster.topics if name != METADATA_TOPIC] if topic is None else [cluster.topic(topic).name]
+    )
+    copies = [c for name in topics for c in coordinators.best_copies(replicas, name) if partition in (None, c.index)]
+    states, damaged = [], []
+    for best in copies:
+        copy, state = _whole_copy(replicas.ranked(*best.key), on_read)
+        if state.damaged_after is not None:
+            damaged.append(copy.key)
+        if producers or state.producers.open_transactions():
+            states.append((copy, state))
+    # After the partitions: a transaction is in the coordinator's log before its first batch is in theirs.
+    coordinator = _Coordinator(replicas, on_read)
+    found = [
+        (copy, _describe(entry, copy, state, coordinator, now))
+        for copy, state in states
+        for entry in state.producers.open_transactions()
+    ]
+    transactions = _still_open(found)
+
+    undecided = any(each.reason == "coordinator-not-here" for each in transactions)
+    notes = coordinator.notes if undecided or TRANSACTIONS_TOPIC in cluster.topics else []
+    if damaged:
+        message = f"Damage may hide a transaction or its marker in {coordinators.some_partitions(damaged)}."
+        notes.append(Note("damaged", message))
+    if absent := _absent(replicas, topic, partition):
+        listed = coordinators.some_partitions(absent) + replicas.whereabouts(absent)
+        notes.append(Note("missing-partitions", f"These partitions are not here, and were not searched: {listed}."))
+    complete = not notes
+    notes += coordinators.replica_notes(replicas, ((each.topic, each.partition) for each in transactions))
+    return TransactionsReport(
+        transactions=transactions,
+        transactional_ids=sorted(map(_transactional_id, coordinator.by_producer.values())),
+        producers=[info for each in states for info in _producers(*each, coordinator)] if producers else None,
+        partitions_read=len(copies),
+        complete=complete,
+        notes=notes,
+    )
+
+
+def _whole_copy(copies: list[Partition], on_read: OnRead | None) -> tuple[Partition, ProducerState]:
+    if on_read:
+        on_read(0)
+    as_long = (copy for copy in copies if copy.log_end_offset >= copies[0].log_end_offset)
+    read = ((copy, producer_state(copy, on_read)) for copy in as_long)
+    first = next(read)
+    return first if first[1].damaged_after is None else next((r for r in read if r[1].damaged_after is None), first)
+
+
+def _absent(replicas: Replicas, topic: str | None, partition: int | None) -> list[tuple[str, int]]:
+    topics = (each for each in replicas.image.topics.values() if topic in (None, each.name)) if replicas.image else ()
+    wanted = ((each.name, index) for each in topics for index in each.partitions if partition in (None, index))
+    return sorted(key for key in wanted if not replicas.best(*key))
+
+
+def _still_open(found: list[tuple[Partition, OpenTransaction]]) -> list[OpenTransaction]:
+    """Beside a running broker, one that ended between the two reads looks as if it hangs. Look at those again."""
+    doubtful = {copy for copy, each in found if each.state == "hanging" and copy.log_dir.broker.live}
+    if doubtful:
+        time.sleep(_FOLLOWER_SECONDS)
+    again = {copy: producer_state(_afresh(copy)).producers for copy in doubtful}
+
+    def stands(copy: Partition, each: OpenTransaction) -> bool:
+        if copy not in again:
+            return True
+        entry = again[copy].get(each.producer_id)
+        return entry is not None and entry.current_txn_first_offset == each.first_offset
+
+    return [each for copy, each in found if stands(copy, each)]
+
+
+def _describe(
+    entry: ProducerEntry, copy: Partition, state: ProducerState, coordinator: _Coordinator, now: int
+) -> OpenTransaction:
+    known, verdict = coordinator.by_producer.get(entry.producer_id), coordinator.verdict(entry, copy, state)
+    first = entry.current_txn_first_offset
+    started_at = known.started_at if known and verdict.state == "open" else None
+    if started_at is None and (found := find_offset(copy, first)) and found.batch:
+        started_at = found.batch.max_timestamp if found.batch.producer_id == entry.producer_id else None
+    return OpenTransaction(
+        transactional_id=known.transactional_id if known else None,
+        producer_id=entry.producer_id,
+        producer_epoch=entry.producer_epoch,
+        topic=copy.topic,
+        partition=copy.index,
+        first_offset=first,
+        state=verdict.state,
+        reason=verdict.reason,
+        message=verdict.message,
+        broker=copy.log_dir.broker.id,
+        last_stable_offset=state.last_stable_offset,
+        log_end_offset=copy.log_end_offset,
+        started_at=started_at,
+        last_timestamp=entry.timestamp,
+        age_ms=max(0, now - (entry.timestamp if started_at is None else started_at)),
+        coordinator_epoch=entry.coordinator_epoch,
+        abort_command=_abort_command(coordinator.replicas, copy, first) if verdict.state == "hanging" else None,
+    )
+
+
+def _abort_command(replicas: Replicas, copy: Partition, first_offset: int) -> str:
+    registered = replicas.image.brokers.get(copy.log_dir.broker.id or 0) if replicas.image else None
+    addresses = [f"{host}:{port}" for _, host, port in (registered.endpoints if registered else ()) if host]
+    server = next(iter(addresses), "localhost:9092")
+    target = ["--topic", copy.topic, "--partition", str(copy.index), "--start-offset", str(first_offset)]
+    return shlex.join(["kafka-transactions.sh", "--bootstrap-server", server, "abort", *target])
+
+
+def _transactional_id(known: Transactional) -> TransactionalId:
+    partitions = [f"{topic}-{index}" for topic, index in sorted(known.partitions)]
+    return TransactionalId(*known[:4], known.timeout_ms, known.started_at, known.updated_at, partitions)
+
+
+def _producers(copy: Partition, state: ProducerState, coordinator: _Coordinator) -> Iterable[ProducerInfo]:
+    def given(number: int) -> int | None:
+        return number if number >= 0 else None
+
+    for entry in sorted(state.producers.entries()):
+        known = coordinator.by_producer.get(entry.producer_id)
+        yield ProducerInfo(
+            topic=copy.topic,
+            partition=copy.index,
+            producer_id=entry.producer_id,
+            producer_epoch=entry.producer_epoch,
+            transactional_id=known.transactional_id if known else None,
+            last_sequence=given(entry.last_sequence),
+            last_offset=given(entry.last_offset),
+            last_timestamp=entry.timestamp,
+            coordinator_epoch=given(entry.coordinator_epoch),
+            open_since_offset=given(entry.current_txn_first_offset),
+        )
