@@ -146,6 +146,7 @@ class Produced:
     partitions: tuple[Appended, ...]
     producer_id: int | None = None
     latencies: Latencies | None = None  # measured by perf alone
+    value_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,10 @@ class Run:
     fsyncs: int = 0
     fsync_seconds: float = 0.0
     produced: Produced | None = None
+    event_counts: dict[str, int] = field(default_factory=dict)  # by kind, the omitted ones included
+
+    def has_event(self, kind: str) -> bool:
+        return kind in self.event_counts
 
 
 def is_sandbox(path: Path) -> bool:

@@ -13,7 +13,7 @@ from segments.engine import journal, store
 from segments.engine.cluster import Cluster
 from segments.engine.jobs import LATEST_TIME
 from segments.engine.memory import BrokerMemory, Memory
-from segments.engine.producer import check_range
+from segments.engine.options import check_range
 from segments.engine.topics import new_id, refuse_without_effect, why_without_effect
 from segments.engine.work import Progress
 from segments.errors import SegscopeError

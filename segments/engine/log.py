@@ -75,7 +75,7 @@ class Log:
     def active(self) -> SegmentWriter:
         if self._writer is None:
             self._writer = SegmentWriter(self.journal, self.folder, self.memory.active)
-            self._writer.adopt_outside_changes()
+            self._writer.adopt_outside_changes(self.work.clock)
         return self._writer
 
     @cached_property
@@ -100,9 +100,11 @@ class Log:
                 self._closed[base] = closed_segment(self.folder, base)
         active = self.memory.active
         path = segment_path(self.folder, active.base_offset)
-        modified = path.stat().st_mtime_ns // 1_000_000 if path.exists() else active.created_at
+        status = path.stat() if path.exists() else None
+        modified = status.st_mtime_ns // 1_000_000 if status else active.created_at
+        size = status.st_size if status and not active.preallocated else active.index.get("size", 0)
         largest = largest_timestamp(active.index.get("max_timestamp"), modified)
-        last = CleanerSegment(active.base_offset, active.index.get("size", 0), largest, active.first_timestamp)
+        last = CleanerSegment(active.base_offset, size, largest, active.first_timestamp)
         return [*(self._closed[base] for base in self.bases[:-1]), last]
 
     def append(self, data: Buffer, *, paced: bool = False) -> None:

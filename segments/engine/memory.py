@@ -53,11 +53,12 @@ class BrokerMemory:
 
 @dataclass
 class Memory:
-    """`brokers` is keyed by id. Clients are remembered too: each one's producer id, and each topic's next partition."""
+    """`brokers` is keyed by id. The last three fields are what the clients remember."""
 
     generation: int = 0
     last_run: int = 0
     next_producer_id: int = 0
     brokers: dict[str, BrokerMemory] = field(default_factory=dict)
     producer_ids: dict[str, int] = field(default_factory=dict)
+    last_sequences: dict[str, int] = field(default_factory=dict)  # by producer id, topic id and partition
     sticky_partitions: dict[str, int] = field(default_factory=dict)

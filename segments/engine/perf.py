@@ -1,13 +1,20 @@
-"""Kafka's producer performance test: keyless records of random capitals, with their latencies measured."""
+"""Kafka's producer performance test: records of random capitals, with their latencies measured.
+
+Unthrottled, batches are full and the clock moves 1 ms with each. Throttled, a batch holds what arrives within
+`linger.ms`, and the clock keeps the pace of the records.
+"""
 
 import shutil
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from random import Random
 
 from segments.disk.sandbox import Latencies
-from segments.engine.producer import Sender, Target, check_range
+from segments.engine import transactions
+from segments.engine.latencies import Histogram
+from segments.engine.options import check_range
+from segments.engine.producer import Accumulator, ProducerRecord, Sender, Target
 from segments.errors import SegscopeError
 from segments.format import limits
 from segments.format.batch import HEADER_SIZE, iter_batches
@@ -15,52 +22,43 @@ from segments.format.build import Producer
 from segments.format.kernel import kernel
 from segments.format.record_layout import encode_record
 from segments.policy import wording
-from segments.policy.config_keys import LONG_MAX
+from segments.policy.config_keys import INT_MAX, LONG_MAX
 
-Window = Callable[
-    [int, float, Latencies], None
-]  # records acknowledged since the last call, the seconds, their latencies
+# The records acknowledged since the last call, the seconds that they took, and their latencies.
+Window = Callable[[int, float, Latencies], None]
 
-_ROUND_BYTES = 1 << 20  # built and written at once; small enough to stay in the processor's cache
-_POOL_BYTES = 262_147  # beyond every codec's window for a batch of the usual size
+_ROUND_BYTES = 1 << 20  # built and written at once
+_POOL_BYTES = 262_147  # values are cut from it; no batch holds the same stretch twice
 _CAPITALS = bytes(ord("A") + byte % 26 for byte in range(256))
 _COMMIT_SECONDS = 1.0
 _SAMPLES = 16
 
 
-class Histogram:
-    """Latencies to two significant digits, so that its size does not follow the number of records."""
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """The less common choices of Kafka's tool. Without them records have no key, and are built in the kernel."""
 
-    def __init__(self) -> None:
-        self.records = 0
-        self._counts: Counter[float] = Counter()
-        self._sum = self._most = 0.0
-
-    def add(self, millis: float, records: int) -> None:
-        self._counts[float(f"{millis:.2g}")] += records
-        self.records += records
-        self._sum += millis * records
-        self._most = max(self._most, millis)
-
-    def latencies(self) -> Latencies:
-        def percentile(share: float) -> float:
-            passed = 0
-            for millis, count in sorted(self._counts.items()):
-                passed += count
-                if passed >= share * self.records:
-                    return min(millis, self._most)
-            return 0.0
-
-        return Latencies(self._sum / max(self.records, 1), self._most, *map(percentile, (0.5, 0.95, 0.99, 0.999)))
+    payloads: Sequence[bytes] = ()  # drawn at random, in place of capitals
+    monotonic: bool = False  # each value is the record's number
+    key_range: int | None = None  # keys are the numbers below it
+    random_keys: bool = False
+    seed: int = 0
+    transaction_duration_ms: int | None = None  # commit this often by the sandbox's clock
 
 
 class PerfTest:
-    """Unthrottled, batches are full and the clock moves 1 ms with each. Throttled, a batch holds what arrives within
-    `linger.ms`, and the clock keeps the pace of the records."""
-
-    def __init__(self, sender: Sender, num_records: int, record_size: int, throughput: float, partition: int | None):
-        check_range("num_records", num_records, 1, LONG_MAX >> 12)
+    def __init__(
+        self,
+        sender: Sender,
+        num_records: int,
+        record_size: int,
+        throughput: float,
+        partition: int | None,
+        workload: Workload,
+    ) -> None:
+        check_range("num_records", num_records, 1, 1 << 50)
         check_range("record_size", record_size, 0, limits.max_batch_bytes())
+        check_range("key_range", workload.key_range, 1, INT_MAX)
         if throughput != -1 and not 0.001 <= throughput <= LONG_MAX:
             message = "The throughput must be a number of records a second above 0, or -1 for no limit."
             raise SegscopeError("invalid-value", message, field="throughput")
@@ -70,15 +68,22 @@ class PerfTest:
         self.record_size = record_size
         self.throughput = None if throughput == -1 else throughput
         self.partition = partition
+        self.workload = workload
         targets = [sender.target(number) for number in (sender.available if partition is None else [partition])]
-        for target in targets:
-            target.check_record(False, record_size, self.work.clock, self.work.clock)
         self.per_batch, self.batch_bytes = self._batch_shape(min(target.batch_size for target in targets))
+        for target in targets:
+            target.check_record(bool(workload.key_range), record_size, self.work.clock, self.work.clock)
+            if target.codec == target.options.codec == "none":
+                target.check_size(self.batch_bytes)
+        self._check_room(targets[0])
         self.step = round(1e6 * self.per_batch / self.throughput) if self.throughput else 1000  # microseconds
         self.lanes = len(targets)
-        self._check_room(targets[0])
-        self.pool = Random(0).randbytes(max(_POOL_BYTES, 2 * self.batch_bytes + 1)).translate(_CAPITALS)
+        self.random = Random(workload.seed)
+        self.pool = self.random.randbytes(max(_POOL_BYTES, self.batch_bytes + record_size + 1)).translate(_CAPITALS)
         self.buffer = bytearray(max(_ROUND_BYTES, self.batch_bytes))
+        self.accumulator = (
+            Accumulator(sender) if workload.payloads or workload.monotonic or workload.key_range else None
+        )
 
     def _batch_shape(self, batch_size: int) -> tuple[int, int]:
         options, value = self.sender.options, bytes(self.record_size)
@@ -103,23 +108,22 @@ class PerfTest:
     def run(self, commit: Callable[[], None], window: Window | None, window_seconds: float) -> str:
         whole, recent = Histogram(), Histogram()
         started = committed_at = window_at = time.perf_counter()
-        first_micros, sent = self.work.clock * 1000, 0
+        self._micros = self.work.clock * 1000
+        sent = 0
         try:
             while sent < self.num_records:
                 self.work.report(sent, self.num_records, "records")
                 handed_at = time.perf_counter()
-                count = self._due(sent, handed_at - started)
-                if not count:
+                if not (count := self._due(sent, handed_at - started)):
                     continue
-                self._send(count, first_micros + sent // self.per_batch * self.step)
+                self._send(sent, count)
                 now = time.perf_counter()
-                for part, records in _shares(count, _SAMPLES if self.throughput else 1):
+                for first, records in _shares(count, _SAMPLES if self.throughput else 1):
                     # A throttled record is handed over on its schedule, and waits for its batch to fill.
-                    since = started + (sent + part) / self.throughput if self.throughput else handed_at
+                    since = started + (sent + first) / self.throughput if self.throughput else handed_at
                     for histogram in (whole, recent):
                         histogram.add((now - since) * 1000, records)
                 sent += count
-                self.work.clock = -(-(first_micros + -(-sent // self.per_batch) * self.step) // 1000)
                 report = window and now - window_at >= window_seconds and sent < self.num_records
                 if report or now - committed_at >= _COMMIT_SECONDS:
                     commit()
@@ -135,7 +139,10 @@ class PerfTest:
     def _due(self, sent: int, elapsed: float) -> int:
         """How many records to send now: whole batches, or the last few. Sleeps a little if there are none yet."""
         left = self.num_records - sent
-        most = len(self.buffer) // self.batch_bytes * self.per_batch
+        batches = len(self.buffer) // self.batch_bytes
+        if duration := self.workload.transaction_duration_ms:
+            batches = min(batches, max(1, duration * 1000 // max(self.step, 1)))
+        most = batches * self.per_batch
         if not self.throughput:
             return min(left, most)
         arrived = int(elapsed * self.throughput) + 1 - sent
@@ -144,23 +151,49 @@ class PerfTest:
             time.sleep(min(0.05, max(0, (sent + min(left, self.per_batch) - 1) / self.throughput - elapsed)))
         return max(count, 0)
 
-    def _send(self, count: int, micros: int) -> None:
-        """Deal the batches round the partitions, and write each partition's share at once."""
+    def _send(self, sent: int, count: int) -> None:
         batches = -(-count // self.per_batch)
+        if self.accumulator:
+            for number in range(sent, sent + count):
+                self.accumulator.add(self._record(number))
+            self.accumulator.flush()
+        else:
+            self._send_filler(count, batches)
+        self._micros += batches * self.step
+        self.work.clock = max(self.work.clock, -(-self._micros // 1000))
+        transactional_id, duration = self.sender.options.transactional_id, self.workload.transaction_duration_ms
+        if transactional_id and duration and transactions.age(self.sender.cluster, transactional_id) >= duration:
+            transactions.end(self.sender.cluster, transactional_id, "commit")
+            self._micros = self.work.clock * 1000
+
+    def _record(self, number: int) -> ProducerRecord:
+        workload, key = self.workload, None
+        if workload.key_range:
+            key = b"%d" % (
+                self.random.randrange(workload.key_range) if workload.random_keys else number % workload.key_range
+            )
+        if workload.payloads:
+            value = self.random.choice(workload.payloads)
+        elif workload.monotonic:
+            value = b"%d" % number
+        else:
+            at = number * self.record_size % (len(self.pool) - self.record_size)
+            value = self.pool[at : at + self.record_size]
+        return ProducerRecord(key, value, partition=self.partition)
+
+    def _send_filler(self, count: int, batches: int) -> None:
+        """Deal the batches round the partitions, and write each partition's share at once."""
         for lane in range(min(self.lanes, batches)):
             share = len(range(lane, batches, self.lanes))
             short = batches * self.per_batch - count if lane == (batches - 1) % self.lanes else 0
             target = self.sender.target(self.sender.sticky(lane) if self.partition is None else self.partition)
             shape = self.record_size, self.per_batch, share * self.per_batch - short
             header = target.leader.end, target.leader_epoch, target.flags, *target.producer
-            pace = micros + lane * self.step, self.step * self.lanes
+            pace = self._micros + lane * self.step, self.step * self.lanes
             data = memoryview(self.buffer)[: kernel.fill_batches(self.buffer, self.pool, shape, header, pace)]
-            self.work.clock = max(self.work.clock, pace[0] // 1000)
-            if target.codec == target.options.codec == "none":
-                target.check_size(min(len(data), self.batch_bytes))
-                target.write(data, share, paced=True)
-            else:
-                target.write(b"".join(_compressed(target, data)), share, paced=True)
+            plain = target.codec == target.options.codec == "none"
+            target.write(data if plain else b"".join(_compressed(target, data)), share, shape[2], paced=True)
+        self.sender.value_bytes += count * self.record_size
         self.sender.move_on(batches)
 
 

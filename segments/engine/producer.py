@@ -7,23 +7,27 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from segments.disk.sandbox import Appended, Latencies, Produced
 from segments.engine import transactions
 from segments.engine.cluster import Cluster
 from segments.engine.log import Log
+from segments.engine.options import ProducerOptions, check_options, check_range
 from segments.errors import SegscopeError
 from segments.format import limits
-from segments.format.batch import CODECS, HEADER_SIZE, NO_TIMESTAMP, Trait
+from segments.format.batch import HEADER_SIZE, NO_TIMESTAMP, Trait
 from segments.format.build import ANONYMOUS, Producer, frame_batch
 from segments.format.cursor import Buffer
 from segments.format.record_layout import Header, encode_record
 from segments.policy import wording
-from segments.policy.config_keys import INT_MAX, LONG_MAX, TOPIC_KEYS
+from segments.policy.config_keys import LONG_MAX
 from segments.policy.placement import partition_for_key
 
-Ending = Literal["commit", "abort", "open", "hang"]
+_CACHED_KEY_BYTES = 128
+
+
+__all__ = ["Accumulator", "ProducerOptions", "ProducerRecord", "Sender", "Target", "produce"]
 
 
 class ProducerRecord(NamedTuple):
@@ -34,57 +38,6 @@ class ProducerRecord(NamedTuple):
     headers: Sequence[Header] = ()
     timestamp: int | None = None
     partition: int | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class ProducerOptions:
-    """A `client_id` keeps its producer id from one run to the next, as if it had never closed.
-
-    With a `transactional_id`, `ending` says what becomes of the transaction: `open` leaves it for a later run, and
-    `hang` makes the coordinator forget it.
-    """
-
-    codec: str = "none"
-    level: int | None = None
-    batch_size: int = 16384
-    batch_records: int | None = None
-    linger_ms: int = 5
-    max_request_size: int | None = None
-    acks: str = "all"
-    idempotent: bool = False
-    client_id: str = "console-producer"
-    transactional_id: str | None = None
-    transaction_timeout_ms: int | None = None
-    ending: Ending = "commit"
-
-
-def check_range(name: str, value: float | None, low: int, high: int) -> None:
-    if value is not None and not low <= value <= high:
-        message = f"The {name.replace('_', ' ')} must be from {low:,} to {high:,}, not {value:,}."
-        raise SegscopeError("invalid-value", message, field=name)
-
-
-def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise SegscopeError(
-            "invalid-value", f"The {name} must be one of {', '.join(choices)}; not {value!r}.", field=name
-        )
-
-
-def _check_options(options: ProducerOptions) -> None:
-    check_choice("codec", options.codec, CODECS)
-    check_choice("acks", options.acks, ("all", "-1", "0", "1"))
-    check_choice("ending", options.ending, ("commit", "abort", "open", "hang"))
-    check_range("batch_size", options.batch_size, 0, limits.max_batch_bytes())
-    check_range("batch_records", options.batch_records, 1, INT_MAX)
-    check_range("linger_ms", options.linger_ms, 0, INT_MAX)
-    check_range("transaction_timeout_ms", options.transaction_timeout_ms, 1, INT_MAX)
-    if options.level is not None and (key := TOPIC_KEYS.get(f"compression.{options.codec}.level")):
-        check_range("level", options.level, *key.bounds)
-    if options.transactional_id == "" or (options.transactional_id is None and options.ending != "commit"):
-        raise SegscopeError("invalid-value", "A transaction needs a transactional id.", field="transactional_id")
-    if (options.idempotent or options.transactional_id) and options.acks not in ("all", "-1"):
-        raise SegscopeError("invalid-value", "An idempotent producer needs acks=all.", field="acks")
 
 
 class Target:
@@ -98,7 +51,8 @@ class Target:
         self.leader: Log = self.logs[0]
         self.leader_epoch = state.leader_epoch
         self.config = config = self.leader.config
-        self.first_offset = self.leader.end
+        self.first_offset, self.last_offset = self.leader.end, -1
+        self._stream = f"{sender.identity.id} {sender.cluster.topic(sender.topic).id} {number}"
         if options.acks in ("all", "-1") and len(self.logs) < min(config.min_insync_replicas, len(state.replicas)):
             message = (
                 f"{self.leader.folder.name} has {wording.plural(len(self.logs), 'in-sync replica')}, and "
@@ -125,10 +79,13 @@ class Target:
 
     @property
     def producer(self) -> Producer:
+        """With its next sequence: by the log, or by the client's own count once the broker has forgotten it."""
         identity = self.sender.identity
+        if identity.id < 0:
+            return identity
         known = self.leader.producers.get(identity.id)
-        continues = known and known.producer_epoch == identity.epoch
-        return identity._replace(base_sequence=(known.last_sequence + 1) % 2**31) if known and continues else identity
+        last = known.last_sequence if known else self.sender.cluster.memory.last_sequences.get(self._stream, -1)
+        return identity._replace(base_sequence=(last + 1) % 2**31)
 
     def check_size(self, size: int) -> None:
         for key, limit in self._limits.items():
@@ -179,7 +136,7 @@ class Target:
             self.check_size(len(batch))
         return batch
 
-    def write(self, data: Buffer, batches: int, *, paced: bool = False) -> None:
+    def write(self, data: Buffer, batches: int, records: int, *, paced: bool = False) -> None:
         sender = self.sender
         if self.options.transactional_id:
             transactions.add_partition(
@@ -187,6 +144,10 @@ class Target:
             )
         for log in self.logs:
             log.append(data, paced=paced)
+        if known := self.leader.producers.get(sender.identity.id):
+            sender.cluster.memory.last_sequences[self._stream] = known.last_sequence
+        self.last_offset = self.leader.end - 1
+        sender.records += records
         sender.batches += batches
         sender.bytes += len(data)
 
@@ -195,14 +156,14 @@ class Sender:
     """What one run sends to one topic."""
 
     def __init__(self, cluster: Cluster, topic: str, options: ProducerOptions) -> None:
-        _check_options(options)
+        check_options(options)
         self.cluster = cluster
         self.topic = topic
         self.options = options
         partitions = cluster.topic(topic).partitions
         self.partition_count = len(partitions)
         self.available = [p.partition for p in partitions if p.leader is not None] or [0]
-        self.batches = self.bytes = 0
+        self.records = self.batches = self.bytes = self.value_bytes = 0
         self.latencies: Latencies | None = None
         self._targets: dict[int, Target] = {}
         self._started = time.perf_counter()
@@ -215,7 +176,6 @@ class Sender:
             if options.client_id not in ids:
                 ids[options.client_id] = transactions.new_producer_id(cluster)
             self.identity = Producer(ids[options.client_id], 0, 0)
-        self._ends: dict[int, int] = {}
 
     def target(self, number: int) -> Target:
         if number not in self._targets:
@@ -231,21 +191,19 @@ class Sender:
         turns[self.topic] = (turns.get(self.topic, 0) + batches) % len(self.available)
 
     def finish(self) -> None:
-        """End the transaction. Its markers do not count as records."""
-        self._ends = {number: target.leader.end for number, target in self._targets.items()}
         if self.options.transactional_id and self.options.ending != "open":
             transactions.end(self.cluster, self.options.transactional_id, self.options.ending)
 
     def produced(self) -> Produced:
         spans = tuple(
-            Appended(self.topic, number, target.first_offset, end - 1)
+            Appended(self.topic, number, target.first_offset, target.last_offset)
             for number, target in sorted(self._targets.items())
-            if (end := self._ends.get(number, target.leader.end)) > target.first_offset
+            if target.last_offset >= 0
         )
-        records = sum(span.last_offset - span.first_offset + 1 for span in spans)
         producer_id = self.identity.id if self.identity.id >= 0 else None
         seconds = time.perf_counter() - self._started
-        return Produced(records, self.batches, self.bytes, seconds, spans, producer_id, self.latencies)
+        sizes = self.records, self.batches, self.bytes
+        return Produced(*sizes, seconds, spans, producer_id, self.latencies, self.value_bytes)
 
     def summary(self) -> str:
         produced = self.produced()
@@ -270,15 +228,21 @@ class Accumulator:
         self._sender = sender
         self._work = sender.cluster.work
         self._open: dict[int, _OpenBatch] = {}
-        self._partition_of = lru_cache(1 << 16)(lambda key: partition_for_key(key, sender.partition_count))
+        self._remembered = lru_cache(1 << 16)(partition_for_key)
+
+    def _partition_of(self, key: bytes | None) -> int:
+        count = self._sender.partition_count
+        if count == 1:
+            return 0
+        if key is None:
+            return self._sender.sticky()
+        return (self._remembered if len(key) <= _CACHED_KEY_BYTES else partition_for_key)(key, count)
 
     def add(self, record: ProducerRecord) -> None:
         key, value, headers, timestamp, number = record
         sticky = number is None and key is None
         if number is None:
-            number = (
-                0 if self._sender.partition_count == 1 else self._sender.sticky() if sticky else self._partition_of(key)
-            )
+            number = self._partition_of(key)
         target, now = self._sender.target(number), self._work.clock
         timestamp = now if timestamp is None else timestamp
         target.check_record(key is not None, len(key or b"") + len(value or b""), timestamp, now)
@@ -290,6 +254,7 @@ class Accumulator:
             return
         batch.body += encoded
         batch.count += 1
+        self._sender.value_bytes += len(value or b"")
         batch.sticky |= sticky
         if timestamp > batch.max_timestamp:
             batch.max_timestamp = timestamp
@@ -303,7 +268,7 @@ class Accumulator:
     def _send(self, number: int) -> None:
         batch, target = self._open.pop(number), self._sender.target(number)
         times = batch.base_timestamp, self._work.clock if target.config.log_append_time else batch.max_timestamp
-        target.write(target.frame(batch.body, batch.count, target.leader.end, times, target.producer), 1)
+        target.write(target.frame(batch.body, batch.count, target.leader.end, times, target.producer), 1, batch.count)
         self._work.clock += 1
         if batch.sticky:
             self._sender.move_on()

@@ -21,8 +21,9 @@ from segments.disk.sandbox import Run, SandboxState
 from segments.engine import jobs, producer, retention, store, topics, transactions
 from segments.engine.cleaner import compact
 from segments.engine.cluster import Cluster
-from segments.engine.perf import PerfTest, Window
-from segments.engine.producer import ProducerOptions, ProducerRecord, Sender, check_choice
+from segments.engine.options import ProducerOptions, check_choice
+from segments.engine.perf import PerfTest, Window, Workload
+from segments.engine.producer import ProducerRecord, Sender
 from segments.engine.store import Transaction
 from segments.engine.work import Progress
 from segments.errors import SegscopeError
@@ -159,13 +160,15 @@ class Sandbox:
         options: ProducerOptions = PERF_OPTIONS,
         *,
         partition: int | None = None,
+        workload: Workload | None = None,
         window: Window | None = None,
         window_seconds: float = 5,
     ) -> Run:
         """`window` hears of the records acknowledged since its last call, every `window_seconds`."""
 
         def action(run: Transaction) -> str:
-            test = PerfTest(_sender(run, topic, options), num_records, record_size, throughput, partition)
+            sender = _sender(run, topic, options)
+            test = PerfTest(sender, num_records, record_size, throughput, partition, workload or Workload())
             return test.run(run.commit, window, window_seconds)
 
         shape = {"num_records": num_records, "record_size": record_size, "throughput": throughput}

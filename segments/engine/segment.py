@@ -64,7 +64,7 @@ class SegmentWriter:
             size = max(self.memory.index_bytes // entry_size * entry_size, used)
             self.journal.resize(path, min(path.stat().st_size, size), size, now)
 
-    def adopt_outside_changes(self) -> None:
+    def adopt_outside_changes(self, now: int) -> None:
         """Damage and repair happen behind the broker's back. Writing carries on from the files as they are."""
         try:
             size = self.log.stat().st_size
@@ -74,12 +74,17 @@ class SegmentWriter:
         state = self.indexer.state
         size = min(size, state.size) if self.memory.preallocated else size
         found = index_state(self.log.parent, self.base_offset, size)
-        if self.index.exists() and found.offset_entries != state.offset_entries:
+        counts = (found.offset_entries, state.offset_entries), (found.time_entries, state.time_entries)
+        if self.index.exists() and self.time_index.exists() and any(here != known for here, known in counts):
             state = found._replace(
                 max_timestamp=state.max_timestamp, offset_of_max_timestamp=state.offset_of_max_timestamp
             )
         self.indexer.state = state._replace(size=size)
         self.memory.flushed_size = min(self.memory.flushed_size, size)
+        for path, entry_size, used in self._indexes():
+            whole = max(self.memory.index_bytes // entry_size * entry_size, used)
+            if path.exists() and (length := path.stat().st_size) < whole:
+                self.journal.resize(path, length, whole, now)
 
     def append(self, data: Buffer, now: int, entries: NewEntries | None = None) -> None:
         """`entries` are given by a caller who has already shown `data` to the indexer."""

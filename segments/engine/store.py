@@ -153,6 +153,7 @@ class Transaction:
             journal.fsyncs,
             journal.fsync_seconds,
             self.produced() if self.produced else None,
+            work.counts,
         )
         path = stored.run_path(self.root, run.id)
         if not path.parent.exists():

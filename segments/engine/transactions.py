@@ -43,6 +43,11 @@ def add_partition(cluster: Cluster, transactional_id: str, topic: str, number: i
         )
 
 
+def age(cluster: Cluster, transactional_id: str) -> int:
+    known = _find(cluster, transactional_id)
+    return cluster.work.clock - known.started_at if known and known.started_at is not None else 0
+
+
 def end(cluster: Cluster, transactional_id: str, ending: str, reason: str | None = None) -> str:
     known = _find(cluster, transactional_id)
     if known is None:

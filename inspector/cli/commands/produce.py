@@ -1,0 +1,104 @@
+"""`segscope produce`: Kafka's console producer, which also takes the JSON lines that `read` prints."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from inspector.cli import options, output, runs
+from segments.disk.sandbox import SandboxState
+from segments.engine.lines import read_lines
+from segments.engine.options import ProducerOptions
+from segments.engine.producer import ProducerRecord
+from segments.engine.record_input import READER_PROPERTIES, RecordReader
+from segments.errors import SegscopeError
+from segments.format.batch import CODECS
+from segments.format.quantities import parse_time
+
+_ABOUT_ONE_RECORD = ("invalid-record", "invalid-timestamp", "record-too-large")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    runs.add_common(parser)
+    add = parser.add_argument
+    add("--topic", required=True)
+    add("--input", type=Path, metavar="FILE", help="read this file instead of standard input")
+    add("--format", choices=("text", "jsonl"), default="text", help="a value a line (default), or read's JSON lines")
+    reader_help = f"how text lines are split: {', '.join(READER_PROPERTIES)}"
+    add("--property", "--reader-property", action="append", metavar="KEY=VALUE", help=reader_help)
+    add("--partition", type=int, help="write every record here")
+    add("--repartition", action="store_true", help="go by the keys, whatever partition a JSON line names")
+    add("--timestamp", metavar="TIME", help="for records without one, such as '2h ago' (default: the sandbox's clock)")
+    add("--compression-codec", nargs="?", const="gzip", default="none", choices=CODECS, help="alone, it means gzip")
+    add("--batch-size", "--max-partition-memory-bytes", type=options.size, default=16384, metavar="BYTES")
+    add("--batch-records", type=options.at_least(1), metavar="N", help="at most this many records a batch")
+    add("--sync", action="store_const", const=1, dest="batch_records", help="one record a batch")
+    add("--request-required-acks", choices=("all", "-1", "0", "1"), default="all")
+    add("--idempotent", action="store_true", help="write a producer id and sequences")
+    add("--transactional-id", metavar="ID", help="write in a transaction, or go on with this id's open one")
+    endings = ("commit", "abort", "open", "hang")
+    add("--transaction", choices=endings, help="how it ends (default: commit); hang makes the coordinator forget it")
+    add("--abort-hanging", type=int, metavar="OFFSET", help="read nothing; abort what starts here in --partition")
+    runs.add_producer_properties(parser, "--producer-property", 1)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.abort_hanging is not None:
+        with runs.sandbox(args) as box:
+            runs.show(box.abort_hanging(args.topic, args.partition or 0, args.abort_hanging), args)
+        return 0
+    chosen = _options(args)
+    with ExitStack() as stack:
+        source = stack.enter_context(args.input.open("rb")) if args.input else sys.stdin
+        box = stack.enter_context(runs.sandbox(args))
+        state = box.state
+        reader = RecordReader(args.format, runs.pairs(args.property, "--property"), state.clock)
+        if source.isatty():
+            output.note("Type one record a line, and end with Ctrl-D.")
+        try:
+            result = box.produce(args.topic, _placed(reader, source.fileno(), state, args), chosen)
+        except SegscopeError as error:
+            if error.code not in _ABOUT_ONE_RECORD:
+                raise
+            raise SegscopeError(error.code, f"line {reader.line}: {error.message}", field=error.field) from None
+    for note in reader.notes.values():
+        output.note(f"note: {note}")
+    runs.show(result, args)
+    return 0
+
+
+def _options(args: argparse.Namespace) -> ProducerOptions:
+    flags = ProducerOptions(
+        codec=args.compression_codec,
+        batch_size=args.batch_size,
+        batch_records=args.batch_records,
+        acks=args.request_required_acks,
+        idempotent=args.idempotent,
+        transactional_id=args.transactional_id,
+        ending=args.transaction or "commit",
+    )
+    chosen = runs.producer_options(args, flags)
+    unnamed = args.transaction and chosen.transactional_id is None
+    return replace(chosen, transactional_id=chosen.client_id) if unnamed else chosen
+
+
+def _placed(
+    reader: RecordReader, file: int, state: SandboxState, args: argparse.Namespace
+) -> Iterator[ProducerRecord | None]:
+    """Apply the flags. An export may come from a topic with more partitions: such a record goes by its key."""
+    topic = state.topic(args.topic)
+    count = len(topic.partitions) if topic else 0
+    timestamp = None if args.timestamp is None else parse_time(args.timestamp, state.clock, field="timestamp")
+    for record in reader.records(read_lines(file)):
+        if record is None:
+            yield None
+            continue
+        partition = args.partition if args.partition is not None or args.repartition else record.partition
+        if args.partition is None and partition is not None and partition >= count:
+            reader.notes.setdefault(
+                "partition", f"{args.topic} has no partition {partition}, so such records go by key."
+            )
+            partition = None
+        yield ProducerRecord(*record[:3], timestamp if record.timestamp is None else record.timestamp, partition)

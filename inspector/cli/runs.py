@@ -1,0 +1,94 @@
+"""What the commands that change a sandbox share: opening it, `KEY=VALUE` flags, and showing a run."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from inspector.cli import options, output
+from segments.disk.files import parse_file
+from segments.disk.sandbox import Event, Run
+from segments.engine.options import ProducerOptions, with_properties
+from segments.engine.sandbox import Sandbox, find_sandbox, open_sandbox
+from segments.errors import SegscopeError
+from segments.format.properties import parse_properties
+from segments.policy import wording
+
+_MOST_EVENTS = 40
+
+
+def add_common(parser: argparse.ArgumentParser) -> None:
+    options.add_path(parser, narrow=False)
+    options.add_json(parser)
+
+
+@contextmanager
+def sandbox(args: argparse.Namespace) -> Iterator[Sandbox]:
+    with output.Progress("Working") as progress, open_sandbox(options.path(args), progress=progress) as box:
+        yield box
+
+
+def pairs(words: list[str] | None, flag: str) -> dict[str, str]:
+    values = {}
+    for word in words or ():
+        name, found, value = word.partition("=")
+        if not found or not name.strip():
+            raise SegscopeError("usage", f"{flag} takes KEY=VALUE, not {word!r}.")
+        values[name.strip()] = value
+    return values
+
+
+def add_producer_properties(parser: argparse.ArgumentParser, flag: str, nargs: str | int) -> None:
+    parser.add_argument(
+        flag,
+        "--command-property",
+        dest="properties",
+        action="extend",
+        nargs=nargs,
+        metavar="KEY=VALUE",
+        help="batch.size, compression.type, enable.idempotence, acks, linger.ms, transactional.id and others",
+    )
+    parser.add_argument("--producer.config", "--command-config", dest="file", type=Path, help="the same, from a file")
+
+
+def producer_options(args: argparse.Namespace, defaults: ProducerOptions) -> ProducerOptions:
+    from_file = parse_file(args.file, parse_properties, follow=True).values if args.file else {}
+    chosen, ignored = with_properties(defaults, from_file | pairs(args.properties, "A producer property"))
+    if ignored:
+        output.note(f"note: ignored, as there is no network here: {', '.join(ignored)}")
+    return chosen
+
+
+def as_json(run: Run, root: Path) -> dict[str, Any]:
+    fields: dict[str, Any] = {"sandbox": root, **output.plain(run)}
+    for change in fields["changes"]:
+        change["path"] = root / change["path"]
+    return fields
+
+
+def show(run: Run, args: argparse.Namespace, root: Path | None = None) -> None:
+    if args.json:
+        output.print_json(as_json(run, root or find_sandbox(options.path(args))))
+    else:
+        for line in describe(run):
+            output.line(line)
+
+
+def describe(run: Run) -> Iterator[str]:
+    """The events, then the summary."""
+    for event in run.events[:_MOST_EVENTS]:
+        when = wording.date(event.time) if run.operation == "clock" else ""
+        yield "  ".join(filter(None, (when, _place(event), event.message)))
+    if more := len(run.events[_MOST_EVENTS:]) + run.events_omitted:
+        yield f"… and {wording.plural(more, 'more event')}; --json lists up to 1,000."
+    if run.fsyncs:
+        each = 1000 * run.fsync_seconds / run.fsyncs
+        total, share = f"{1000 * run.fsync_seconds:,.1f}", run.fsync_seconds / run.seconds
+        yield f"{wording.plural(run.fsyncs, 'fsync')} took {total} ms: {each:.2f} ms each, {share:.0%} of the run."
+    yield run.summary
+
+
+def _place(event: Event) -> str:
+    partition = event.topic if event.partition is None else f"{event.topic}-{event.partition}"
+    return " ".join(filter(None, (None if event.broker is None else f"broker {event.broker}", partition)))
