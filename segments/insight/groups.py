@@ -186,7 +186,7 @@ def _summary(
         coordinator=state.leader if state and state.leader >= 0 else None,
         lag=sum(lags) if lags else None,
         partitions=len(rows),
-        warnings=sum(row.warning is not None for row in rows),
+        warnings=sum(row.warning not in (None, "partition-not-here") for row in rows),
         committed_at=max((row.committed_at for row in rows if row.committed_at is not None), default=None),
         members=members,
     )

@@ -1,7 +1,7 @@
 """Metadata records in words: what each one changes, given the cluster as it was just before."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from segments.payloads.schemas import Fields
@@ -46,6 +46,10 @@ def _ids(brokers: Iterable[int]) -> str:
     return ", ".join(map(str, brokers)) or "none"
 
 
+def _named(brokers: Sequence[int]) -> str:
+    return f"broker{'s' if brokers[1:] else ''} {_ids(brokers)}"
+
+
 def _topics(name: str, record: Fields, before: ClusterImage) -> list[Change]:
     if name == "TopicRecord":
         return [Change("topic", f"Topic {record['name']} was created, with id {record['topicId']}.", record["name"])]
@@ -59,7 +63,7 @@ def _topics(name: str, record: Fields, before: ClusterImage) -> list[Change]:
         return [Change("topic", f"Topic {topic} was deleted. Its id was {record['topicId']}.", topic)]
     index = record["partitionId"]
     if name == "PartitionRecord":
-        message = f"{topic}-{index} was placed on {_ids(record['replicas'])}, led by {record['leader']}."
+        message = f"{topic}-{index} was placed on {_named(record['replicas'])}, led by {record['leader']}."
         return [Change("replicas", message, topic, index, record["replicas"])]
     old = known.partitions.get(index) if known else None
     changes = _partition(old, old.changed_by(record)) if old else ()
@@ -86,8 +90,9 @@ def _partition(old: PartitionState, new: PartitionState) -> Iterator[tuple[str, 
         yield "leader", f"leader {names[0]} → {names[1]}, in epoch {new.leader_epoch}{unclean}", leaders
     left, joined = sorted({*old.isr} - {*new.isr}), sorted({*new.isr} - {*old.isr})
     if left or joined:
-        moves = " and ".join(f"{_ids(who)} {did}" for who, did in ((left, "left"), (joined, "joined")) if who)
-        yield "isr", f"{moves} the in-sync set, which is now {_ids(new.isr)}", (*left, *joined)
+        moves = " and ".join(f"{_named(who)} {did}" for who, did in ((left, "left"), (joined, "joined")) if who)
+        now = f"holds {_named(new.isr)}" if new.isr else "is empty"
+        yield "isr", f"{moves} the in-sync set, which now {now}", (*left, *joined)
 
 
 def _setting(record: Fields, before: ClusterImage) -> Change:
@@ -102,7 +107,7 @@ def _setting(record: Fields, before: ClusterImage) -> Change:
 
 def _brokers(name: str, record: Fields, before: ClusterImage) -> list[Change]:
     broker: int = record.get("brokerId") or record.get("id") or 0
-    fenced, unfenced = "was fenced: it leads nothing and is in no client's view", "was unfenced, and serves clients"
+    fenced, unfenced = "was fenced, and serves no clients", "was unfenced, and serves clients"
     match name:
         case "RegisterBrokerRecord":
             places = ", ".join(f"{point['host']}:{point['port']}" for point in record["endPoints"])

@@ -1,0 +1,134 @@
+"""History: what changed in the cluster, and when."""
+
+from collections import defaultdict
+from operator import attrgetter
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from inspector.web import answers, charts, errors, sites
+from inspector.web.respond import page, routes, wants_json
+from inspector.web.tables import Table, with_query
+from segments.errors import SegscopeError
+from segments.format.quantities import parse_time
+from segments.insight.history import Query, cluster_history
+from segments.insight.history_events import KINDS, Event
+
+LABELS = {
+    "topic": "Topics",
+    "config": "Settings",
+    "leader": "Leaders",
+    "isr": "In-sync sets",
+    "replicas": "Replicas",
+    "broker": "Brokers",
+    "quorum": "Controllers",
+    "access": "Access",
+}
+COLUMNS = 150  # of the timeline: the changes within one become a single, larger dot
+
+
+class Filter(forms.Form):
+    kind = forms.ChoiceField(required=False, choices=[("", "Everything"), *LABELS.items()])
+    topic = forms.CharField(required=False)
+    partition = forms.IntegerField(required=False, min_value=0)
+    node = forms.IntegerField(required=False, min_value=0, label="Broker")
+    since = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "2h, or a date"}))
+    until = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "2026-03-01T12:00Z"}))
+
+    def query(self) -> Query | None:
+        if not self.is_valid():
+            return None
+        given = self.cleaned_data
+        try:
+            since, until = (parse_time(given[name], field=name) if given[name] else None for name in ("since", "until"))
+        except SegscopeError as error:
+            errors.add_error(self, error)
+            return None
+        kinds = (given["kind"],) if given["kind"] else ()
+        return Query(kinds, given["topic"] or None, given["partition"], given["node"], since, until)
+
+
+def _timeline(request: HttpRequest, events: list[Event]) -> charts.Figure | None:
+    dated = [(event.timestamp, event) for event in events if event.timestamp is not None]
+    if not dated:
+        return None
+    first, last = min(when for when, _ in dated), max(when for when, _ in dated)
+    cells: dict[str, dict[int, list[tuple[int, Event]]]] = defaultdict(lambda: defaultdict(list))
+    for when, event in dated:
+        cells[event.kind][(when - first) * COLUMNS // (last - first + 1)].append((when, event))
+
+    def trace(kind: str) -> dict[str, Any]:
+        dots = list(cells[kind].values())
+        bounds = [(min(when for when, _ in dot), max(when for when, _ in dot)) for dot in dots]
+        return {
+            "type": "scatter",
+            "mode": "markers",
+            "x": [since for since, _ in bounds],
+            "y": [LABELS[kind]] * len(dots),
+            "text": [dot[0][1].message[:110] + (f"\nand {len(dot) - 1:,} more" if dot[1:] else "") for dot in dots],
+            "links": [with_query(request, kind=kind, since=a, until=b, **{"events.page": None}) for a, b in bounds],
+            "marker": {
+                "size": [min(26, 6 + 3 * len(dot) ** 0.5) for dot in dots],
+                "color": charts.colour(KINDS.index(kind)),
+                "opacity": 0.8,
+            },
+            "hovertemplate": "%{x}<br>%{text}<extra></extra>",
+        }
+
+    return charts.figure(
+        [trace(kind) for kind in reversed(KINDS) if kind in cells],
+        xaxis={"type": "date", "title": {"text": "Time (UTC)"}},
+        yaxis={
+            "type": "category",
+            "ticklabelstandoff": 8,
+            "fixedrange": True,
+            "automargin": True,
+            "range": [-0.6, len(cells) - 0.4],
+        },
+        showlegend=False,
+        hovermode="closest",
+    )
+
+
+@require_safe
+def history(request: HttpRequest) -> HttpResponse:
+    cluster, form = sites.cluster(request), Filter(request.GET)
+    query = form.query()
+    if query is None and wants_json(request):
+        name, messages = next(iter(form.errors.items()))
+        raise SegscopeError("bad-value", f"{name}: {messages[0]}", field=name)
+    given = {name: request.GET[name].strip() for name in form.fields if request.GET.get(name, "").strip()}
+    found, job = answers.answer(
+        request,
+        "Reading the metadata log",
+        ("history", cluster.key, *(given.items() if query else ())),
+        lambda on_read: cluster_history(cluster, query or Query(), on_read),
+    )
+    if found is None:
+        return answers.waiting(request, "History", job)
+    # Programs get the order of the command; people want the latest first.
+    in_order = found.events if wants_json(request) else found.events[::-1]
+    events = Table(request, in_order, search=attrgetter("message"), name="events")
+    if wants_json(request):
+        return answers.paged_json(found, {"events": events, "topics": Table(request, found.topics, name="topics")})
+    context = {
+        "cluster": cluster,
+        "report": found,
+        "job": job,
+        "form": form,
+        "events": events,
+        "features": found.features.items(),
+        "configs": found.configs.items(),
+        "log": next((each.metadata_partition for each in cluster.brokers if each.id == found.broker), None),
+        "rows": [
+            (event, LABELS[event.kind], KINDS.index(event.kind) + 1, event.topic in cluster.topics) for event in events
+        ],
+        "chart": _timeline(request, found.events),
+        "filters": [f"--{name}={value}" for name, value in given.items()] if query else [],
+    }
+    return page(request, "history/list.html", context, status=200 if query else 400)
+
+
+urlpatterns = routes("history", history, "history")

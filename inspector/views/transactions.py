@@ -1,0 +1,96 @@
+"""Transactions: which are open, which hang, and how to end those."""
+
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from inspector.web import answers, links, sites
+from inspector.web.respond import integer, page, routes, wants_json
+from inspector.web.tables import Table
+from segments.disk.replicas import Replicas
+from segments.format.names import METADATA_TOPIC
+from segments.format.quantities import parse_time, wall_clock
+from segments.insight.transactions import OpenTransaction, TransactionsReport, describe_transactions
+
+HANGING_SHOWN = 10
+TONES = {"open": "note", "hanging": "error", "unknown": "unknown"}
+
+
+class Row(NamedTuple):
+    transaction: OpenTransaction
+    tone: str
+    partition_url: str
+    record_url: str
+    held_back: int
+    percent: str  # of the partition's strip that lies before it
+
+
+def _row(transaction: OpenTransaction, replicas: Replicas) -> Row:
+    copy = replicas.best(transaction.topic, transaction.partition)
+    start, end = copy.log_start_offset if copy else 0, transaction.log_end_offset
+    first = max(start, transaction.first_offset)
+    urls = (links.partition(copy), links.offset(copy, first)) if copy else ("", "")
+    percent = f"{100 * (first - start) / max(1, end - start):.1f}"
+    return Row(transaction, TONES[transaction.state], *urls, max(0, end - first), percent)
+
+
+def _tables(request: HttpRequest, report: TransactionsReport) -> dict[str, Table[Any]]:
+    def table(rows: list[Any], name: str, *sorts: str) -> Table[Any]:
+        by: dict[str, Any] = {sort: attrgetter(sort) for sort in ("transactional_id", "producer_id", *sorts)}
+        if "partition" in by:
+            by["partition"] = attrgetter("topic", "partition")
+        return Table(request, rows, by, search=lambda row: " ".join(map(str, row[:7])), name=name, size=25)
+
+    tables = {
+        "transactions": table(report.transactions, "transactions", "partition", "state", "age_ms"),
+        "transactional_ids": table(report.transactional_ids, "transactional_ids", "state", "updated_at"),
+    }
+    if report.producers is not None:
+        tables["producers"] = table(report.producers, "producers", "partition", "last_timestamp")
+    return tables
+
+
+@require_safe
+def transactions(request: HttpRequest) -> HttpResponse:
+    topic, partition = request.GET.get("topic", "").strip() or None, integer(request, "partition")
+    cluster = sites.cluster(request, topic)
+    asked = parse_time(text, field="now") if (text := request.GET.get("now")) else None
+    clock = cluster.sandbox_state.clock if cluster.sandbox_state and asked is None else asked
+    now = wall_clock() if clock is None else clock
+    report, job = answers.answer(
+        request,
+        "Looking for open transactions",
+        ("transactions", cluster.key, topic, partition, clock),
+        lambda on_read: describe_transactions(
+            cluster, now, topic=topic, partition=partition, producers=topic is not None, on_read=on_read
+        ),
+    )
+    if report is None:
+        return answers.waiting(request, "Transactions", job)
+    tables = _tables(request, report)
+    if wants_json(request):
+        return answers.paged_json(report, tables)
+    replicas = Replicas(cluster)
+    hanging = sorted((each for each in report.transactions if each.state == "hanging"), key=lambda each: -each.age_ms)
+    chosen = (("topic", topic), ("partition", partition))
+    context = {
+        **tables,
+        "cluster": cluster,
+        "report": report,
+        "job": job,
+        "now": now,
+        "topic": topic,
+        "partition": partition,
+        "topics": [name for name in cluster.topics if name != METADATA_TOPIC],
+        "filters": [f"--{flag}={value}" for flag, value in chosen if value is not None],
+        "rows": [_row(each, replicas) for each in tables["transactions"]],
+        "hanging": [_row(each, replicas) for each in hanging[:HANGING_SHOWN]],
+        "hanging_count": len(hanging),
+        "unknown_count": sum(each.state == "unknown" for each in report.transactions),
+    }
+    return page(request, "transactions/list.html", context)
+
+
+urlpatterns = routes("transactions", transactions, "transactions")
