@@ -138,9 +138,10 @@ def _second_generation(writer: _Plugin, root: _Plugin) -> Appender:
 def _swept(name: str, file: str, delete: _Plugin, size: int | None) -> Appender:
     age, files = delete.value("iflastmodified", "age"), delete.value("ifaccumulatedfilecount", "exceeds")
     total = _size(delete.value("ifaccumulatedfilesize", "exceeds"))
-    limits = [age and f"older than {age}", files and f"beyond {files} files", total and f"beyond {wording.size(total)}"]
+    conditions = (("older than", age), ("beyond a count of", files), ("beyond", wording.size(total) if total else None))
+    limits = [f"{relation} {limit}" for relation, limit in conditions if limit]
     any_suffices = next(delete.find("ifany"), None) is not None
-    reason = f"A Delete action removes old files {(' or ' if any_suffices else ' and ').join(filter(None, limits))}"
+    reason = f"A Delete action removes old files {(' or ' if any_suffices else ' and ').join(limits)}"
     bounded = size and total and (any_suffices or not (age or files))
     return Appender(name, file, True, (size or 0) + (total or 0) if bounded else None, reason.rstrip() + ".")
 

@@ -50,7 +50,20 @@ class Settings:
         metadata = None if self.cluster.sandbox else cluster_metadata(self.cluster)
         return metadata.image if metadata else None
 
-    def of_topic(self, topic: str, broker: Broker | None = None) -> dict[str, Setting]:
+    @property
+    def broker_ids(self) -> list[int]:
+        """Those at hand, and those that the cluster's records or the pasted text name."""
+        state, at_hand = self.cluster.sandbox_state, {broker.id for broker in self.cluster.brokers}
+        recorded = [broker.id for broker in state.brokers] if state else self.image.brokers if self.image else ()
+        return sorted(id for id in {*at_hand, *recorded, *self.pasted.brokers} if id is not None)
+
+    def cluster_defaults(self) -> dict[str, Setting]:
+        """The dynamic defaults of all brokers, and nothing beneath them."""
+        values = self.broker_layers().cluster
+        found = config.broker_settings(Layers(cluster=values)).items()
+        return {name: setting._replace(origins=setting.origins[:1]) for name, setting in found if name in values}
+
+    def of_topic(self, topic: str, broker: Broker | int | None = None) -> dict[str, Setting]:
         return config.topic_settings(self.layers(topic, broker))
 
     def of_broker(self, broker: Broker | int | None = None) -> dict[str, Setting]:
@@ -73,7 +86,7 @@ class Settings:
         """Whether the topic's own settings are unknown, so that its retention could be anything."""
         return self.layers(topic, broker).dynamic_unknown
 
-    def caveat(self, topic: str | None = None, broker: Broker | None = None) -> str | None:
+    def caveat(self, topic: str | None = None, broker: Broker | int | None = None) -> str | None:
         """Why some values are assumed, and how to supply them."""
         layers = self.layers(topic, broker) if topic else self.broker_layers(broker)
         if layers.dynamic_unknown:
@@ -85,7 +98,7 @@ class Settings:
             return "No server.properties is at hand, so Kafka's defaults are assumed. Give that file as a PATH too."
         return None
 
-    def layers(self, topic: str, broker: Broker | None = None) -> Layers:
+    def layers(self, topic: str, broker: Broker | int | None = None) -> Layers:
         beneath = self.broker_layers(broker)
         pasted = self.pasted.topics.get(topic, PastedTopic())
         own = self._recorded(topic)

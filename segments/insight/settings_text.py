@@ -29,6 +29,18 @@ def setting_line(setting: Setting) -> str:
     return f"  {setting.name}={value} sensitive={sensitive} synonyms={{{synonyms}}}{assumed}"
 
 
+def settings_json(settings: Mapping[str, Setting]) -> dict[str, dict[str, object]]:
+    return {
+        name: {
+            "value": setting.value,
+            "source": setting.source,
+            "set_as": setting.origins[0] if setting.origins else None,
+            "overrides": setting.overrides,
+        }
+        for name, setting in settings.items()
+    }
+
+
 def listed_configs(settings: Mapping[str, Setting]) -> dict[str, str | None]:
     """The Configs column: all that a broker does not take for a default, in the order of a Java hash table."""
 

@@ -134,9 +134,8 @@ def _recorded(settings: Settings) -> Iterator[TopicInfo]:
     elif settings.image:
         for name, topic_id, states in settings.image.topics.values():
             partitions = (
-                PartitionInfo(
-                    *(number, p.leader if p.leader >= 0 else None, p.replicas, p.isr, p.leader_epoch),
-                    *(p.adding, p.removing, p.elr, p.last_known_elr),
+                PartitionInfo(number, None if p.leader < 0 else p.leader, p.replicas, p.isr, p.leader_epoch)._replace(
+                    adding=p.adding, removing=p.removing, elr=p.elr, last_known_elr=p.last_known_elr
                 )
                 for number, p in sorted(states.items())
             )

@@ -12,7 +12,17 @@ from segments.policy import wording
 from segments.policy.config import LogConfig
 
 Rule = Literal["log-start-offset", "size", "time"]
-Keeper = Literal["young", "blocked", "empty-active", "high-watermark", "not-uploaded", "size", "unlimited", "policy"]
+Keeper = Literal[
+    "young",
+    "blocked",
+    "empty-active",
+    "high-watermark",
+    "not-uploaded",
+    "size",
+    "unlimited",
+    "policy",
+    "cleaner-stopped",
+]
 
 
 class SegmentAge(NamedTuple):

@@ -1,0 +1,125 @@
+"""`segscope capacity`: disk use, growth, and when the disk will be full."""
+
+import argparse
+import os
+from pathlib import Path
+
+from inspector.cli import options, output
+from inspector.cli import settings as settings_options
+from segments.insight.capacity import LOCAL_RETENTION, Capacity, DiskUse, ReplicaUse, TopicUse, measure_capacity
+from segments.insight.capacity_growth import DAY, NO_PLATEAU
+from segments.insight.settings import Settings
+from segments.policy import wording
+from segments.policy.wording import size
+
+_LARGEST = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_path(parser, many=True)
+    parser.add_argument("--topic", help="list this topic's replicas in place of the largest")
+    explanation = "as if this topic or broker setting were in force; may be repeated"
+    parser.add_argument("--config", action="append", default=[], metavar="K=V", help=explanation)
+    explanation = "ask what tiered storage would take off the disks with this local retention (default: 1d)"
+    parser.add_argument("--local-retention", type=options.duration, metavar="DURATION", help=explanation)
+    settings_options.add_settings(parser)
+    options.add_now(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    site = options.site(args)
+    cluster = site.one_cluster(args.topic)
+    settings = Settings(cluster, settings_options.pasted(args), settings_options.pairs("--config", args.config))
+    asked = (
+        int(settings.what_if.get("local.retention.ms", -1)) if args.local_retention is None else args.local_retention
+    )
+    report = measure_capacity(
+        settings,
+        options.now(args, cluster),
+        local_retention_ms=LOCAL_RETENTION if asked < 0 else asked,
+        homes=site.paths,
+        log_dir_variable=Path(os.path.abspath(os.environ["LOG_DIR"])) if os.environ.get("LOG_DIR") else None,
+    )
+    if args.json:
+        output.print_json(report)
+        return 0
+    _print_disks(report)
+    _print_topics(report)
+    _print_replicas(report, args.topic)
+    _print_service_logs(report)
+    for note in report.notes:
+        output.note(f"note: {note}")
+    return 0
+
+
+def _print_disks(report: Capacity) -> None:
+    heads = ["Broker", "Log dir", "Segments", "Log", "On disk", "A day", "Levels off at", "Free", "Full in"]
+    rows = [
+        [disk.broker, disk.log_dir, *_amounts(disk), _size(disk.levels_off_at), _size(disk.free_bytes), _full_in(disk)]
+        for disk in report.disks
+    ]
+    output.table(heads, rows, right=heads[3:])
+    if len(report.brokers) > 1:
+        output.line(f"The fullest broker holds {report.broker_skew:.0%} more than the mean.")
+    for broker in report.brokers:
+        if broker.disk_skew:
+            output.line(f"Broker {broker.broker}'s fullest log dir holds {broker.disk_skew:.0%} more than its mean.")
+
+
+def _print_topics(report: Capacity) -> None:
+    heads = ["Topic", "Replicas", "Segments", "Log", "On disk", "A day", "Levels off at", "Compression", "Uncleaned"]
+    rows = [
+        [use.topic, use.replicas, *_amounts(use), _level(use), _ratio(use), _size(use.uncleaned_bytes or None)]
+        for use in report.topics
+    ]
+    output.line()
+    output.table(heads, rows, right=heads[3:])
+    output.line(
+        f"With tiered storage and a local retention of {wording.duration(report.local_retention_ms)}, "
+        f"{size(report.tierable_bytes)} would leave these disks."
+    )
+
+
+def _print_replicas(report: Capacity, topic: str | None) -> None:
+    uses = [use for use in report.partitions if use.topic == topic]
+    uses = uses or sorted(report.partitions, key=lambda use: -use.log_bytes)[:_LARGEST]
+    heads = ["Partition" if topic else "Largest", "Broker", "Segments", "Log", "On disk", "A day", "Levels off at"]
+    rows = [[f"{use.topic}-{use.partition}", use.broker, *_amounts(use), _level(use)] for use in uses]
+    output.line()
+    output.table(heads, rows, right=heads[3:])
+
+
+def _print_service_logs(report: Capacity) -> None:
+    for place in report.service_logs:
+        disk = ", on the same disk as the data" if place.shares_disk else ""
+        output.line(f"\nService logs in {place.path} ({place.found_by}{disk}): {size(place.size)}")
+        if place.log4j:
+            output.line(f"Settings: {place.log4j}")
+        removed = {True: "yes", False: "never", None: "unknown"}
+        rows = [[log.name, log.files, size(log.size), removed[log.removed], log.reason] for log in place.logs]
+        output.table(["Log", "Files", "Size", "Removed", "Why"], rows, right=["Size"])
+    if not report.service_logs:
+        output.line("\nNo service logs were found. Give the Kafka home as PATH, or set LOG_DIR.")
+
+
+def _amounts(use: DiskUse | TopicUse | ReplicaUse) -> list[object]:
+    return [use.segments, size(use.log_bytes), size(use.disk_bytes), _size(use.growth_per_day)]
+
+
+def _size(count: int | None) -> str | None:
+    return None if count is None else size(count)
+
+
+def _level(use: TopicUse | ReplicaUse) -> str:
+    return NO_PLATEAU[use.limited_by] if use.levels_off_at is None else f"{size(use.levels_off_at)} ({use.limited_by})"
+
+
+def _ratio(use: TopicUse) -> str | None:
+    return None if use.compression_ratio is None else f"{use.compression_ratio:.1f}×"
+
+
+def _full_in(disk: DiskUse) -> str:
+    if disk.days_until_full is not None:
+        return wording.duration(disk.days_until_full * DAY)
+    return disk.fills

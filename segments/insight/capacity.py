@@ -1,0 +1,334 @@
+"""Where the bytes are, how fast they grow, and when the disk will be full."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from segments.disk.log_dir import LogDir
+from segments.disk.partition import Partition
+from segments.disk.site import Broker, Topic
+from segments.format.names import METADATA_TOPIC, FileKind
+from segments.insight import capacity_growth as growth
+from segments.insight.retention import log_state
+from segments.insight.retention_blockers import Subject
+from segments.insight.retention_cleaner import Cleaner
+from segments.insight.retention_facts import log_facts
+from segments.insight.service_logs import ServiceLogs, device_of, find_service_logs
+from segments.insight.settings import Settings
+from segments.policy import wording
+from segments.policy.retention import plan_retention
+
+LOCAL_RETENTION = growth.DAY
+_SAMPLE_BYTES = 32 << 20  # over all topics
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True, slots=True)
+class ReplicaUse:
+    """`log_bytes` are the `.log` files in service, as Kafka reports them; `disk_bytes` is what `du` counts."""
+
+    broker: int | None
+    log_dir: Path
+    topic: str
+    partition: int
+    log_bytes: int
+    disk_bytes: int
+    segments: int
+    growth_per_day: int | None
+    levels_off_at: int | None
+    limited_by: str
+    uncleaned_bytes: int
+    uncleaned_since: int | None
+    tierable_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class TopicUse:
+    """Sums over the replicas at hand. `skew` is how far the largest partition lies above the mean."""
+
+    topic: str
+    partitions: int
+    replicas: int
+    log_bytes: int
+    disk_bytes: int
+    segments: int
+    growth_per_day: int | None
+    levels_off_at: int | None
+    limited_by: str
+    compression_ratio: float | None
+    codecs: tuple[str, ...]
+    sampled_bytes: int
+    uncleaned_bytes: int
+    uncleaned_since: int | None
+    tierable_bytes: int
+    skew: float
+    assumed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class DiskUse:
+    """A log dir. The last five fields are those of its file system, which other log dirs may share."""
+
+    broker: int | None
+    log_dir: Path
+    replicas: int
+    segments: int
+    log_bytes: int
+    disk_bytes: int
+    set_aside_bytes: int
+    service_log_bytes: int
+    growth_per_day: int | None
+    levels_off_at: int | None
+    total_bytes: int | None
+    free_bytes: int | None
+    fills: str  # yes, never or unknown
+    days_until_full: float | None
+    days_without_retention: float | None
+
+
+class _Outlook(NamedTuple):
+    total_bytes: int | None
+    free_bytes: int | None
+    fills: str
+    days_until_full: float | None
+    days_without_retention: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class BrokerUse:
+    broker: int | None
+    replicas: int
+    log_bytes: int
+    disk_bytes: int
+    disk_skew: float
+
+
+@dataclass(frozen=True, slots=True)
+class Capacity:
+    cluster: str | None
+    now: int
+    log_bytes: int
+    disk_bytes: int
+    segments: int
+    growth_per_day: int | None
+    levels_off_at: int | None
+    days_until_full: float | None
+    broker_skew: float
+    local_retention_ms: int
+    tierable_bytes: int
+    brokers: tuple[BrokerUse, ...]
+    disks: tuple[DiskUse, ...]
+    topics: tuple[TopicUse, ...]
+    partitions: tuple[ReplicaUse, ...]
+    service_logs: tuple[ServiceLogs, ...]
+    notes: tuple[str, ...]
+
+    def projection(self, days: float) -> int:
+        """The `.log` bytes after so many days, each replica growing until it levels off."""
+        added = (
+            min((use.growth_per_day or 0) * days, float("inf") if (room := _room(use)) is None else room)
+            for use in self.partitions
+        )
+        return self.log_bytes + round(sum(added))
+
+
+def measure_capacity(
+    settings: Settings,
+    now: int,
+    *,
+    local_retention_ms: int = LOCAL_RETENTION,
+    homes: Sequence[Path] = (),
+    log_dir_variable: Path | None = None,
+) -> Capacity:
+    """`local_retention_ms` asks what tiered storage would take off the disks. For the last two, see `service_logs`."""
+    cluster = settings.cluster
+    replicas = [use for broker in cluster.brokers for use in _of_broker(settings, broker, now, local_retention_ms)]
+    by_topic, by_log_dir = _grouped(replicas, lambda use: use.topic), _grouped(replicas, lambda use: use.log_dir)
+    sample = min(max(_SAMPLE_BYTES // max(len(by_topic), 1), 4096), 1 << 20)
+    topics = [_of_topic(settings, cluster.topics[name], uses, sample) for name, uses in by_topic.items()]
+
+    file_systems = _grouped_log_dirs(cluster.log_dirs)
+    outlooks: dict[LogDir, _Outlook] = {}
+    for shared in file_systems:
+        outlook = _outlook(shared[0].path, [use for log_dir in shared for use in by_log_dir.get(log_dir.path, [])])
+        outlooks |= dict.fromkeys(shared, outlook)
+    disks = [_of_disk(log_dir, by_log_dir.get(log_dir.path, []), outlooks[log_dir]) for log_dir in cluster.log_dirs]
+    brokers = []
+    for broker in cluster.brokers:
+        own = [disk for disk in disks if any(disk.log_dir == log_dir.path for log_dir in broker.log_dirs)]
+        sizes, count = [disk.log_bytes for disk in own], sum(disk.replicas for disk in own)
+        brokers.append(BrokerUse(broker.id, count, sum(sizes), sum(disk.disk_bytes for disk in own), _skew(sizes)))
+
+    service_logs, notes = find_service_logs(cluster, homes, log_dir_variable)
+    notes += filter(None, (settings.caveat(name) for name in by_topic if name != METADATA_TOPIC))
+    notes += filter(None, (log_facts(partition).error for partition in cluster.partitions))
+    if unknown := sum(use.growth_per_day is None for use in replicas):
+        notes.append(
+            f"Growth leaves out {wording.plural(unknown, 'replica')} whose timestamps span less than "
+            f"{wording.duration(growth.SHORTEST_SPAN)}, or are missing."
+        )
+    if any(len(shared) > 1 for shared in file_systems):
+        notes.append("Some log dirs share a file system, so its free space and its days are those of all of them.")
+    return Capacity(
+        cluster=cluster.id,
+        now=now,
+        log_bytes=sum(disk.log_bytes for disk in disks),
+        disk_bytes=sum(disk.disk_bytes for disk in disks),
+        segments=sum(disk.segments for disk in disks),
+        growth_per_day=_growth(replicas),
+        levels_off_at=_level(replicas),
+        days_until_full=min((d.days_until_full for d in disks if d.days_until_full is not None), default=None),
+        broker_skew=_skew([broker.log_bytes for broker in brokers]),
+        local_retention_ms=local_retention_ms,
+        tierable_bytes=sum(use.tierable_bytes for use in replicas),
+        brokers=tuple(brokers),
+        disks=tuple(disks),
+        topics=tuple(sorted(topics, key=lambda topic: (-topic.log_bytes, topic.topic))),
+        partitions=tuple(replicas),
+        service_logs=tuple(service_logs),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _of_broker(settings: Settings, broker: Broker, now: int, local_retention_ms: int) -> Iterable[ReplicaUse]:
+    partitions, running = [partition for partition in broker.partitions if not partition.stage], broker.running
+    # The time since a broker stopped says nothing of its traffic.
+    until = now if running else min(now, max((growth.last_write(log_facts(p), now) for p in partitions), default=now))
+    for partition in partitions:
+        subject = Subject(partition, log_facts(partition), settings.log_config(partition.topic, broker), now, running)
+        yield _of_replica(subject, until, settings.broker_config(broker).cleaner_runs, local_retention_ms)
+
+
+def _of_replica(subject: Subject, until: int, cleaner_runs: bool, local_retention_ms: int) -> ReplicaUse:
+    partition, facts = subject.partition, subject.facts
+    is_metadata = partition.topic == METADATA_TOPIC
+    compacted = subject.config.compact and facts.segments and not is_metadata
+    cleaner = Cleaner(subject, facts.log_end_offset).state() if compacted else None
+    # What has been compacted no longer shows how fast it was written.
+    rate = growth.growth_per_day(facts, until, cleaner.first_dirty_offset if cleaner and cleaner.clean_bytes else 0)
+    level = growth.plateau(subject, rate, cleaner, cleaner_runs)
+    if is_metadata:
+        level = growth.Plateau(facts.size, "snapshots")
+    partition.forget()
+    return ReplicaUse(
+        broker=partition.log_dir.broker.id,
+        log_dir=partition.log_dir.path,
+        topic=partition.topic,
+        partition=partition.index,
+        log_bytes=facts.size,
+        disk_bytes=facts.disk_bytes,
+        segments=len(facts.segments),
+        growth_per_day=rate,
+        levels_off_at=level.size,
+        limited_by=level.limited_by,
+        uncleaned_bytes=cleaner.uncleaned_bytes if cleaner else 0,
+        uncleaned_since=cleaner.uncleaned_since if cleaner else None,
+        tierable_bytes=_tierable(subject, local_retention_ms),
+    )
+
+
+def _tierable(subject: Subject, local_retention_ms: int) -> int:
+    """What a check would free with tiering, beyond what it frees anyway. Internal topics are not tiered."""
+    config, segments = subject.config, subject.facts.segments
+    if config.compact or not segments or subject.partition.topic.startswith("__"):
+        return 0
+    tiered = replace(
+        config, remote_storage_enable=True, remote_log_copy_disable=False, local_retention_ms=local_retention_ms
+    )
+    state = log_state(subject.facts, subject.running)
+    anyway, with_tiers = (len(plan_retention(state, each, subject.now).deletions) for each in (config, tiered))
+    return sum(segment.size for segment in segments[anyway:with_tiers])
+
+
+def _of_topic(settings: Settings, folders: Topic, uses: list[ReplicaUse], sample: int) -> TopicUse:
+    one_each: list[Partition] = [max(copies, key=lambda c: log_facts(c).size) for copies in folders.replicas.values()]
+    compression = growth.sample_compression([each for each in one_each if log_facts(each).size], sample)
+    unbounded = [use for use in uses if use.levels_off_at is None]
+    return TopicUse(
+        topic=folders.name,
+        partitions=len(folders.replicas),
+        replicas=len(uses),
+        log_bytes=sum(use.log_bytes for use in uses),
+        disk_bytes=sum(use.disk_bytes for use in uses),
+        segments=sum(use.segments for use in uses),
+        growth_per_day=_growth(uses),
+        levels_off_at=_level(uses),
+        limited_by=max(unbounded or uses, key=lambda use: use.log_bytes).limited_by,
+        compression_ratio=compression.ratio,
+        codecs=compression.codecs,
+        sampled_bytes=compression.sampled_bytes,
+        uncleaned_bytes=sum(use.uncleaned_bytes for use in uses),
+        uncleaned_since=min((use.uncleaned_since for use in uses if use.uncleaned_since is not None), default=None),
+        tierable_bytes=sum(use.tierable_bytes for use in uses),
+        skew=_skew([log_facts(each).size for each in one_each]),
+        assumed=folders.name != METADATA_TOPIC and settings.is_assumed(folders.name),
+    )
+
+
+def _of_disk(log_dir: LogDir, uses: list[ReplicaUse], outlook: _Outlook) -> DiskUse:
+    set_aside = sum(log_facts(partition).disk_bytes for partition in log_dir.partitions.values() if partition.stage)
+    service_logs = [file for file in log_dir.files.values() if file.kind is FileKind.SERVICE_LOG]
+    root = sum(file.allocated for file in log_dir.files.values() if file.kind is not FileKind.SERVICE_LOG)
+    return DiskUse(
+        broker=log_dir.broker.id,
+        log_dir=log_dir.path,
+        replicas=len(uses),
+        segments=sum(use.segments for use in uses),
+        log_bytes=sum(use.log_bytes for use in uses),
+        disk_bytes=sum(use.disk_bytes for use in uses) + set_aside + root,
+        set_aside_bytes=set_aside,
+        service_log_bytes=sum(file.size for file in service_logs),
+        growth_per_day=_growth(uses),
+        levels_off_at=_level(uses),
+        **outlook._asdict(),
+    )
+
+
+def _outlook(path: Path, uses: list[ReplicaUse]) -> _Outlook:
+    try:
+        space = os.statvfs(path)
+    except OSError:
+        return _Outlook(None, None, "unknown", None, None)
+    total, free = space.f_blocks * space.f_frsize, space.f_bavail * space.f_frsize
+    days = growth.days_until_full(free, [(use.growth_per_day or 0, _room(use)) for use in uses])
+    # "Never" must hold however fast the replicas of unknown growth turn out to be.
+    at_worst = [(1 if use.growth_per_day is None else use.growth_per_day, _room(use)) for use in uses]
+    fills = "yes" if days is not None else "never" if growth.days_until_full(free, at_worst) is None else "unknown"
+    return _Outlook(total, free, fills, days, growth.days_until_full(free, [(_growth(uses) or 0, None)]))
+
+
+def _room(use: ReplicaUse) -> int | None:
+    return None if use.levels_off_at is None else max(use.levels_off_at - use.log_bytes, 0)
+
+
+def _growth(uses: Sequence[ReplicaUse]) -> int | None:
+    known = [use.growth_per_day for use in uses if use.growth_per_day is not None and use.log_bytes]
+    return sum(known) if known or not any(use.log_bytes for use in uses) else None
+
+
+def _level(uses: Sequence[ReplicaUse]) -> int | None:
+    """A replica without a limit that does not grow stays as it is."""
+    levels = [
+        use.log_bytes if use.levels_off_at is None and use.growth_per_day == 0 else use.levels_off_at for use in uses
+    ]
+    return None if None in levels else sum(filter(None, levels))
+
+
+def _skew(sizes: Sequence[int]) -> float:
+    return round(max(sizes) * len(sizes) / sum(sizes) - 1, 3) if any(sizes) else 0.0
+
+
+def _grouped(uses: Iterable[ReplicaUse], key: Callable[[ReplicaUse], Key]) -> dict[Key, list[ReplicaUse]]:
+    groups: dict[Key, list[ReplicaUse]] = {}
+    for use in uses:
+        groups.setdefault(key(use), []).append(use)
+    return groups
+
+
+def _grouped_log_dirs(log_dirs: Iterable[LogDir]) -> list[list[LogDir]]:
+    groups: dict[object, list[LogDir]] = {}
+    for log_dir in log_dirs:
+        groups.setdefault(device_of(log_dir.path) or log_dir.path, []).append(log_dir)
+    return list(groups.values())

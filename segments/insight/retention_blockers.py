@@ -1,0 +1,181 @@
+"""Why data stays longer than its settings suggest, or goes sooner: the causes that lie in timestamps and offsets."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from segments.disk.lookup import find_time
+from segments.disk.partition import Partition
+from segments.insight.retention_facts import LogFacts
+from segments.policy import wording
+from segments.policy.config import LogConfig
+from segments.policy.config_keys import HOUR, INT_MAX
+from segments.policy.retention import Verdict, retention_limits
+from segments.policy.roll import rolls_at
+
+CLOCK_SKEW = HOUR  # what Kafka 4 lets a producer's clock run ahead by default
+_YEAR_2000 = 946_684_800_000
+
+
+@dataclass(frozen=True, slots=True)
+class Blocker:
+    """`held_bytes` would be gone, or compacted, without it; `at_risk_bytes` go early because of it."""
+
+    broker: int | None
+    log_dir: Path
+    topic: str | None
+    partition: int | None
+    offset: int | None
+    code: str
+    message: str
+    held_bytes: int = 0
+    at_risk_bytes: int = 0
+    until: int | None = None
+
+
+class Subject(NamedTuple):
+    """One replica, under the settings and at the time that it is judged by."""
+
+    partition: Partition
+    facts: LogFacts
+    config: LogConfig
+    now: int
+    running: bool
+
+    def blocker(
+        self, code: str, offset: int | None, message: str, *, held: int = 0, at_risk: int = 0, until: int | None = None
+    ) -> Blocker:
+        log_dir = self.partition.log_dir
+        return Blocker(
+            log_dir.broker.id, log_dir.path, *self.partition.key, offset, code, message, held, at_risk, until
+        )
+
+    def future_segments(self) -> list[int]:
+        """A record is not from the future merely because we judge as at an earlier time than it was written."""
+        return [
+            index
+            for index, segment in enumerate(self.facts.segments)
+            if (segment.newest or 0) > max(self.now, segment.modified) + CLOCK_SKEW
+        ]
+
+    def first_record_at(self, timestamp: int, index: int) -> tuple[int, int]:
+        """Its offset and timestamp; the segment's own, where the record cannot be found."""
+        found, segment = find_time(self.partition, timestamp), self.facts.segments[index]
+        return (found.offset, found.record_timestamp) if found else (segment.base_offset, segment.newest or timestamp)
+
+
+def time_blockers(subject: Subject, verdicts: Sequence[Verdict]) -> Iterator[Blocker]:
+    millis = retention_limits(subject.config).millis
+    if millis is not None:
+        yield from _held_by_a_timestamp(subject, verdicts, millis)
+        yield from _in_seconds(subject, millis)
+        yield from _misdated_by_its_index(subject, millis)
+        yield from _quiet(subject, verdicts[-1], millis)
+
+
+def likely_unit(timestamp: int, now: int) -> str:
+    for unit, per_milli in (("microseconds", 1000), ("nanoseconds", 1_000_000)):
+        if _YEAR_2000 <= timestamp // per_milli <= 2 * max(now, _YEAR_2000):
+            return f"It looks like {unit}: read so, it is {wording.date(timestamp // per_milli)}."
+    return "The producer's clock or its timestamp was wrong."
+
+
+def _held_by_a_timestamp(subject: Subject, verdicts: Sequence[Verdict], millis: int) -> Iterator[Blocker]:
+    segments, now = subject.facts.segments, subject.now
+    future = [index for index in subject.future_segments() if verdicts[index].action == "keep"]
+    # Without its timestamps, a segment from the future would go by its file's age.
+    overdue = {index for index in future if now - segments[index].modified > millis}
+    overdue |= {index for index, verdict in enumerate(verdicts) if verdict.rule == "blocked"}
+    first_future = future[0] if future else len(segments)
+
+    if early := [index for index in sorted(overdue) if index < first_future]:
+        keeper = max(range(early[0]), key=lambda index: segments[index].aged_by(subject.running))
+        offset, timestamp = subject.first_record_at(segments[keeper].aged_by(subject.running), keeper)
+        held, until = sum(segments[index].size for index in early), verdicts[early[0]].deletable_at
+        message = (
+            f"The record at offset {offset} is dated {wording.date(timestamp)}, and older records were written after "
+            f"it. Deletion goes in offset order, so {wording.size(held)} of expired segments must wait for it."
+        )
+        yield subject.blocker("unordered-timestamps", offset, message, held=held, until=until)
+
+    if future:
+        offset, timestamp = subject.first_record_at(
+            max(now, segments[first_future].modified) + CLOCK_SKEW + 1, first_future
+        )
+        behind = [index for index in overdue if index > first_future]
+        held, until = sum(segments[index].size for index in behind), verdicts[first_future].deletable_at
+        message = (
+            f"The record at offset {offset} has the timestamp {timestamp} ({wording.date(timestamp)}). "
+            f"{likely_unit(timestamp, now)} Retention by time stops at its segment"
+            f"{f' until {wording.date(until)}' if until else ''}"
+            f"{f', with {wording.size(held)} of expired segments held behind it' if held else ''}. "
+            f"{f'Later segments with such timestamps: {len(future) - 1}. ' if future[1:] else ''}"
+            "retention.bytes, or deleting the records up to the end of that segment, frees it."
+        )
+        yield subject.blocker("future-timestamp", offset, message, held=held, until=until)
+
+
+def _in_seconds(subject: Subject, millis: int) -> Iterator[Blocker]:
+    wrong = [
+        segment
+        for segment in subject.facts.segments
+        if segment.newest and _YEAR_2000 <= segment.newest * 1000 < 10**13 and subject.now - segment.newest > millis
+    ]
+    if wrong:
+        timestamp, size = wrong[0].newest or 0, sum(segment.size for segment in wrong)
+        message = (
+            f"The records from offset {wrong[0].base_offset} date from 1970: their timestamps, such as {timestamp}, "
+            f"look like seconds ({wording.date(timestamp * 1000)}). They count as expired, and {wording.size(size)} "
+            "go at the next check that reaches them. Fix the producer, or set message.timestamp.type=LogAppendTime."
+        )
+        yield subject.blocker("timestamp-in-seconds", wrong[0].base_offset, message, at_risk=size)
+
+
+def _misdated_by_its_index(subject: Subject, millis: int) -> Iterator[Blocker]:
+    doomed = [s for s in subject.facts.segments if s.after_restart < subject.now - millis <= (s.newest or -1)]
+    if doomed:
+        first, size = doomed[0], sum(segment.size for segment in doomed)
+        padded = first.after_restart == 0
+        state = "still ends in zero padding" if padded else "is missing or empty"
+        message = (
+            f"The time index of segment {first.base_offset} {state}, so a starting broker dates the segment "
+            f"{'1970' if padded else 'by its file, ' + wording.date(first.after_restart)}, although its newest record "
+            f"is from {wording.date(first.newest or 0)}. After a restart, retention deletes "
+            f"{wording.plural(len(doomed), 'such segment')} ({wording.size(size)}) early. Run segscope repair first."
+        )
+        code = "padded-time-index" if padded else "missing-time-index"
+        yield subject.blocker(code, first.base_offset, message, at_risk=size)
+
+
+def _quiet(subject: Subject, verdict: Verdict, millis: int) -> Iterator[Blocker]:
+    since, active = subject.facts.active_since, subject.facts.segments[-1]
+    if since is None or verdict.rule != "young" or verdict.held_by is not None or subject.now - since <= millis:
+        return
+    if verdict.deletable_at is None or len(subject.facts.segments) - 1 in subject.future_segments():
+        return
+    roll = rolls_at(since, subject.config)
+    when = "with the next write" if roll <= subject.now else f"with the first write after {wording.date(roll)}"
+    message = (
+        f"The records from offset {active.base_offset} are up to {wording.duration(subject.now - since)} old, past the "
+        f"retention of {wording.duration(millis)}, but share the active segment with newer ones. It rolls {when}, or "
+        f"at {wording.size(subject.config.segment_bytes)}. With no more writes it goes on "
+        f"{wording.date(verdict.deletable_at)}. A lower segment.ms lets records go sooner."
+    )
+    yield subject.blocker("quiet-partition", active.base_offset, message, held=active.size, until=verdict.deletable_at)
+
+
+def offset_span_blockers(subject: Subject) -> Iterator[Blocker]:
+    segments = subject.facts.segments
+    ends = [*(segment.base_offset for segment in segments[1:]), subject.facts.log_end_offset]
+    for segment, end in zip(segments, ends, strict=True):
+        # A gap before the next segment is harmless: only its own last batch counts.
+        if segment.size and end - 1 - segment.base_offset > INT_MAX:
+            last = subject.partition.segments_from(segment.base_offset)[0].next_offset - 1
+            if last - segment.base_offset > INT_MAX:
+                message = (
+                    f"Segment {segment.base_offset} reaches offset {last}, more than 2³¹−1 above its base, which its "
+                    "indexes cannot express. The broker must split it before it can recover or compact it, and "
+                    "releases before 2.0 stop their cleaner here."
+                )
+                yield subject.blocker("offset-overflow", segment.base_offset, message, held=segment.size)

@@ -1,0 +1,215 @@
+"""Where the cleaner stands in a compacted replica, and what stops it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from segments.disk.segment import Segment, open_or_empty
+from segments.errors import FormatError
+from segments.format import names
+from segments.format.batch import iter_batches
+from segments.format.damage import Damage, DamageKind
+from segments.format.records import iter_records
+from segments.format.source import read_bytes
+from segments.insight.retention_blockers import Blocker, Subject, likely_unit
+from segments.insight.retention_facts import Budget
+from segments.policy import wording
+from segments.policy.compaction import CleanerSegment, DirtyRange, dirty_range
+from segments.policy.config import BrokerConfig
+from segments.policy.config_keys import HOUR, LONG_MAX
+
+# A working cleaner looks every 15 seconds, but may be busy with other partitions.
+PATIENCE = HOUR
+_LARGE_OFFSETS_PARTITION = 1 << 30
+
+
+@dataclass(frozen=True, slots=True)
+class Compaction:
+    """`uncleaned_bytes` are in closed segments from the first dirty offset on; `dirty_bytes` can be cleaned now."""
+
+    broker: int | None
+    log_dir: Path
+    topic: str
+    partition: int
+    first_dirty_offset: int
+    first_uncleanable_offset: int
+    clean_bytes: int
+    dirty_bytes: int
+    uncleaned_bytes: int
+    uncleaned_since: int | None
+    dirty_ratio: float
+    threshold: float
+    due: bool
+    reason: str
+
+
+class Cleaner:
+    def __init__(self, subject: Subject, last_stable_offset: int) -> None:
+        self.subject = subject
+        self.last_stable_offset = last_stable_offset
+        self.checkpoint = subject.partition.checkpointed(names.CLEANER_OFFSETS)
+        self.segments = self._segments()
+        self.range = self._range(self.segments, subject.now)
+        first = self.range.first_dirty_offset
+        pairs = pairwise(self.segments)
+        self.uncleaned = [segment for segment, following in pairs if following.base_offset > first and segment.size]
+
+    def state(self) -> Compaction:
+        partition, found = self.subject.partition, self.range
+        return Compaction(
+            broker=partition.log_dir.broker.id,
+            log_dir=partition.log_dir.path,
+            topic=partition.topic,
+            partition=partition.index,
+            first_dirty_offset=found.first_dirty_offset,
+            first_uncleanable_offset=found.first_uncleanable_offset,
+            clean_bytes=found.clean_bytes,
+            dirty_bytes=found.dirty_bytes,
+            uncleaned_bytes=sum(segment.size for segment in self.uncleaned),
+            uncleaned_since=min((segment.largest_timestamp for segment in self.uncleaned), default=None),
+            dirty_ratio=found.ratio,
+            threshold=self.subject.config.min_cleanable_dirty_ratio,
+            due=found.due,
+            reason=found.reason,
+        )
+
+    def describe(self, index: int) -> str:
+        """What the cleaner makes of one segment."""
+        if index == len(self.segments) - 1:
+            return "The cleaner never touches the active segment."
+        if self.segments[index + 1].base_offset <= self.range.first_dirty_offset:
+            return "It has been compacted, and shrinks only as its keys are overwritten or deleted."
+        if self.segments[index].base_offset < self.range.first_uncleanable_offset:
+            return f"It is dirty. {self.range.reason}"
+        if self.range.limited_by == "open-transaction":
+            return f"It is dirty, behind a transaction that is open at offset {self.last_stable_offset}."
+        return "It is dirty, but it or an earlier segment is younger than min.compaction.lag.ms."
+
+    def stop(self, broker: BrokerConfig, budget: Budget) -> Blocker | None:
+        """Why the cleaner does not visit this replica at all. The same thread runs its retention."""
+        if not broker.cleaner_runs:
+            cause = "log.cleaner.threads is 0" if broker.log_cleaner_enable else "log.cleaner.enable is false"
+            if self.uncleaned or (self.subject.config.delete and self.subject.facts.size):
+                return self._blocker("cleaner-disabled", self.range.first_dirty_offset, f"No cleaner runs: {cause}.")
+        elif self.range.due and budget.allows(self.range.clean_bytes + self.range.dirty_bytes):
+            for segment in self.subject.partition.segments:
+                if segment.base_offset < self.range.first_uncleanable_offset and (found := _unreadable(segment)):
+                    offset, damage = found
+                    cause = (
+                        f"The cleaner gives up at offset {offset}, position {damage.position:,} of {segment.log.name}: "
+                        f"{damage.cause.rstrip('.')}. segscope repair can mend or remove that batch."
+                    )
+                    return self._blocker("uncleanable-batch", offset, cause)
+        return None
+
+    def delays(self) -> Iterator[Blocker]:
+        subject = self.subject
+        if self.range.due and self._was_due_at(subject.now - PATIENCE):
+            cause = (
+                f"Compaction has been due for more than {wording.duration(PATIENCE)}. {self.range.reason} If the "
+                "broker ran in that time, its cleaner has died or given up: see log-cleaner.log."
+            )
+            yield self._blocker("cleaner-stalled", self.range.first_dirty_offset, cause)
+        stuck_at = self.range.first_uncleanable_offset
+        future = [index for index in subject.future_segments() if self.segments[index].base_offset == stuck_at]
+        if self.range.limited_by == "min-compaction-lag" and future and not subject.config.delete:
+            newest = self.segments[future[0]].largest_timestamp
+            offset, timestamp = subject.first_record_at(newest, future[0])
+            cause = (
+                f"The record at offset {offset} is dated {wording.date(timestamp)}, so min.compaction.lag.ms keeps the "
+                f"cleaner out of its segment and all later ones. {likely_unit(timestamp, subject.now)}"
+            )
+            yield self._blocker("future-timestamp", offset, cause)
+
+    def held_behind(self, offset: int) -> int:
+        ends = {a.base_offset: b.base_offset for a, b in pairwise(self.segments)}
+        return sum(segment.size for segment in self.uncleaned if ends[segment.base_offset] > offset)
+
+    def _blocker(self, code: str, offset: int, cause: str) -> Blocker:
+        state = self.state()
+        if state.uncleaned_since is not None:
+            age = wording.duration(max(self.subject.now - state.uncleaned_since, 0))
+            cause += f" Uncleaned: {wording.size(state.uncleaned_bytes)}, up to {age} old."
+        if self.subject.config.delete and code in ("cleaner-disabled", "uncleanable-batch"):
+            cause += " The cleaner also runs retention for this topic, so nothing expires either."
+        return self.subject.blocker(code, offset, cause, held=state.uncleaned_bytes)
+
+    def _segments(self) -> list[CleanerSegment]:
+        subject = self.subject
+        segments = [CleanerSegment(s.base_offset, s.size, s.aged_by(subject.running)) for s in subject.facts.segments]
+        if subject.config.max_compaction_lag_ms == LONG_MAX:
+            return segments
+        dirty = subject.partition.segments_from(self._range(segments, subject.now).first_dirty_offset)
+        firsts = {each.base_offset: each.first_batch.max_timestamp for each in dirty if each.first_batch}
+        return [segment._replace(first_timestamp=firsts.get(segment.base_offset)) for segment in segments]
+
+    def _range(self, segments: Sequence[CleanerSegment], now: int) -> DirtyRange:
+        return dirty_range(
+            segments,
+            self.subject.config,
+            now,
+            checkpoint=self.checkpoint,
+            log_start_offset=self.subject.facts.log_start_offset,
+            log_end_offset=self.subject.facts.log_end_offset,
+            last_stable_offset=self.last_stable_offset,
+        )
+
+    def _was_due_at(self, time: int) -> bool:
+        """Counts the segments that had been closed by then: those whose successor had been written to."""
+        facts, closed = self.subject.facts, 0
+        for index, following in enumerate(facts.segments[1:], 1):
+            first = facts.active_since if index == len(facts.segments) - 1 else following.newest
+            if min(following.modified, following.modified if first is None else first) <= time:
+                closed = index
+        return self._range(self.segments[: closed + 1], time).due
+
+
+def _unreadable(segment: Segment) -> tuple[int, Damage] | None:
+    """The first damage that makes the cleaner throw. It verifies no CRC, so it passes a batch that still parses."""
+    offset = segment.base_offset
+    for item in segment.walk():
+        if not isinstance(item, Damage):
+            offset = item.last_offset + 1
+        elif item.kind not in (DamageKind.TOO_LARGE, DamageKind.UNREADABLE) and not _still_parses(segment, item):
+            return offset, item
+    return None
+
+
+def _still_parses(segment: Segment, damage: Damage) -> bool:
+    if damage.kind is not DamageKind.BAD_CRC or damage.length > 16 << 20:
+        return False
+    try:
+        with open_or_empty(segment.log) as source:
+            batches = list(iter_batches(read_bytes(source, damage.position, damage.length)))
+        for batch in batches:
+            for _ in iter_records(batch):
+                pass
+    except (FormatError, OSError):
+        return False
+    return sum(batch.size for batch in batches) == damage.length
+
+
+def offsets_topic_blockers(subject: Subject, troubled: bool, budget: Budget) -> Iterator[Blocker]:
+    """For a partition of `__consumer_offsets` that is large, or whose cleaning is held up."""
+    from segments.replay.groups import replay_groups
+    from segments.replay.latest import LatestByKey
+
+    size = subject.facts.size
+    if not troubled and size < _LARGE_OFFSETS_PARTITION:
+        return
+    if not budget.allows(size):
+        message = f"It holds {wording.size(size)}. segscope groups shows which groups fill it."
+        yield subject.blocker("offsets-topic-large", None, message)
+        return
+    log = LatestByKey(subject.facts.log_start_offset)
+    for segment in subject.partition.segments:
+        for item in segment.walk():
+            if not isinstance(item, Damage):
+                log.add(item)
+    groups = sorted(replay_groups(log)[0].values(), key=lambda group: -group.bytes)
+    freed = sum(group.bytes - group.live_bytes for group in groups)
+    heaviest = ", ".join(f"{group.name} ({wording.size(group.bytes)})" for group in groups[:3])
+    if freed:
+        message = f"It holds {wording.size(size)}, of which compaction would free {wording.size(freed)}. "
+        yield subject.blocker("offsets-topic-large", None, f"{message}The heaviest groups: {heaviest}.", held=freed)

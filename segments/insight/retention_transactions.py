@@ -1,0 +1,85 @@
+"""Transactions that hold the cleaner or `read_committed` consumers, and aborts that have lost their index."""
+
+from collections.abc import Iterator
+
+from segments.disk.producers import cheap_producer_state
+from segments.disk.site import Cluster
+from segments.format.damage import Damage
+from segments.insight.retention_blockers import Blocker, Subject
+from segments.insight.retention_facts import Budget
+from segments.insight.transactions import OpenTransaction, describe_transactions
+from segments.policy import wording
+from segments.policy.config_keys import LONG_MAX
+from segments.replay.producers import CompletedTxn, Producers
+
+
+class Transactions:
+    """Looks only at replicas that show signs of transactions."""
+
+    def __init__(self, cluster: Cluster, budget: int | None) -> None:
+        self._cluster = cluster
+        self._for_state, self._for_indexes = Budget(budget), Budget(budget)
+        self._open: dict[tuple[str, int], list[OpenTransaction]] = {}
+
+    @property
+    def skipped(self) -> int:
+        return self._for_state.refused + self._for_indexes.refused
+
+    def last_stable_offset(self, subject: Subject) -> int:
+        facts = subject.facts
+        if facts.transactional and self._for_state.allows(facts.segments[-1].size):
+            left = self._for_state.left
+            limit = LONG_MAX if left is None else left + facts.segments[-1].size
+            if state := cheap_producer_state(subject.partition, limit):
+                return state.last_stable_offset
+            self._for_state.refused += 1
+        return facts.log_end_offset
+
+    def blockers(self, subject: Subject, stable: int, held: int) -> Iterator[Blocker]:
+        """`held` is what the cleaner cannot reach. A transaction that is merely under way is no blocker."""
+        if stable >= subject.facts.log_end_offset:
+            return
+        topic, index = key = subject.partition.key
+        if key not in self._open:
+            self._open[key] = describe_transactions(
+                self._cluster, subject.now, topic=topic, partition=index
+            ).transactions
+        for each in self._open[key]:
+            holds = held if each.first_offset <= stable else 0
+            if each.state != "hanging" and not holds:
+                continue
+            name = f" ({each.transactional_id})" if each.transactional_id else ""
+            who = "Neither read_committed consumers nor the cleaner get" if holds else "No read_committed consumer gets"
+            message = (
+                f"A transaction of producer {each.producer_id}{name} has been open for {wording.duration(each.age_ms)} "
+                f"at offset {each.first_offset}. {who} past it{f', and {wording.size(holds)} wait' if holds else ''}. "
+                f"{each.message}{f' To end it: {each.abort_command}' if each.abort_command else ''}"
+            )
+            code = "hanging-transaction" if each.state == "hanging" else "open-transaction"
+            yield subject.blocker(code, each.first_offset, message, held=holds)
+
+    def missing_indexes(self, subject: Subject) -> Iterator[Blocker]:
+        partition = subject.partition
+        if not subject.facts.transactional or partition.only is not None:
+            return
+        bare = [at for at, segment in enumerate(partition.segments) if segment.size and not segment.txn_index]
+        segments = partition.segments[: bare[-1] + 1] if bare else []
+        if not self._for_indexes.allows(sum(segment.size for segment in segments)):
+            return
+        producers, count = Producers(), 0
+        first: CompletedTxn | None = None
+        for segment in segments:
+            for item in segment.walk():
+                ended = () if isinstance(item, Damage) else producers.add_run(item)
+                for aborted in (each for each in ended if not each.committed and not segment.txn_index):
+                    first, count = first or aborted, count + 1
+        # A running broker writes the index just after the marker, and our listing may be older than both.
+        if first and not (
+            partition.log_dir.broker.live and first.last_offset >= subject.facts.segments[-1].base_offset
+        ):
+            message = (
+                f"A .txnindex is missing, so {wording.plural(count, 'aborted transaction')} would read as committed, "
+                f"and the cleaner would keep the records. The first is producer {first.producer_id}'s, at offsets "
+                f"{first.first_offset} to {first.last_offset}. segscope repair rebuilds the index."
+            )
+            yield subject.blocker("missing-txnindex", first.first_offset, message)
