@@ -37,6 +37,8 @@ def require_flags_of_style(options: Options) -> None:
 def dump_files(paths: Iterable[str], options: Options, write: Write, warn: Warn) -> int:
     """Returns Kafka's exit code: 1 if it would have thrown at any file."""
     require_flags_of_style(options)
+    if options.old:
+        parser_for(options)  # 0.11 loads its decoders before the first file, and 4.4 for each log
     dump = _Dump(options, write, warn)
     return max((dump.file(path) for path in paths), default=0)
 

@@ -74,7 +74,7 @@ def batches(window: Window, position: int, end: int) -> Iterator[Batch]:
 
 
 def follow(window: Window, position: int, stop: int, highest: int = LONG_MAX) -> int:
-    """The first batch at or beyond `stop`, or with an offset above `highest`; or else where the lengths lead no further."""
+    """The first batch at or beyond `stop`, or with an offset above `highest`; or else where the lengths give out."""
     while position < stop and (view := window.view(position, 2 * HEADER_SIZE)):
         # The kernel needs a batch's whole header to see its offsets.
         reach = len(view) if position + len(view) >= window.size else len(view) - HEADER_SIZE

@@ -45,10 +45,9 @@ def _old_producer(entry: ProducerEntry) -> str:
 
 
 def require_known_versions(index: TransactionIndex, options: Options) -> None:
-    """Kafka reads every entry before it prints one. 0.11 lets a negative version pass."""
-    for slot in range(index.slots):
-        if not options.old or _stored(index, slot)[0] > 0:
-            index.slot(slot)
+    """Kafka reads every entry before it prints one. 0.11 lets any version pass."""
+    for _ in () if options.old else index:
+        pass
 
 
 def txn_lines(index: TransactionIndex, first: int = 0) -> Iterator[Line]:

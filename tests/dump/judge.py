@@ -9,6 +9,7 @@ from typing import NamedTuple
 from inspector.cli.commands import dump as command
 from inspector.cli.parser import Parser
 from segments.dump.files import dump_files, split_files
+from segments.errors import SegscopeError
 from tests.oracle.kafka import CURRENT, EARLIER_TOOLS, OLD, TOOLS, need_kafka
 
 JAVA = Path(__file__).parent / "java"
@@ -31,9 +32,11 @@ def _parser():
 def ours(file, *flags):
     args = _parser().parse_args(["--files", str(file), *map(str, flags)])
     written, notes = [], []
-    exit_code = dump_files(
-        split_files(str(file)), command.options_of(args), lambda text: written.append(bytes(text)), notes.append
-    )
+    options = command.options_of(args)
+    try:
+        exit_code = dump_files(split_files(str(file)), options, lambda text: written.append(bytes(text)), notes.append)
+    except SegscopeError as refusal:
+        return Dumped(1, b"", refusal.message)
     return Dumped(exit_code, b"".join(written), "\n".join(notes))
 
 
@@ -60,4 +63,6 @@ def disagreements(version, jobs):
             pairs = zip([*got.stdout.split(b"\n"), b"(end)"], [*wanted.stdout.split(b"\n"), b"(end)"], strict=False)
             line = next(((a[:400], b[:400]) for a, b in pairs if a != b), None)
             found.append((job, got.exit_code, wanted.exit_code, line, got.stderr[-300:]))
+    for each in found:
+        print(*each)
     return found

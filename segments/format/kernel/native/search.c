@@ -1,3 +1,73 @@
+/* Passing over the batches that cannot hold a match. See twin/search.py. */
 #include "kernel.h"
 
-PyMethodDef search_methods[] = {{NULL, NULL, 0, NULL}};
+typedef struct {
+    long long since, until;
+    Py_buffer key, needle; /* key.obj is NULL for any key */
+} Wanted;
+
+typedef uint8_t Lanes __attribute__((vector_size(16)));
+enum { MOST_NEAR_MISSES = 64 };
+
+/* Tries sixteen places at once by the needle's first and last byte. Where that pair is too common, memmem() takes
+ * over, which is slower on most data but linear on all. */
+static bool contains(const uint8_t *p, const uint8_t *end, const Py_buffer *wanted) {
+    const uint8_t *needle = wanted->buf, *start = p;
+    Py_ssize_t size = wanted->len, misses = 0;
+    if (size == 0) return true;
+    for (; end - p >= size + 15 && misses < MOST_NEAR_MISSES + (p - start) / (16 + size); p += 16) {
+        Lanes firsts, lasts;
+        uint64_t hits[2];
+        memcpy(&firsts, p, 16), memcpy(&lasts, p + size - 1, 16);
+        Lanes both = (Lanes)((firsts == needle[0]) & (lasts == needle[size - 1]));
+        memcpy(hits, &both, 16);
+        if (!(hits[0] | hits[1])) continue;
+        for (int i = 0; i < 16; i++)
+            if (both[i] && (misses++, !memcmp(p + i, needle, size))) return true;
+    }
+    return end - p >= size && memmem(p, end - p, needle, size);
+}
+
+static bool records_may_match(const uint8_t *p, const uint8_t *end, const Batch *b, const Wanted *w) {
+    if (!contains(p, end, &w->needle)) return false;
+    Record r;
+    for (int32_t i = 0; i < b->record_count; i++, p = r.end) {
+        if (!read_record(p, end, &r)) return true;
+        bool fixed_time = b->attributes & LOG_APPEND_TIME;
+        int64_t time = fixed_time ? b->max_timestamp : wrap_add(b->base_timestamp, r.timestamp_delta);
+        if (time < w->since || time > w->until) continue;
+        if (!w->key.obj || (r.key.size == w->key.len && !memcmp(r.key.data, w->key.buf, r.key.size))) return true;
+    }
+    return p < end;
+}
+
+static bool may_match(const uint8_t *p, const Batch *b, const Py_buffer *body, const Wanted *w) {
+    const uint8_t *end = p + b->size;
+    bool compressed = b->attributes & CODEC_MASK;
+    if (b->magic < 2)
+        return compressed || (b->max_timestamp <= w->until && contains(p, end, &w->needle) && contains(p, end, &w->key));
+    if (compressed) return records_may_match(body->buf, (const uint8_t *)body->buf + body->len, b, w);
+    return records_may_match(p + HEADER_SIZE, end, b, w);
+}
+
+static PyObject *py_next_candidate(PyObject *self, PyObject *args) {
+    Py_buffer data, body;
+    Wanted w;
+    if (!PyArg_ParseTuple(args, "y*z*LLz*y*", &data, &body, &w.since, &w.until, &w.key, &w.needle)) return NULL;
+    const uint8_t *start = data.buf, *end = start + data.len, *p = start;
+    bool needs_body = false;
+    Py_BEGIN_ALLOW_THREADS
+    for (Batch b; read_batch(p, end, &b); p += b.size) {
+        if (b.attributes & CONTROL || b.max_timestamp < w.since) continue;
+        needs_body = b.magic >= 2 && b.attributes & CODEC_MASK && (p > start || !body.obj);
+        if (needs_body || may_match(p, &b, &body, &w)) break;
+    }
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&data), PyBuffer_Release(&body), PyBuffer_Release(&w.key), PyBuffer_Release(&w.needle);
+    return Py_BuildValue("nO", (Py_ssize_t)(p - start), needs_body ? Py_True : Py_False);
+}
+
+PyMethodDef search_methods[] = {
+    {"next_candidate", py_next_candidate, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

@@ -1,0 +1,200 @@
+"""`segscope read`: the console consumer, search and export."""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from inspector.cli import options, output
+from inspector.cli.commands.dump import _on_one_line
+from inspector.cli.parser import suggestion
+from segments.disk.partition import Partition
+from segments.disk.replicas import Replicas
+from segments.disk.site import Cluster, Site
+from segments.errors import SegscopeError
+from segments.format import quantities
+from segments.insight import search_query
+from segments.insight.export_text import PAYLOAD_FORMS, PROPERTIES, ConsoleText
+from segments.insight.read_log import Obstacle
+from segments.insight.read_marks import Mark
+from segments.insight.read_replicas import choose_to_read
+from segments.insight.search import Found, at_most, bytes_to_search, offset_note, search
+from segments.insight.search_query import ISOLATION_LEVELS, Query
+
+_TIMES = "epoch milliseconds, ISO 8601, or 2h for two hours ago"
+_CLIENT_FLAGS = ("--group", "--consumer.config", "--command-config")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_path(parser)
+    add = parser.add_argument
+    add("--topic", help="may be left out where PATH holds only one")
+    add("--partition", type=options.at_least(0), metavar="N", help="only this partition")
+    add("--from-beginning", action="store_true", help="start at the log start, as is the default")
+    add("--offset", help="start here in each partition: a number, earliest or latest")
+    add("--max-messages", type=options.at_least(-1), metavar="N", help="stop after this many records")
+    add("--isolation-level", type=str.lower, choices=ISOLATION_LEVELS, help="default: read_uncommitted")
+    add("--below-log-start", action="store_true", help="also read deleted records that are still on disk")
+    add("--follow", action="store_true", help="wait for new records, until Ctrl-C")
+    add("--timeout-ms", type=options.at_least(0), metavar="MS", help="with --follow: stop after so long without one")
+    options.add_now(parser)
+
+    add = parser.add_argument_group("search: a record must meet every condition").add_argument
+    add("--since", metavar="TIME", help=f"at or after this time: {_TIMES}")
+    add("--until", metavar="TIME", help="at or before this time")
+    add("--key", help="exactly this key")
+    add("--key-hex", metavar="HEX", help="exactly this key, given as hex")
+    add("--key-base64", metavar="TEXT", help="exactly this key, given as base64")
+    add("--header", action="append", default=[], metavar="NAME[=VALUE]", help="this header; may be repeated")
+    add("--contains", default="", metavar="TEXT", help="this text in the key, the value or a header")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--format", choices=("text", "jsonl", "csv"), default="text", help="jsonl is lossless (default: text)")
+    add("--json", action="store_const", const="jsonl", dest="format", help="the same as --format jsonl")
+    add("--payload", choices=PAYLOAD_FORMS, help="how text shows keys and values (default: raw, or by --schema)")
+    add("--schema", type=Path, metavar="FILE", help="an Avro schema for the values")
+    explanation = f"as for the console consumer: {', '.join(PROPERTIES)}"
+    add("--property", "--formatter-property", action="append", default=[], metavar="K=V", help=explanation)
+
+    for flag in (*_CLIENT_FLAGS, "--formatter"):
+        add(flag, dest=flag, help=argparse.SUPPRESS)
+    add("--consumer-property", "--command-property", action="append", default=[], help=argparse.SUPPRESS)
+    add("--skip-message-on-error", "--new-consumer", action="store_true", help=argparse.SUPPRESS)
+
+
+def _pairs(texts: Iterable[str]) -> dict[str, str]:
+    return {name.strip(): value for name, _, value in (text.partition("=") for text in texts)}
+
+
+def _properties(args: argparse.Namespace) -> dict[str, str]:
+    formatter = vars(args)["--formatter"]
+    if formatter and not formatter.endswith("DefaultMessageFormatter"):
+        instead = "--payload decoded and --format jsonl decode Kafka's internal topics and Avro"
+        raise SegscopeError("usage", f"Segscope loads no formatter classes. {instead}.", field="formatter")
+    for flag in _CLIENT_FLAGS:
+        if vars(args)[flag] is not None:
+            output.note(f"note: {flag} is ignored: Segscope reads the files, joins no group and commits nothing.")
+    properties = _pairs(args.property)
+    for name in sorted(properties.keys() - PROPERTIES):
+        output.note(f"note: the property {name} is ignored.{suggestion(name, PROPERTIES)}")
+    return properties
+
+
+def _query(args: argparse.Namespace, now: int) -> Query:
+    spellings = zip((args.key, args.key_hex, args.key_base64), search_query.KEY_ENCODINGS, strict=True)
+    keys = [search_query.parse_key(text, encoding) for text, encoding in spellings if text is not None]
+    if keys[1:]:
+        raise SegscopeError("usage", "Give only one of --key, --key-hex and --key-base64.")
+    if args.from_beginning and args.offset is not None:
+        raise SegscopeError("usage", "Options from-beginning and offset cannot be specified together.")
+    isolation = args.isolation_level or _pairs(args.consumer_property).get("isolation.level")
+    return Query(
+        offset=None if args.offset is None else search_query.parse_offset(args.offset),
+        since=None if args.since is None else quantities.parse_time(args.since, now, field="since"),
+        until=None if args.until is None else quantities.parse_time(args.until, now, field="until"),
+        key=keys[0] if keys else None,
+        headers=tuple(map(search_query.parse_header, args.header)),
+        contains=search_query.typed_bytes(args.contains),
+        committed=isolation == "read_committed",
+        below_log_start=args.below_log_start,
+    ).checked()
+
+
+def _topic(args: argparse.Namespace, site: Site) -> str:
+    if args.topic is not None:
+        return str(args.topic)
+    names = sorted({name for cluster in site.clusters for name in cluster.topics})
+    if len(names) != 1:
+        some = ", ".join(names[:20]) + ", …" * (len(names) > 20)
+        raise SegscopeError("usage", f"Name a topic with --topic. At hand: {some or 'none'}.", field="topic")
+    return names[0]
+
+
+def _formatter(args: argparse.Namespace, cluster: Cluster) -> tuple[bytes, Callable[[Found], bytes]]:
+    """The output's heading, and what turns records into the rest."""
+    properties, form = _properties(args), args.payload or ("decoded" if args.schema else "raw")
+    escape = _on_one_line if sys.stdout.isatty() else None
+    if args.format == "text" and form != "decoded":
+        return b"", ConsoleText(properties, form, escape=escape).lines
+    from segments.disk.registry import schema_registry
+    from segments.insight.export import Export, csv_heading
+
+    registry = schema_registry(cluster, args.schema)
+    if args.format == "text":
+        return b"", ConsoleText(properties, form, registry, escape).lines
+    export = Export(registry)
+    if args.format == "jsonl":
+        return b"", export.json_lines
+    if escape:
+        return csv_heading(), lambda found: output.escape(
+            export.csv_rows(found).decode().replace("\r\n", "\n")
+        ).encode()
+    return csv_heading(), export.csv_rows
+
+
+def _followed(
+    args: argparse.Namespace, topic: str, partitions: list[Partition], query: Query
+) -> Iterable[Found | Obstacle]:
+    from segments.insight.read_follow import follow
+
+    def choose_again() -> list[Partition]:
+        cluster = options.site(args, notes=False).one_cluster(topic)
+        return choose_to_read(Replicas(cluster), topic, args.partition).partitions
+
+    def idle(seconds: float) -> bool:
+        sys.stdout.flush()
+        return args.timeout_ms is None or seconds * 1000 < args.timeout_ms
+
+    try:
+        yield from follow(partitions, query, choose_again, idle)
+    except KeyboardInterrupt:  # the usual way to end it
+        return
+
+
+def _searched(partitions: list[Partition], query: Query) -> Iterable[Found | Obstacle]:
+    if sys.stdout.isatty() and not query.is_selective:  # the records themselves show the progress
+        yield from search(partitions, query)
+        return
+    total, done = bytes_to_search(partitions, query), 0
+
+    def on_read(size: int) -> None:
+        nonlocal done
+        done += size
+        progress(done, total)
+
+    with output.Progress("Reading") as progress:
+        for item in search(partitions, query, on_read):
+            if sys.stdout.isatty() or isinstance(item, Obstacle):
+                progress.__exit__()
+            yield item
+
+
+def run(args: argparse.Namespace) -> int:
+    site = options.site(args)
+    topic = _topic(args, site)
+    cluster = site.one_cluster(topic)
+    query = _query(args, options.now(args, cluster))
+    heading, to_bytes = _formatter(args, cluster)
+    partitions, _, notes = choose_to_read(Replicas(cluster), topic, args.partition)
+    for note in filter(None, [*notes, *(offset_note(partition, query) for partition in partitions)]):
+        output.note(f"note: {note}")
+
+    items = _followed(args, topic, partitions, query) if args.follow else _searched(partitions, query)
+    out, on_terminal, marks, damaged = sys.stdout.buffer, sys.stdout.isatty(), Counter[Mark | None](), False
+    out.write(heading)
+    for item in at_most(items, None if args.max_messages == -1 else args.max_messages):
+        if isinstance(item, Found):
+            out.write(to_bytes(item))
+            marks[item.mark] += len(item.records)
+        if on_terminal or isinstance(item, Obstacle):
+            out.flush()
+        if isinstance(item, Obstacle):
+            output.note(f"{'damage' if item.is_damage else 'note'}: {item.message}")
+            damaged |= item.is_damage
+    out.flush()
+    if args.format == "text" and (marked := [f"{count:,} {mark.label}" for mark, count in marks.items() if mark]):
+        output.note(f"note: of these records, {' and '.join(marked)}. --format jsonl marks each.")
+    if sys.stderr.isatty():
+        output.note(f"Processed a total of {marks.total()} messages")
+    return int(damaged)

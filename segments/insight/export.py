@@ -1,0 +1,106 @@
+"""Records as JSON lines, which lose nothing, and as CSV, which a spreadsheet can open without running anything."""
+
+import base64
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from segments.format.batch import NO_TIMESTAMP
+from segments.format.records import Record
+from segments.insight.search import Found
+from segments.payloads.internal import FAMILIES
+from segments.payloads.meaning import interpret
+from segments.payloads.registry import Registry, framed_id
+
+CSV_COLUMNS = (
+    *("topic", "partition", "offset", "timestamp", "time", "timestamp_type"),
+    *("key", "value", "headers", "key_base64", "value_base64", "mark", "decoded"),
+)
+# Spreadsheets skip blanks and invisible characters before a formula, and some take the full-width signs too.
+_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\u200b-\u200f\ufeff]*[-=+@－＝＋＠]")
+_to_json = json.JSONEncoder(check_circular=False).encode
+
+
+def _bytes_field(name: str, data: bytes | None) -> dict[str, str | None]:
+    try:
+        return {name: None if data is None else data.decode()}
+    except UnicodeDecodeError:
+        return {f"{name}_base64": base64.b64encode(data or b"").decode()}
+
+
+def _decoded(topic: str, record: Record, registry: Registry) -> dict[str, Any]:
+    """Text and plain JSON are readable as they stand."""
+    expected = topic in FAMILIES or registry.given or (record.value and framed_id(record.value))
+    if not (expected or (record.key and framed_id(record.key))):
+        return {}
+    key, value = interpret(topic, record.key, record.value, registry=registry)
+    forms = {"key": key, "value": value}
+    decoded = {name: form.decoded for name, form in forms.items() if form.is_structured and form.label != "JSON"}
+    failed = key if topic in FAMILIES and key.kind == "hex" else value
+    reason = {"decode_error": failed.note} if expected and failed.kind == "hex" and failed.note else {}
+    return ({"decoded": decoded} if decoded else {}) | reason
+
+
+class Export:
+    def __init__(self, registry: Registry, *, hide_payloads: bool = False) -> None:
+        self._registry = registry
+        self._hide_payloads = hide_payloads
+
+    def fields(self, found: Found, record: Record) -> dict[str, Any]:
+        fields: dict[str, Any] = {
+            "topic": found.partition.topic,
+            "partition": found.partition.index,
+            "offset": record.offset,
+            "timestamp": None if record.timestamp == NO_TIMESTAMP else record.timestamp,
+            "timestamp_type": found.batch.timestamp_type,
+        }
+        if self._hide_payloads:
+            fields["hidden"] = True  # rather than nulls, which would pass for tombstones
+        else:
+            fields |= _bytes_field("key", record.key)
+            fields |= _bytes_field("value", record.value)
+            fields["headers"] = [_bytes_field("key", key) | _bytes_field("value", data) for key, data in record.headers]
+            fields |= _decoded(found.partition.topic, record, self._registry)
+        if found.mark:
+            fields["mark"] = found.mark.value
+        return fields
+
+    def json_lines(self, found: Found) -> bytes:
+        """ASCII only, so that no reader can mistake a character for a line end, and no terminal for a command."""
+        return "".join([_to_json(self.fields(found, record)) + "\n" for record in found.records]).encode()
+
+    def csv_rows(self, found: Found) -> bytes:
+        return _csv(_csv_row(self.fields(found, record)) for record in found.records)
+
+
+def csv_heading() -> bytes:
+    return ",".join(CSV_COLUMNS).encode() + b"\r\n"
+
+
+def _csv(rows: Iterable[list[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def _csv_row(fields: dict[str, Any]) -> list[object]:
+    for name in ("key", "value"):
+        if "\0" in (fields.get(name) or ""):  # many readers of CSV stop at it
+            fields[f"{name}_base64"] = base64.b64encode(fields.pop(name).encode()).decode()
+    for name in ("headers", "decoded"):
+        fields[name] = json.dumps(fields[name], ensure_ascii=False) if fields.get(name) else None
+    fields["time"] = _iso_time(fields["timestamp"])
+    cells = (fields.get(column) for column in CSV_COLUMNS)
+    return [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells]
+
+
+def _iso_time(timestamp: int | None) -> str | None:
+    try:
+        moment = None if timestamp is None else datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=timestamp)
+    except OverflowError:
+        return None
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if moment else None

@@ -1,0 +1,159 @@
+"""GetOffsetShell's answers, from the files: either end of each partition, or the offset of a time."""
+
+import re
+from collections.abc import Container
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from segments.disk.lookup import find_offset, find_time
+from segments.disk.partition import Partition
+from segments.disk.replicas import Replicas
+from segments.disk.site import Cluster, Site
+from segments.errors import FormatError, SegscopeError
+from segments.format import quantities
+from segments.format.batch import NO_TIMESTAMP
+from segments.format.names import METADATA_TOPIC
+from segments.format.records import iter_records
+from segments.insight.read_log import Stretch, read_log
+from segments.insight.read_replicas import choose
+
+LATEST, EARLIEST, MAX_TIMESTAMP, EARLIEST_LOCAL = -1, -2, -3, -4
+_NAMED_TIMES = {
+    "latest": LATEST,
+    "earliest": EARLIEST,
+    "max-timestamp": MAX_TIMESTAMP,
+    "earliest-local": EARLIEST_LOCAL,
+}
+_TIERED_TIMES = ("-5", "-6", "latest-tiered", "earliest-pending-upload")
+_INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state", "__share_group_state")
+_ALL = range(1 << 31)
+
+
+class Rule(NamedTuple):
+    """Topics by a name or a regular expression, and some of their partitions."""
+
+    topics: str = ".*"
+    partitions: Container[int] = _ALL
+
+    def names(self, topic: str) -> bool:
+        if topic == self.topics or topic == METADATA_TOPIC:  # which no client is shown
+            return topic == self.topics
+        try:
+            return bool(re.fullmatch(self.topics.replace(",", "|").replace(" ", "").strip("\"'"), topic))
+        except re.error as error:
+            message = f"{self.topics!r} is neither a topic nor a regular expression: {error}."
+            raise SegscopeError("bad-value", message, field="topic") from None
+
+
+class PartitionOffset(NamedTuple):
+    topic: str
+    partition: int
+    offset: int | None  # None where no record is that new, or the partition is not at hand
+    timestamp: int | None  # of the record that a time led to
+    broker: int | None
+
+
+class Offsets(NamedTuple):
+    offsets: list[PartitionOffset]
+    notes: list[str]
+
+
+def parse_time(text: str, now: int | None = None) -> int:
+    word = text.strip().lower()
+    if word in _TIERED_TIMES:
+        raise SegscopeError("bad-value", "What is in tiered storage cannot be told from the local files.", field="time")
+    time = _NAMED_TIMES[word] if word in _NAMED_TIMES else quantities.parse_time(text, now, field="time")
+    if time < EARLIEST_LOCAL:
+        choices = ", ".join(f"{number} ({name})" for name, number in _NAMED_TIMES.items())
+        raise SegscopeError("bad-value", f"--time is a time from 1970 on, or one of {choices}.", field="time")
+    return time
+
+
+def parse_partitions(text: str) -> Container[int]:
+    numbers = [part.strip() for part in text.split(",") if part.strip()]
+    if not all(re.fullmatch("[0-9]{1,10}", number) for number in numbers):
+        raise SegscopeError("bad-value", f"{text!r} is not a list of partitions such as 0,2.", field="partitions")
+    return set(map(int, numbers)) or _ALL
+
+
+def parse_rules(text: str) -> list[Rule]:
+    """`orders:1,clicks:0-3,audit`. A range leaves out its upper end, and may lack either."""
+    rules = []
+    for part in text.split(","):
+        match = re.fullmatch(r"([^:]*)(?::([0-9]{0,10})(?:(-)([0-9]{0,10}))?)?", part.strip())
+        if not match:
+            message = f"{part!r} is not a topic with partitions, such as orders:1 or orders:0-3."
+            raise SegscopeError("bad-value", message, field="topic-partitions")
+        topic, low, dash, high = match.groups()
+        stop = int(high) if high else int(low) + 1 if low and not dash else _ALL.stop
+        rules.append(Rule(topic or ".*", range(int(low or 0), stop)))
+    return rules
+
+
+def cluster_for(site: Site, rules: list[Rule]) -> Cluster:
+    matching = (name for cluster in site.clusters for name in cluster.topics if any(r.names(name) for r in rules))
+    names = sorted(set(matching))
+    if not names and len(rules) == 1 and rules[0].topics != Rule().topics:
+        return site.one_cluster(rules[0].topics)  # for its account of what is missing
+    return site.one_cluster(names[0] if len(names) == 1 else None)
+
+
+def get_offsets(cluster: Cluster, rules: list[Rule], time: int, *, exclude_internal: bool = False) -> Offsets:
+    """In GetOffsetShell's order, which is that of the text `topic-partition`."""
+    replicas, rows, notes = Replicas(cluster), [], []
+    for name, topic in cluster.topics.items():
+        ranges = [rule.partitions for rule in rules if rule.names(name)]
+        asked_by_name = any(rule.topics == name for rule in rules)
+        in_service = any(replicas.best(name, number) for number in topic.replicas) if ranges else False
+        if not (in_service or asked_by_name) or (exclude_internal and name in _INTERNAL_TOPICS):
+            continue
+        chosen = choose(replicas, name, partial(_in_any, ranges))
+        rows += [PartitionOffset(name, number, None, None, None) for number in chosen.absent]
+        for partition in chosen.partitions:
+            rows.append(PartitionOffset(name, partition.index, *_offset(partition, time), partition.log_dir.broker.id))
+            notes += _damage_notes(partition, time)
+            partition.forget()
+        notes += chosen.notes
+    if not rows:
+        raise SegscopeError("unknown-partition", "No partition under the given paths matches.", field="partitions")
+    return Offsets(sorted(rows, key=lambda row: f"{row.topic}-{row.partition}"), notes)
+
+
+def _in_any(ranges: list[Container[int]], number: int) -> bool:
+    return any(number in each for each in ranges)
+
+
+def _damage_notes(partition: Partition, time: int) -> list[str]:
+    if partition.listing.error:
+        raise partition.listing.error
+    last = partition.segments[-1] if partition.segments and time == LATEST else None
+    if last and (damage := last.tail.damage) and not partition.log_dir.broker.live:
+        return [f"{last.log.path} is damaged from position {damage.position} to its end: {damage.cause}."]
+    return []
+
+
+def _offset(partition: Partition, time: int) -> tuple[int | None, int | None]:
+    if time == LATEST:
+        return partition.log_end_offset, None
+    if time in (EARLIEST, EARLIEST_LOCAL):
+        return partition.log_start_offset, None
+    if time == MAX_TIMESTAMP:
+        return _newest(partition)
+    found = find_time(partition, time)
+    return (found.offset, found.record_timestamp) if found else (None, None)
+
+
+def _newest(partition: Partition) -> tuple[int | None, int | None]:
+    """The first record with the highest timestamp. Each segment is read only from its last time index entry."""
+    highest, offset = NO_TIMESTAMP, 0
+    oldest = partition.segments[0].base_offset if partition.segments else 0
+    for item in read_log(partition, oldest, since=(1 << 63) - 1):
+        if isinstance(item, Stretch) and item.run.max_timestamp > highest:
+            highest, offset = item.run.max_timestamp, item.run.offset_of_max_timestamp
+    found = find_offset(partition, offset) if highest != NO_TIMESTAMP else None
+    with suppress(FormatError):
+        for record in iter_records(found.batch) if found and found.batch else ():
+            if record.timestamp == highest:
+                return record.offset, highest
+    return None, None

@@ -1,0 +1,97 @@
+"""Following a topic while a broker writes it: across rolls, truncations, new partitions and changes of replica."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from segments.disk.partition import Partition
+from segments.errors import SegscopeError
+from segments.insight.read_log import UNFINISHED, Obstacle, Stretch, afresh, read_log
+from segments.insight.search import NO_LIMIT, Found, Search, first_offset, stable_limit
+from segments.insight.search_query import Query
+from segments.replay.producers import Producers
+
+POLL_SECONDS = 0.1
+RECHOOSE_SECONDS = 3
+
+
+class _Tail:
+    """How far one partition has been read."""
+
+    def __init__(self, partition: Partition, query: Query) -> None:
+        self.partition = partition
+        self._query = query
+        self._next = first_offset(partition, query)
+        self._topic_id = partition.topic_id
+        self._seen: object = None
+        self._reported: set[tuple[Path, int | None]] = set()
+        # Every transaction that is still open starts at or after this offset.
+        self._replayed = min(partition.log_end_offset, stable_limit(partition)) if query.committed else 0
+        self._producers = Producers()
+
+    def poll(self) -> Iterator[Found | Obstacle]:
+        partition = self.partition = afresh(self.partition)
+        logs = [(segment.log.inode, segment.size, segment.log.mtime_ns) for segment in partition.segments[-2:]]
+        if logs == self._seen or not logs:
+            return
+        if self._seen is not None:
+            yield from self._jumps()
+        self._seen, search = logs, Search(partition, self._query)
+        for item in search.between(self._next, self._stable() if self._query.committed else NO_LIMIT):
+            if isinstance(item, Found) or item.position is None:
+                yield item
+            elif item.code != UNFINISHED and (item.path, item.position) not in self._reported:
+                self._reported.add((item.path, item.position))
+                yield item
+        self._next = search.reached
+
+    def _jumps(self) -> Iterator[Obstacle]:
+        partition, expected = self.partition, self._next
+        oldest, end, topic_id = partition.segments[0].base_offset, partition.log_end_offset, partition.topic_id
+        earlier_id, self._topic_id = self._topic_id, topic_id or self._topic_id
+        if topic_id and earlier_id and topic_id != earlier_id:
+            self._next, code, what = oldest, "recreated", "was deleted and created again"
+        elif end < expected and expected != self._query.offset:
+            self._next, code, what = end, "truncated", f"was truncated from offset {expected}"
+        elif oldest > expected:
+            self._next, code, what = oldest, "deleted-meanwhile", f"lost offsets from {expected} before they were read"
+        else:
+            return
+        self._replayed, self._producers = self._next, Producers()
+        yield Obstacle(code, f"{partition.name} {what}. Reading goes on at {self._next}.", partition.path, None, False)
+
+    def _stable(self) -> int:
+        for item in read_log(self.partition, self._replayed):
+            if isinstance(item, Stretch):
+                new = (batch.position for batch in item.run.batches() if batch.last_offset >= self._replayed)
+                self._producers.add_all(item.run.data[next(new, item.run.end) - item.run.position :])
+                self._replayed = item.run.last_offset + 1
+        return self._producers.last_stable_offset(self._replayed)
+
+
+def follow(
+    partitions: list[Partition],
+    query: Query,
+    choose_again: Callable[[], list[Partition]],
+    idle: Callable[[float], bool],
+) -> Iterator[Found | Obstacle]:
+    """Goes on for as long as `idle`, told for how many seconds there has been no record, returns True."""
+    tails = {partition.index: _Tail(partition, query) for partition in partitions}
+    last_record = last_choice = time.monotonic()
+    while True:
+        for tail in tails.values():
+            for item in tail.poll():
+                yield item
+                last_record = time.monotonic()
+        if not idle(time.monotonic() - last_record):
+            return
+        time.sleep(POLL_SECONDS)
+        if time.monotonic() - last_choice > RECHOOSE_SECONDS:
+            with suppress(SegscopeError):  # the topic may be gone for now
+                for partition in choose_again():
+                    if partition.index in tails:
+                        tails[partition.index].partition = partition
+                    else:
+                        tails[partition.index] = _Tail(partition, query._replace(offset=None))
+            last_choice = time.monotonic()

@@ -1,0 +1,162 @@
+"""One replica's log from an offset on: its good batches, and whatever keeps a reader from the rest.
+
+A running broker may delete or replace segments meanwhile. The folder is then listed again, and reading goes on at the
+same offset.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from segments.disk.files import FileSource
+from segments.disk.lookup import _names_its_batch, search_index, seek
+from segments.disk.partition import Partition
+from segments.disk.producers import is_unfinished_write
+from segments.disk.segment import Segment
+from segments.format.batch import Trait
+from segments.format.damage import Damage, DamageKind
+from segments.format.indexes import TimeIndex
+from segments.format.source import CHUNK
+from segments.format.walk import Run, walk
+
+UNFINISHED = "unfinished-batch"
+_MOST_RELISTINGS = 20  # in a row, with nothing read between
+
+
+class Stretch(NamedTuple):
+    segment: Segment
+    run: Run
+
+
+class Obstacle(NamedTuple):
+    """Records that could not be read, or cannot be trusted. `is_damage` is False for what a broker does by itself."""
+
+    code: str
+    message: str
+    path: Path
+    position: int | None = None
+    is_damage: bool = True
+
+
+def afresh(partition: Partition) -> Partition:
+    return Partition(partition.log_dir, partition.name, partition.only)
+
+
+def offset_before_time(segment: Segment, timestamp: int) -> int:
+    """By the time index, where the log bears it out: all records of the segment below this offset are older."""
+    with suppress(OSError), segment.open_index(TimeIndex) as index:
+        slot = search_index(index, timestamp - 1, lambda entry: entry.timestamp).slot
+        if slot is not None and _names_its_batch(segment, index[slot]):
+            return index[slot].offset
+    return segment.base_offset
+
+
+def read_log(
+    partition: Partition, start: int, since: int | None = None, *, chunk: int = CHUNK
+) -> Iterator[Stretch | Obstacle]:
+    """The first run may begin before `start`. With `since`, what the time indexes show to be older is passed over."""
+    relistings = 0
+    while True:
+        if error := partition.listing.error:
+            yield Obstacle(error.code, error.message, partition.path, is_damage=error.code != "not-found")
+        for segment in partition.segments_from(start):
+            try:
+                source = _open_as_listed(segment)
+            except OSError as error:
+                yield _unreadable(segment, error.strerror)
+                continue
+            if source is None and relistings < _MOST_RELISTINGS:
+                break
+            if source is None:
+                yield _unreadable(segment, "it keeps being replaced")
+                continue
+            first = start if since is None else max(start, offset_before_time(segment, since))
+            with source:
+                for item in _read_segment(partition, segment, source, first, chunk):
+                    yield item
+                    if isinstance(item, Stretch):
+                        relistings, reached = 0, item.run.last_offset + 1
+                        start = _resume_at(partition, segment, start, reached)
+        else:
+            return
+        partition, relistings = afresh(partition), relistings + 1
+        if partition.segments and (oldest := partition.segments[0].base_offset) > start:
+            message = f"The broker deleted offsets {start} to {oldest - 1} of {partition.name} before they were read."
+            yield Obstacle("deleted-meanwhile", message, partition.path, is_damage=False)
+            start = oldest
+
+
+def _resume_at(partition: Partition, segment: Segment, start: int, reached: int) -> int:
+    """A damaged offset must not carry the reader past later segments."""
+    following = partition.segments_from(segment.base_offset)[1:2]
+    return max(start, min(reached, following[0].base_offset) if following else reached)
+
+
+def _unreadable(segment: Segment, reason: str | None) -> Obstacle:
+    return Obstacle("unreadable", f"{segment.log.path}: cannot be read: {reason}.", segment.log.path)
+
+
+def _open_as_listed(segment: Segment) -> FileSource | None:
+    """None if the file has gone, or if the cleaner has put another in its place."""
+    try:
+        source = segment.log.open()
+    except FileNotFoundError:
+        return None
+    if os.fstat(source.fd).st_ino == segment.log.inode:
+        return source
+    source.close()
+    return None
+
+
+def _read_segment(
+    partition: Partition, segment: Segment, source: FileSource, start: int, chunk: int
+) -> Iterator[Stretch | Obstacle]:
+    position = seek(segment, start).position if start > segment.base_offset else 0
+    if position and not _is_still_there(segment):
+        position = 0
+    # Damage waits for the next good batch, which tells what was lost, and whether that was asked for.
+    held: Damage | None = None
+    expected = segment.base_offset
+    for item in walk(source, position, base_offset=segment.base_offset, chunk=chunk):
+        if isinstance(item, Damage):
+            held = held._replace(length=item.end - held.position, at_end=item.at_end) if held else item
+            continue
+        if held and item.first_offset > start:
+            yield _damaged(segment, held, f"Offsets {expected} to {item.first_offset - 1} may be lost.")
+        if item.traits & Trait.DISORDER or item.first_offset < expected:
+            yield _disorder(segment, item, expected)
+        held, expected = None, item.last_offset + 1
+        if item.last_offset >= start or item.traits & Trait.DISORDER:
+            yield Stretch(segment, item)
+    if held and not is_unfinished_write(partition, segment, held):
+        yield _damaged(segment, held, f"Offsets from {expected} to the end of the segment may be lost.")
+    elif held and not partition.log_dir.broker.live:
+        unfinished = _damaged(segment, held, f"The log ends at offset {expected}.")
+        yield unfinished._replace(code=UNFINISHED, is_damage=held.kind is not DamageKind.ZEROS)
+
+
+def _is_still_there(segment: Segment) -> bool:
+    try:
+        return os.stat(segment.log.path).st_ino == segment.log.inode
+    except OSError:
+        return False
+
+
+def _damaged(segment: Segment, damage: Damage, loss: str) -> Obstacle:
+    where = f"{segment.log.path}, position {damage.position}"
+    message = f"{where}: {damage.length:,} damaged bytes were skipped: {damage.cause}. {loss}"
+    return Obstacle(damage.kind.value, message, segment.log.path, damage.position)
+
+
+def _disorder(segment: Segment, run: Run, expected: int) -> Obstacle:
+    for batch in run.batches():
+        if batch.base_offset < expected:
+            break
+        expected = batch.last_offset + 1
+    message = (
+        f"{segment.log.path}, position {batch.position}: offset {batch.base_offset} follows {expected - 1}. "
+        "The offsets of this batch or of the one before it are wrong."
+    )
+    return Obstacle("offset-order", message, segment.log.path, batch.position)

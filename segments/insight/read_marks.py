@@ -1,0 +1,118 @@
+"""Which records a consumer would not get: those that are aborted, pending or below the log start.
+
+A transactional batch shares the fate of its producer's next marker. So the log itself is read ahead, and the answer
+does not depend on a `.txnindex`, which may be missing. That serves only where the marker is out of reach or damaged.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import StrEnum
+
+from segments.disk.partition import Partition
+from segments.disk.producers import cheap_producer_state
+from segments.errors import FormatError
+from segments.format.batch import Batch
+from segments.format.indexes import TransactionIndex
+from segments.insight.read_log import Obstacle, Stretch, read_log
+from segments.replay.producers import AbortedRanges, Producers
+
+PAGE_BUDGET = 8 << 20
+
+
+class Mark(StrEnum):
+    ABORTED = "aborted"
+    PENDING = "pending"
+    BELOW_LOG_START = "below-log-start"
+    UNDECIDED = "undecided"  # only under a budget: the transaction's end is too far to look for
+
+    @property
+    def label(self) -> str:
+        return self.replace("-", " ")
+
+    @property
+    def explanation(self) -> str:
+        return _EXPLANATIONS[self]
+
+
+_EXPLANATIONS = {
+    Mark.ABORTED: "Its transaction was aborted. A read_committed consumer never gets it.",
+    Mark.PENDING: "Its transaction is still open. A read_committed consumer waits here.",
+    Mark.BELOW_LOG_START: "It lies below the log start offset. It is still on disk, but no consumer gets it.",
+    Mark.UNDECIDED: "It belongs to a transaction whose end, if it has one, lies too far ahead to look for here.",
+}
+
+
+class Marks:
+    """Ask in offset order where you can. With a `budget`, no more than about that many bytes are ever read."""
+
+    def __init__(self, partition: Partition, budget: int | None = PAGE_BUDGET) -> None:
+        self._partition = partition
+        self._budget = budget
+        self._log_start = partition.log_start_offset
+        self._indexed: AbortedRanges | None = None
+        self._restart(0, iter(()))
+
+    def of(self, batch: Batch, offset: int | None = None) -> Mark | None:
+        """Of one record, or without `offset`, of the batch as a whole. Only the header is needed."""
+        if (batch.last_offset if offset is None else offset) < self._log_start:
+            return Mark.BELOW_LOG_START
+        return self.of_transaction(batch)
+
+    def of_transaction(self, batch: Batch) -> Mark | None:
+        if not batch.is_transactional or batch.is_control or not batch.record_count:
+            return None
+        if not self._first <= batch.base_offset < self._reached:
+            self._restart(batch.base_offset, read_log(self._partition, batch.base_offset, chunk=64 << 10))
+        while self._is_open(batch) and self._affordable() and (item := next(self._ahead, None)):
+            self._take(item)
+        is_open = self._is_open(batch)
+        if self._aborted.covers(batch.producer_id, batch.base_offset):
+            return Mark.ABORTED
+        if (is_open or self._met_damage) and self._indexed_as_aborted(batch):
+            return Mark.ABORTED
+        if not is_open:
+            return None
+        return Mark.PENDING if self._affordable() else self._by_snapshot(batch)
+
+    def _restart(self, offset: int, ahead: Iterator[Stretch | Obstacle]) -> None:
+        self._first = self._reached = offset
+        self._ahead, self._met_damage = ahead, False
+        self._producers, self._aborted = Producers(), AbortedRanges()
+
+    def _affordable(self) -> bool:
+        return self._budget is None or self._budget > 0
+
+    def _is_open(self, batch: Batch) -> bool:
+        return self._reached <= batch.base_offset or _holds(self._producers, batch)
+
+    def _take(self, item: Stretch | Obstacle) -> None:
+        if isinstance(item, Obstacle):
+            self._met_damage = True
+            return
+        for transaction in self._producers.add_run(item.run):
+            if not transaction.committed:
+                self._aborted.add(transaction.index_entry)
+        self._reached = item.run.last_offset + 1
+        if self._budget is not None:
+            self._budget -= item.run.size
+
+    def _indexed_as_aborted(self, batch: Batch) -> bool:
+        if self._indexed is None:
+            self._indexed = AbortedRanges()
+            for segment in (segment for segment in self._partition.segments if segment.txn_index):
+                with suppress(FormatError, OSError), segment.open_index(TransactionIndex) as index:
+                    for transaction in index:
+                        self._indexed.add(transaction)
+        return self._indexed.covers(batch.producer_id, batch.base_offset)
+
+    def _by_snapshot(self, batch: Batch) -> Mark | None:
+        state = cheap_producer_state(self._partition, PAGE_BUDGET)
+        if state is None:
+            return Mark.UNDECIDED
+        return Mark.PENDING if _holds(state.producers, batch) else None
+
+
+def _holds(producers: Producers, batch: Batch) -> bool:
+    """Whether the batch is in its producer's open transaction."""
+    entry = producers.get(batch.producer_id)
+    return entry is not None and 0 <= entry.current_txn_first_offset <= batch.base_offset

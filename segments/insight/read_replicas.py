@@ -1,0 +1,55 @@
+"""Which folders to read for a topic: one replica a partition, and what the reader should know about the choice."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from segments.disk.partition import Partition
+from segments.disk.replicas import Replicas
+from segments.errors import SegscopeError
+
+
+class Chosen(NamedTuple):
+    partitions: list[Partition]
+    absent: list[int]  # the topic has these too, on brokers that were not given
+    notes: list[str]
+
+
+def choose(replicas: Replicas, topic: str, is_wanted: Callable[[int], bool] | None = None) -> Chosen:
+    folders = replicas.cluster.topic(topic)
+    best = {number: copy for number in folders.replicas if (copy := replicas.best(topic, number))}
+    for copy in folders.set_aside:
+        if copy.log_dir.only is not None:  # the PATH named this very folder
+            best.setdefault(copy.index, copy)
+    if not best:
+        others = [*folders.set_aside, *(copy for copies in folders.replicas.values() for copy in copies)]
+        message = f"Topic {topic!r} has only folders that are out of service. To read one, give it as the PATH: "
+        raise SegscopeError("unknown-topic", message + str(others[0].path), field="topic")
+
+    state = replicas.image.topics.get(topic) if replicas.image else None
+    narrow = all(copy.log_dir.only is not None for copy in best.values())
+    known = set(best) | set(state.partitions if state else () if narrow else range(max(best)))
+    wanted = sorted(filter(is_wanted, known) if is_wanted else known)
+    absent = [number for number in wanted if number not in best]
+    notes = [note for number in wanted if number in best for note in _caveats(replicas, topic, number)]
+    if absent:
+        names = ", ".join(f"{topic}-{number}" for number in absent[:10]) + ", …" * (len(absent) > 10)
+        where = replicas.whereabouts((topic, number) for number in absent)
+        notes.append(f"Not under the given paths, and so left out: {names}{where}.")
+    return Chosen([best[number] for number in wanted if number in best], absent, notes)
+
+
+def choose_to_read(replicas: Replicas, topic: str, number: int | None = None) -> Chosen:
+    chosen = choose(replicas, topic, lambda each: number in (None, each))
+    if not chosen.partitions:
+        where = replicas.whereabouts([(topic, number or 0)])
+        at_hand = ", ".join(str(partition.index) for partition in choose(replicas, topic).partitions[:20])
+        message = f"{topic}-{number} is not under the given paths{where}. The partitions at hand are {at_hand}."
+        raise SegscopeError("unknown-partition", message, field="partition")
+    return chosen
+
+
+def _caveats(replicas: Replicas, topic: str, number: int) -> list[str]:
+    notes = [caveat] if (caveat := replicas.caveat(topic, number)) else []
+    if replicas.may_be_behind(topic, number):
+        notes.append(f"No in-sync replica of {topic}-{number} is under the given paths, so this one may be behind.")
+    return notes

@@ -1,0 +1,95 @@
+"""What to look for, and the typed text that it is made from."""
+
+import base64
+import re
+from typing import NamedTuple
+
+from segments.errors import SegscopeError
+from segments.format.record_layout import Header
+from segments.format.records import Record
+
+KEY_ENCODINGS = ("text", "hex", "base64")
+ISOLATION_LEVELS = ("read_uncommitted", "read_committed")
+LATEST = -1
+
+
+class Query(NamedTuple):
+    """A record must meet every condition. Both ends of the time range count."""
+
+    offset: int | None = None  # the first to read in each partition, or LATEST
+    since: int | None = None
+    until: int | None = None
+    key: bytes | None = None
+    headers: tuple[Header, ...] = ()  # a value of None stands for any
+    contains: bytes = b""  # in the key, the value or a header
+    committed: bool = False  # read_committed
+    below_log_start: bool = False
+
+    @property
+    def needle(self) -> bytes:
+        """The longest bytes that a matching record must hold somewhere."""
+        return max([self.contains, *(part or b"" for header in self.headers for part in header)], key=len)
+
+    @property
+    def is_selective(self) -> bool:
+        return bool(self.contains or self.headers) or (self.since, self.until, self.key) != (None, None, None)
+
+    def matches(self, record: Record) -> bool:
+        return (
+            (self.key is None or record.key == self.key)
+            and (self.since is None or record.timestamp >= self.since)
+            and (self.until is None or record.timestamp <= self.until)
+            and all(_has_header(record, name, value) for name, value in self.headers)
+            and (not self.contains or _contains(record, self.contains))
+        )
+
+    def checked(self) -> "Query":
+        if self.since is not None and self.until is not None and self.until < self.since:
+            raise SegscopeError("bad-value", "The time range ends before it starts.", field="until")
+        return self
+
+
+def _has_header(record: Record, name: bytes, value: bytes | None) -> bool:
+    return any(key == name and value in (None, content) for key, content in record.headers)
+
+
+def _contains(record: Record, text: bytes) -> bool:
+    if text in (record.value or b"") or text in (record.key or b""):
+        return True
+    return any(text in key or text in (content or b"") for key, content in record.headers)
+
+
+def typed_bytes(text: str) -> bytes:
+    """Bytes that were not UTF-8 on the command line come back as they were."""
+    return text.encode(errors="surrogateescape")
+
+
+def parse_key(text: str, encoding: str = "text") -> bytes:
+    if encoding == "text":
+        return typed_bytes(text)
+    try:
+        if encoding == "hex":
+            return bytes.fromhex(re.sub(r"(?i)0x|\\x|[\s:,-]", "", text))
+        bare = "".join(text.split()).rstrip("=")
+        return base64.b64decode(bare + "=" * (-len(bare) % 4), altchars="-_", validate=True)
+    except ValueError:
+        example = "00 ff 1a" if encoding == "hex" else "AP8a"
+        raise SegscopeError("bad-value", f"{text!r} is not {encoding}. Write it like {example}.", field="key") from None
+
+
+def parse_header(text: str) -> Header:
+    """`NAME`, `NAME=VALUE`, or `NAME:VALUE` as the console tools write it."""
+    name, separator, value = text.partition("=" if "=" in text else ":")
+    return typed_bytes(name), typed_bytes(value) if separator else None
+
+
+def parse_offset(text: str) -> int | None:
+    word = text.strip().lower()
+    if word in ("earliest", "latest"):
+        return LATEST if word == "latest" else None
+    if re.fullmatch(r"[0-9]{1,3}(?:[,_ ][0-9]{3})+", word):  # as pages show it
+        word = re.sub("[,_ ]", "", word)
+    if not re.fullmatch(r"[0-9]{1,19}", word) or int(word) >= 1 << 63:
+        message = f"{text!r} is not an offset. Write a whole number of 0 or more, earliest or latest."
+        raise SegscopeError("bad-value", message, field="offset")
+    return int(word)

@@ -1,0 +1,1 @@
+"""Tests of read, search, export and offsets."""
