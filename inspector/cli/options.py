@@ -77,10 +77,22 @@ def site(args: argparse.Namespace, *, notes: bool = True) -> "Site":
     """Discover the PATHs, and say on stderr what was doubtful about them."""
     from segments.disk.discovery import discover
 
+    for each_path in paths(args):
+        _settle(each_path)
     found = discover(paths(args), broker=getattr(args, "broker", None), cluster=getattr(args, "cluster", None))
     for each in found.notes if notes else ():
         output.note(f"note: {each.path}: {each.message}")
     return found
+
+
+def _settle(place: Path) -> None:
+    """The next command recovers what a killed one was writing, even if it only reads."""
+    if any(os.path.isdir(folder / ".journal") for folder in (place, *place.absolute().parents[:4])):
+        from segments.disk.sandbox import enclosing_sandbox
+        from segments.engine.sandbox import settle
+
+        if root := enclosing_sandbox(place):
+            settle(root)
 
 
 def now(args: argparse.Namespace, cluster: "Cluster") -> int:

@@ -17,6 +17,11 @@ def escape(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
+def escape_line(text: str) -> str:
+    """Unable to pass for two lines, too."""
+    return escape(text).replace("\n", "\\x0a")
+
+
 def line(text: str = "") -> None:
     """Piped output stays exact."""
     print(escape(text) if sys.stdout.isatty() else text)
@@ -90,5 +95,9 @@ class Progress:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         if self._shown:
+            self._shown = False
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -135,7 +135,7 @@ def find_time(partition: Partition, timestamp: int) -> TimeLookup | None:
         with suppress(OSError), segment.open_index(TimeIndex) as index:
             search = search_index(index, timestamp, lambda entry: entry.timestamp)
             entry = None if search.slot is None else index[search.slot]
-        wrong = entry is not None and not _names_its_batch(segment, entry)
+        wrong = entry is not None and not names_its_batch(segment, entry)
         start = seek(segment, max(log_start, entry.offset if entry and not wrong else segment.base_offset))
         position = start.position
         if entry and not wrong and entry.timestamp < timestamp and search.slot == search.entry_count - 1:
@@ -145,7 +145,7 @@ def find_time(partition: Partition, timestamp: int) -> TimeLookup | None:
     return None
 
 
-def _names_its_batch(segment: Segment, entry: TimeEntry) -> bool:
+def names_its_batch(segment: Segment, entry: TimeEntry) -> bool:
     """Old brokers wrote the offset of the record, and new ones the last of its batch; either way the times agree."""
     for batch in segment.batches(seek(segment, entry.offset).position, chunk=SMALL_CHUNK):
         if isinstance(batch, Batch) and batch.last_offset >= entry.offset:

@@ -1,0 +1,1 @@
+"""What the Lab's pages share: their forms and their drawings."""

@@ -1,0 +1,113 @@
+"""Damage on demand, in a sandbox only. It goes behind the brokers' backs, as a failing disk does."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from segments.disk.discovery import discover
+from segments.disk.lookup import find_offset
+from segments.disk.partition import Partition
+from segments.disk.sandbox import Run
+from segments.disk.segment import Segment
+from segments.engine.producer import check_choice, check_range
+from segments.engine.sandbox import Sandbox
+from segments.errors import SegscopeError
+from segments.format.batch import HEADER_SIZE, Batch
+
+KINDS = {
+    "flip-bit": "Flip a bit",
+    "zero-page": "Zero a page",
+    "tear-tail": "Tear the tail",
+    "delete-index": "Delete an index",
+}
+PAGE = 4096
+
+
+def damage(
+    box: Sandbox, kind: str, topic: str, partition: int = 0, broker: int | None = None, offset: int | None = None
+) -> Run:
+    """Harm the batch that holds `offset`, or its segment's index, on `broker` (by default the leader).
+
+    Without an offset it takes the middle of the log; a torn tail is always in the log's last batch.
+    """
+    check_choice("kind", kind, tuple(KINDS))
+    replica = find_replica(box, topic, partition, broker)
+    segment, batch = _victim(replica, offset, last=kind == "tear-tail")
+    where = {"kind": kind, "topic": topic, "partition": partition, "broker": replica.log_dir.broker.id}
+    whose = f"in {replica.name} on broker {replica.log_dir.broker.id}"
+    offsets = f"the batch with offsets {batch.base_offset:,} to {batch.last_offset:,} {whose}"
+    position = batch.position + min(batch.size - 1, (HEADER_SIZE + batch.size) // 2)
+    path = segment.log.path
+    if kind == "flip-bit":
+        summary = f"Flipped bit 2 of byte {position:,}, inside {offsets}."
+        return _change(box, path, summary, lambda fd: _flip(fd, position, 2), position=position, **where)
+    if kind == "zero-page":
+        start = position - position % PAGE
+        zeros = bytes(min(PAGE, segment.size - start))
+        summary = f"Zeroed {len(zeros):,} bytes from byte {start:,}, across {offsets}."
+        return _change(box, path, summary, lambda fd: os.pwrite(fd, zeros, start), position=position, **where)
+    if kind == "tear-tail":
+        summary = f"Cut off the last {segment.size - position:,} bytes, inside {offsets}."
+        return _change(box, path, summary, lambda fd: os.ftruncate(fd, position), position=batch.position, **where)
+    if segment.index is None:
+        raise SegscopeError("no-index", f"{segment.log.name} {whose} has no index left to delete.", field="offset")
+    return _change(box, segment.index.path, f"Deleted {segment.index.name} {whose}.", None, **where)
+
+
+def flip_bit(box: Sandbox, path: Path, position: int, bit: int) -> Run:
+    """Any bit of any file in a log dir; bit 0 is the lowest."""
+    check_range("bit", bit, 0, 7)
+    check_range("position", position, 0, path.lstat().st_size - 1)
+    summary = f"Flipped bit {bit} of byte {position:,} in {path.relative_to(box.root)}."
+    return _change(box, path, summary, lambda fd: _flip(fd, position, bit), kind="flip-bit", position=position, bit=bit)
+
+
+def find_replica(box: Sandbox, topic: str, partition: int, broker: int | None) -> Partition:
+    """As it is on disk now. Without a broker, the leader's."""
+    replicas = discover([box.root]).one_cluster(topic).topic(topic).replicas
+    state = box.state.topic(topic)
+    if state is None or partition not in replicas:
+        raise SegscopeError("unknown-partition", f"Topic {topic} has no partition {partition}.", field="partition")
+    by_broker = {replica.log_dir.broker.id: replica for replica in replicas[partition]}
+    if broker is None:
+        return by_broker.get(state.partitions[partition].leader, replicas[partition][0])
+    if broker not in by_broker:
+        message = f"{topic}-{partition} is not on broker {broker}, only on {', '.join(map(str, by_broker))}."
+        raise SegscopeError("unknown-broker", message, field="broker")
+    return by_broker[broker]
+
+
+def _victim(replica: Partition, offset: int | None, *, last: bool) -> tuple[Segment, Batch]:
+    start, end = replica.log_start_offset, replica.log_end_offset
+    if start >= end:
+        raise SegscopeError("empty-log", f"{replica.name} holds no records to damage yet.", field="partition")
+    if last and offset is not None:
+        raise SegscopeError("invalid-value", "A torn tail is at the end of the log: give no offset.", field="offset")
+    check_range("offset", offset, start, end - 1)
+    found = find_offset(replica, end - 1 if last else (start + end) // 2 if offset is None else offset)
+    if found is None or found.batch is None:
+        raise SegscopeError("empty-log", f"{replica.name} has no good batch left from there on.", field="offset")
+    return found.found_in, found.batch
+
+
+def _flip(fd: int, position: int, bit: int) -> None:
+    os.pwrite(fd, bytes([os.pread(fd, 1, position)[0] ^ 1 << bit]), position)
+
+
+def _change(box: Sandbox, path: Path, summary: str, write: Callable[[int], object] | None, **arguments: object) -> Run:
+    """Without `write`, the file is deleted."""
+    status = path.lstat()
+    if not path.resolve().is_relative_to(box.root) or status.st_nlink > 1:
+        raise SegscopeError("not-a-sandbox", f"{path} is linked to a file outside the sandbox, and is left alone.")
+
+    def change() -> str:
+        if write is None:
+            path.unlink()
+            return summary
+        with open(path, "r+b", buffering=0) as file:
+            write(file.fileno())
+        # Bit rot changes no timestamp, and retention may go by this one.
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+        return summary
+
+    return box.change_files("damage", change, file=str(path.relative_to(box.root)), **arguments)

@@ -1,0 +1,81 @@
+"""The sandbox that every server shows: a week in a small shop's cluster, with one damaged batch to find."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from segments.disk.sandbox import is_sandbox
+from segments.engine.creation import create_sandbox
+from segments.engine.producer import Ending, ProducerOptions, ProducerRecord
+from segments.engine.sandbox import Sandbox, open_sandbox
+from segments.format.quantities import wall_clock
+from segments.lab.damage import damage
+from segments.lab.shop import DAY, HOUR, Shop
+
+_BUSY_DAYS = (0.8, 0.7, 0.9, 1.0, 1.9, 1.4, 1.0)
+_CLICK_CODECS = ("snappy", "snappy", "snappy", "lz4", "lz4", "zstd", "zstd")  # the producers were upgraded twice
+# A little under a week, so that nothing is due yet, and a click on "1 day" gives retention work to do.
+_PERIOD = DAY - HOUR // 2
+
+
+def ensure_demo(folder: Path) -> None:
+    """It is made under another name, so that an interrupted start leaves no half of one."""
+    if is_sandbox(folder):
+        return
+    with tempfile.TemporaryDirectory(prefix=".demo-", dir=folder.parent) as scratch:
+        make_demo(Path(scratch, "demo"), wall_clock())
+        try:
+            os.rename(Path(scratch, "demo"), folder)
+        except OSError:
+            if not is_sandbox(folder):  # another server may have been quicker
+                raise
+
+
+def reset_demo(folder: Path) -> None:
+    if is_sandbox(folder):
+        with open_sandbox(folder):
+            shutil.rmtree(folder)
+    ensure_demo(folder)
+
+
+def make_demo(root: Path, now: int) -> None:
+    create_sandbox(root, brokers=3, clock=now - len(_BUSY_DAYS) * _PERIOD)
+    shop = Shop()
+    with open_sandbox(root) as box:
+        box.create_topic("orders", assignment=[[1, 2], [2, 3], [3, 1]], configs=_rolling(96, hours=36))
+        box.create_topic("web.clicks", assignment=[[2], [3], [1], [2]], configs=_rolling(64, hours=48))
+        box.create_topic("payments", assignment=[[3, 1, 2], [1, 2, 3]], configs=_rolling(48, hours=72))
+        compacted = {**_rolling(16, hours=24), "cleanup.policy": "compact"}
+        box.create_topic("customer-profiles", assignment=[[1, 3]], configs=compacted)
+        for day, busy in enumerate(_BUSY_DAYS):
+            _live_a_day(box, shop, day, busy)
+            if day in (2, 3):  # an upgrade: partitions get new leaders and epochs, and the broker catches up
+                box.broker(3, "stop" if day == 2 else "start")
+        box.produce("payments", list(shop.records("payments", 6)), _paying("open"))
+        damage(box, "flip-bit", "orders", partition=1)
+
+
+def _rolling(kibibytes: int, *, hours: int) -> dict[str, object]:
+    return {"segment.bytes": kibibytes << 10, "segment.ms": hours * HOUR}
+
+
+def _paying(ending: Ending) -> ProducerOptions:
+    return ProducerOptions(codec="lz4", batch_records=10, transactional_id="billing-1", ending=ending)
+
+
+def _live_a_day(box: Sandbox, shop: Shop, day: int, busy: float) -> None:
+    start = box.state.clock
+    end = box.advance_clock(_PERIOD).clock_after
+    checkout = ProducerOptions(batch_records=4 + day % 3, idempotent=True, client_id="checkout")
+    box.produce("orders", shop.history("orders", int(900 * busy), start, end), checkout)
+    storefront = ProducerOptions(codec=_CLICK_CODECS[day], batch_records=24, client_id="storefront")
+    box.produce("web.clicks", shop.history("clicks", int(2400 * busy), start, end), storefront)
+    payments = shop.history("payments", int(300 * busy), start, end)
+    declined = 12 if day % 3 == 1 else 0
+    if declined:
+        box.produce("payments", payments[:declined], _paying("abort"))
+    box.produce("payments", payments[declined:], _paying("commit"))
+    profiles = shop.history("profiles", 160, start, end)
+    profiles.append(ProducerRecord(f"customer-{10 + day:04d}".encode(), None, timestamp=end))  # an account is closed
+    box.produce("customer-profiles", profiles, ProducerOptions(codec="gzip", batch_records=12, client_id="loyalty"))

@@ -1,0 +1,92 @@
+"""A topic's segments, a lane for each replica, with what retention would do to them: the Lab's picture."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from segments.disk.partition import Partition
+from segments.disk.segment import Segment
+from segments.disk.site import Cluster
+from segments.format.names import FileKind
+from segments.insight.retention import RetentionExplainer, SegmentVerdict
+from segments.insight.settings import Settings
+from segments.policy.config import LogConfig
+
+MOST_LANES = 12
+MOST_PIECES = 80
+
+
+class Piece(NamedTuple):
+    """A segment, or several neighbours where there are too many to draw."""
+
+    segment: Segment  # the first of them
+    segment_count: int
+    size: int
+    oldest: int | None
+    newest: int | None
+    active: bool
+    doomed: bool
+    reason: str
+
+
+class Lane(NamedTuple):
+    replica: Partition
+    role: str  # leader, follower or behind
+    log_start_offset: int
+    log_end_offset: int
+    pieces: list[Piece]
+    lingering: list[int]  # the sizes of `.log.deleted` files
+
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
+
+class Picture(NamedTuple):
+    lanes: list[Lane]
+    lanes_omitted: int
+    config: LogConfig
+    doomed_segments: int
+    doomed_bytes: int
+
+
+def picture(cluster: Cluster, topic: str, now: int, what_if: Mapping[str, str] | None = None) -> Picture:
+    """Followers are left out first where there are too many lanes."""
+    settings = Settings(cluster, what_if=what_if)
+    explainer = RetentionExplainer(settings, now, budget=0)
+    folders = cluster.topics[topic].replicas.values() if topic in cluster.topics else ()
+    replicas = [(replica, _role(cluster, replica)) for copies in folders for replica in copies]
+    shown = replicas if len(replicas) <= MOST_LANES else [pair for pair in replicas if pair[1] == "leader"] or replicas
+    lanes = [_lane(replica, role, explainer) for replica, role in shown[:MOST_LANES]]
+    doomed = [piece for lane in lanes for piece in lane.pieces if piece.doomed]
+    config = settings.log_config(topic, lanes[0].replica.log_dir.broker if lanes else None)
+    totals = sum(piece.segment_count for piece in doomed), sum(piece.size for piece in doomed)
+    return Picture(lanes, len(replicas) - len(lanes), config, *totals)
+
+
+def _role(cluster: Cluster, replica: Partition) -> str:
+    topic = cluster.sandbox_state.topic(replica.topic) if cluster.sandbox_state else None
+    state = topic.partitions[replica.index] if topic and replica.index < len(topic.partitions) else None
+    broker = replica.log_dir.broker.id
+    return "leader" if state and state.leader == broker else "follower" if state and broker in state.isr else "behind"
+
+
+def _lane(replica: Partition, role: str, explainer: RetentionExplainer) -> Lane:
+    verdicts = {verdict.base_offset: verdict for verdict in explainer.explain(replica).segments}
+    judged = [(each, verdicts[each.base_offset]) for each in replica.segments if each.base_offset in verdicts]
+    closed, step = judged[:-1], max(1, -(-len(judged) // MOST_PIECES))
+    sides = [[pair for pair in closed if (pair[1].action == "delete") == doomed] for doomed in (True, False)]
+    pieces = [_piece(side[at : at + step], False) for side in sides for at in range(0, len(side), step)]
+    pieces += [_piece(judged[-1:], True)] if judged else []
+    lingering = [file.size for file in replica.files.values() if file.kind is FileKind.LOG and file.stage == "deleted"]
+    if len(lingering) > MOST_PIECES:
+        lingering = [sum(lingering)]
+    return Lane(replica, role, replica.log_start_offset, replica.log_end_offset, pieces, lingering)
+
+
+def _piece(members: list[tuple[Segment, SegmentVerdict]], active: bool) -> Piece:
+    segment, verdict = members[0]
+    first = segment.first_batch
+    oldest = first and (first.base_timestamp if first.delete_horizon is None else first.max_timestamp)
+    newest = max(each.largest_timestamp for _, each in members) if first else None
+    size = sum(each.size for each, _ in members)
+    return Piece(segment, len(members), size, oldest, newest, active, verdict.action == "delete", verdict.reason)

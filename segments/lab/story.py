@@ -1,0 +1,48 @@
+"""What a scenario is made of, and the few moves that all of them use."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from segments.engine.producer import ProducerOptions
+from segments.engine.sandbox import Sandbox
+from segments.lab.shop import DAY, Shop
+
+TOPIC = "orders"
+
+
+class Look(NamedTuple):
+    """Where to see a step's result: a page such as `doctor`, or a file of the scenario's partition by its suffix."""
+
+    label: str
+    place: str
+    segment: int = -1  # which of the partition's segments, counted as in a list
+    offset: int | None = None
+
+
+class Step(NamedTuple):
+    title: str
+    text: str  # what to look at, and why
+    act: Callable[[Sandbox], object]
+    looks: tuple[Look, ...] = ()
+
+
+class Scenario(NamedTuple):
+    name: str
+    title: str
+    summary: str
+    configs: Mapping[str, object]  # of its one topic, which has one partition and a replica on every broker
+    steps: tuple[Step, ...]
+    brokers: int = 1
+
+
+def orders(box: Sandbox, count: int, options: ProducerOptions | None = None) -> None:
+    records = list(Shop(count).records("orders", count))
+    box.produce(TOPIC, records, options or ProducerOptions(batch_records=5))
+
+
+def days(box: Sandbox, count: int, orders_a_day: int, *, with_jobs: bool) -> None:
+    """Each day passes, and then its orders arrive."""
+    for day in range(count):
+        start = box.state.clock
+        end = box.advance_clock(DAY, with_jobs=with_jobs).clock_after
+        box.produce(TOPIC, Shop(day).history("orders", orders_a_day, start, end), ProducerOptions(batch_records=5))
