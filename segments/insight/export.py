@@ -1,16 +1,18 @@
 """Records as JSON lines, which lose nothing, and as CSV, which a spreadsheet can open without running anything."""
 
 import base64
+import codecs
 import csv
 import io
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from segments.format.batch import NO_TIMESTAMP
 from segments.format.records import Record
+from segments.insight.read_log import Obstacle
 from segments.insight.search import Found
 from segments.payloads.internal import FAMILIES
 from segments.payloads.meaning import interpret
@@ -22,6 +24,7 @@ CSV_COLUMNS = (
 )
 # Spreadsheets skip blanks and invisible characters before a formula, and some take the full-width signs too.
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\u200b-\u200f\ufeff]*[-=+@－＝＋＠]")
+_BLOCK_BYTES = 64 << 10
 _to_json = json.JSONEncoder(check_circular=False).encode
 
 
@@ -75,6 +78,22 @@ class Export:
 
     def csv_rows(self, found: Found) -> bytes:
         return _csv(_csv_row(self.fields(found, record)) for record in found.records)
+
+    def download(self, items: Iterable[Found | Obstacle], *, as_csv: bool) -> Iterator[bytes]:
+        """A file in blocks. It has no stderr beside it, so damage is told in its place among the records."""
+        # Without the byte order mark, Excel takes UTF-8 for a local code page.
+        block = bytearray(codecs.BOM_UTF8 + csv_heading() if as_csv else b"")
+        for item in items:
+            if isinstance(item, Found):
+                block += self.csv_rows(item) if as_csv else self.json_lines(item)
+            elif item.is_damage and as_csv:
+                block += _csv([_csv_row({"timestamp": None, "mark": f"damage: {item.message}"})])
+            elif item.is_damage:
+                block += _to_json({"error": {"code": item.code, "message": item.message}}).encode() + b"\n"
+            if len(block) >= _BLOCK_BYTES:
+                yield bytes(block)
+                block.clear()
+        yield bytes(block)
 
 
 def csv_heading() -> bytes:

@@ -1,0 +1,206 @@
+"""Search: a topic's records by offset, time, key, header and text; the history of one key; export."""
+
+import hashlib
+import time
+from typing import Any, NamedTuple
+
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.urls import reverse
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_safe
+
+from inspector.models import Job
+from inspector.web import jobs, links, sites
+from inspector.web.errors import status_of
+from inspector.web.options import options
+from inspector.web.respond import integer, is_fragment, json_response, page, routes, wants_json
+from inspector.web.search_form import Request, SearchForm
+from inspector.web.tables import page_size
+from segments.disk.registry import schema_registry
+from segments.disk.site import Cluster
+from segments.errors import SegscopeError
+from segments.format.records import Record
+from segments.insight.export import Export
+from segments.insight.search import Found, bytes_to_search, offset_note, search
+from segments.insight.search_matches import Matches, collect, from_resume, load
+from segments.payloads.meaning import Meaning, interpret
+from segments.payloads.registry import Registry
+
+KIND = "search"
+PAGE_PATIENCE, API_PATIENCE = 0.7, 20  # seconds
+PREVIEW, DETAIL, LONGEST_LINKED_KEY, HEADERS_SHOWN = 110, 4000, 512, 6
+EXPORT_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
+_PAGING = ("job", "resume", "limit", "format")
+
+
+class Row(NamedTuple):
+    found: Found
+    record: Record
+    url: str
+    history_url: str = ""
+    key: bytes | str | None = None
+    value: Meaning | None = None
+    preview: tuple[str, str, str] | None = None  # before, the match, and after
+    detail: str = ""
+    more_headers: int = 0
+
+
+def _job(request: HttpRequest, cluster: Cluster, asked: Request) -> Job:
+    """The search that the address names, or else a new one. Its key is a hash: keys and values are never stored."""
+    limit = page_size(request, 50)
+    key = hashlib.sha256(repr((cluster.key, asked.flags, asked.resume, limit)).encode()).hexdigest()
+    if (number := integer(request, "job")) is not None:
+        if (job := jobs.get(number)).kind != KIND or job.key != key:
+            raise SegscopeError("not-found", f"Job {number} is not this search. Leave out `job` to start it anew.")
+        return job
+    searches = from_resume(asked.chosen.partitions, asked.query, asked.resume)
+
+    def work(progress: jobs.Progress) -> Matches:
+        done, latest, shown_at = 0, Matches([], []), 0.0
+        progress(0, sum(bytes_to_search([partition], query) for partition, query in searches))
+
+        def on_change(matches: Matches) -> None:
+            nonlocal latest
+            latest = matches
+
+        def on_read(size: int) -> None:
+            nonlocal done, shown_at
+            done += size
+            if time.monotonic() - shown_at > 0.2 or progress.stop.is_set():
+                shown_at = time.monotonic()
+                progress.publish(latest)
+            progress(done, message=f"{len(latest.places):,} found")
+
+        return collect(searches, limit, on_read, on_change)
+
+    return jobs.start(KIND, f"Searching {asked.topic}", work, key=key)
+
+
+def _preview(text: str, wanted: str) -> tuple[str, str, str]:
+    before, match, after = text.partition(wanted) if wanted else (text, "", "")
+    if match and len(before) + len(match) > PREVIEW - 20:
+        before = "…" + before[-40:]
+    room = max(20, PREVIEW - len(before) - len(match))
+    return (
+        (before, match, after[:room] + "…" * (len(after) > room))
+        if match
+        else (text[:PREVIEW] + "…" * (len(text) > PREVIEW), "", "")
+    )
+
+
+def _row(found: Found, record: Record, cluster: Cluster, registry: Registry, wanted: bytes) -> Row:
+    topic = found.partition.topic
+    row = Row(found, record, links.offset(found.partition, record.offset), key=record.key)
+    if found.mark == "below-log-start":
+        row = row._replace(url=links.file(found.segment, position=found.batch.position, offset=record.offset))
+    if options().hide_payloads:
+        return row
+    key, value = interpret(topic, record.key, record.value, registry=registry)
+    if record.key and len(record.key) <= LONGEST_LINKED_KEY:
+        typed = key.kind == "text" and key.text().isprintable()
+        spelling = {"key": key.text()} if typed else {"key": record.key.hex(), "key_encoding": "hex"}
+        row = row._replace(history_url=links.section("search", cluster, topic=topic, **spelling))
+    if key.kind in ("internal", "avro"):
+        row = row._replace(key=key.text())
+    if record.value and value.kind != "hex":
+        text = record.value.decode() if value.label in ("text", "JSON") else value.text()
+        detail = value.text(indent=2, limit=DETAIL) if value.is_structured or len(text) > PREVIEW else ""
+        row = row._replace(preview=_preview(text, wanted.decode(errors="replace")), detail=detail)
+    return row._replace(value=value, more_headers=max(0, len(record.headers) - HEADERS_SHOWN))
+
+
+def _address(request: HttpRequest, url_name: str, **more: object) -> str:
+    query = request.GET.copy()
+    for name in _PAGING if url_name != "search" else ("job", "resume"):
+        query.pop(name, None)
+    query.update({name: str(value) for name, value in more.items()})
+    return f"{reverse(url_name)}?{query.urlencode()}"
+
+
+def _results(request: HttpRequest, cluster: Cluster, asked: Request, job: Job, notes: list[str]) -> dict[str, Any]:
+    result, registry = job.result or {}, schema_registry(cluster)
+    found = load(result.get("places", ()), sites.partition)
+    rows = [_row(each, record, cluster, registry, asked.query.contains) for each in found for record in each.records]
+    complete = job.state == Job.State.DONE and not result["next"]
+    is_history = asked.query.key is not None
+    # Only the whole history tells which record counts.
+    whole = complete and not (asked.resume or result["obstacle_count"]) and len(asked.flags) == 4 and is_history
+    return {
+        "asked": asked,
+        "job": job,
+        "notes": notes,
+        "rows": rows,
+        "gone": len(result.get("places", ())) - len(rows),
+        "complete": complete,
+        "is_history": is_history,
+        "latest": {row.found.partition.index: row for row in rows if whole and not row.found.mark}.values(),
+        "any_headers": any(row.record.headers for row in rows),
+        "obstacles": [
+            (each, links.path(each["path"], position=each["position"])) for each in result.get("obstacles", ())
+        ],
+        "more_obstacles": result.get("obstacle_count", 0) - len(result.get("obstacles", ())),
+        "first_url": _address(request, "search"),
+        "next_url": (after := _next(result)) and _address(request, "search", resume=after),
+        "exports": {name: _address(request, "search-export", format=name) for name in EXPORT_TYPES},
+    }
+
+
+def _next(result: dict[str, Any]) -> str | None:
+    return "{partition}:{offset}".format(**result["next"]) if result.get("next") else None
+
+
+def _as_json(cluster: Cluster, job: Job, notes: list[str]) -> HttpResponse:
+    if job.error:
+        raise SegscopeError(job.error["code"], job.error["message"])
+    result, export = job.result or {}, Export(schema_registry(cluster), hide_payloads=options().hide_payloads)
+    found = load(result.get("places", ()), sites.partition)
+    answer = {
+        "records": [export.fields(each, record) for each in found for record in each.records],
+        "obstacles": result.get("obstacles", []),
+        "obstacle_count": result.get("obstacle_count", 0),
+        "notes": notes,
+        "next": _next(result),
+        "job": job.as_json() | {"result": None},
+    }
+    return json_response(answer, status=200 if job.finished else 202)
+
+
+@require_safe
+def search_page(request: HttpRequest) -> HttpResponse:
+    cluster = sites.cluster(request, request.GET.get("topic"))
+    form = SearchForm(request.GET if "topic" in request.GET or wants_json(request) else None)
+    context = {
+        "cluster": cluster,
+        "form": form,
+        "topics": sorted(cluster.topics, key=lambda name: name.startswith("_")),
+    }
+    if (asked := form.request(cluster)) is None:
+        if wants_json(request):
+            raise form.first_error()
+        refused = form.is_bound and status_of(form.first_error()) == 403
+        return page(request, "search/page.html", context, status=403 if refused else 400 if form.is_bound else 200)
+    job = _job(request, cluster, asked)
+    job = job if is_fragment(request) else jobs.wait(job, API_PATIENCE if wants_json(request) else PAGE_PATIENCE)
+    notes = [*asked.chosen.notes, *filter(None, (offset_note(each, asked.query) for each in asked.chosen.partitions))]
+    if wants_json(request):
+        return _as_json(cluster, job, notes)
+    template = "search/results.html" if is_fragment(request) else "search/page.html"
+    return page(request, template, context | _results(request, cluster, asked, job, notes))
+
+
+@require_safe
+def search_export(request: HttpRequest) -> StreamingHttpResponse:
+    cluster, form = sites.cluster(request, request.GET.get("topic")), SearchForm(request.GET)
+    if (asked := form.request(cluster)) is None:
+        raise form.first_error()
+    if (name := request.GET.get("format", "jsonl")) not in EXPORT_TYPES:
+        raise SegscopeError("bad-value", f"format is jsonl or csv, not {name!r}.", field="format")
+    export = Export(schema_registry(cluster), hide_payloads=options().hide_payloads)
+    blocks = export.download(search(asked.chosen.partitions, asked.query), as_csv=name == "csv")
+    response = StreamingHttpResponse(blocks, content_type=EXPORT_TYPES[name])
+    stem = "".join(each if each.isprintable() else "_" for each in asked.topic)
+    response["Content-Disposition"] = content_disposition_header(True, f"{stem}.{name}") or "attachment"
+    return response
+
+
+urlpatterns = [*routes("search", search_page, "search"), *routes("search/export", search_export, "search-export")]

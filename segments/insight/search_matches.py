@@ -1,0 +1,80 @@
+"""A search a page at a time. A page notes only where its records lie, so it can be stored without their contents."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from segments.disk.partition import Partition
+from segments.disk.segment import Segment
+from segments.errors import FormatError
+from segments.format.records import iter_records
+from segments.insight.read_log import Obstacle
+from segments.insight.read_marks import Mark
+from segments.insight.search import Found, OnRead, at_most, search
+from segments.insight.search_query import Query
+
+_MOST_BYTES = 8 << 20  # of batches and records behind one page
+_MOST_OBSTACLES = 20
+
+
+class Place(NamedTuple):
+    log_dir: str  # its id
+    folder: str
+    file: str
+    position: int
+    offset: int
+    mark: str | None
+
+
+class Resume(NamedTuple):
+    partition: int
+    offset: int
+
+
+class Matches(NamedTuple):
+    places: list[Place]
+    obstacles: list[Obstacle]  # the first few
+    obstacle_count: int = 0
+    next: Resume | None = None  # set once the page is full
+
+
+def from_resume(partitions: Iterable[Partition], query: Query, resume: Resume | None) -> list[tuple[Partition, Query]]:
+    first, offset = resume or (-1, 0)
+    rest = (partition for partition in partitions if partition.index >= first)
+    return [(each, query._replace(offset=offset) if each.index == first else query) for each in rest]
+
+
+def collect(
+    searches: Iterable[tuple[Partition, Query]], limit: int, on_read: OnRead, on_change: Callable[[Matches], object]
+) -> Matches:
+    matches, weight = Matches([], []), 0
+    items = (item for partition, query in searches for item in search([partition], query, on_read))
+    for item in at_most(items, limit):
+        if isinstance(item, Obstacle):
+            matches = matches._replace(obstacle_count=matches.obstacle_count + 1)
+            matches.obstacles.extend([item] if matches.obstacle_count <= _MOST_OBSTACLES else ())
+        else:
+            where = (item.partition.log_dir.id, item.partition.name, item.segment.log.name, item.batch.position)
+            weight += item.batch.size
+            for record in item.records:
+                matches.places.append(Place(*where, record.offset, item.mark))
+                weight += record.size
+                if len(matches.places) == limit or weight > _MOST_BYTES:
+                    return matches._replace(next=Resume(item.partition.index, record.offset + 1))
+        on_change(matches)
+    return matches
+
+
+def load(places: Iterable[dict[str, Any]], find: Callable[[str, str], Partition]) -> Iterator[Found]:
+    """The records again, from stored places. Those that a broker has removed or rewritten since are left out."""
+    for (log_dir, folder), of_folder in groupby((Place(**each) for each in places), lambda place: place[:2]):
+        partition = find(log_dir, folder)
+        for (name, position, mark), together in groupby(of_folder, lambda at: (at.file, at.position, at.mark)):
+            file = partition.files.get(name) or partition.files.get(f"{name}.deleted")
+            batch = Segment(file).batch_at(position) if file else None
+            if file and batch:
+                offsets, found = {place.offset for place in together}, Found(partition, Segment(file), batch, [], None)
+                with suppress(FormatError):
+                    found.records.extend(record for record in iter_records(batch) if record.offset in offsets)
+                yield found._replace(mark=Mark(mark) if mark else None)
