@@ -45,9 +45,10 @@ def _old_producer(entry: ProducerEntry) -> str:
 
 
 def require_known_versions(index: TransactionIndex, options: Options) -> None:
-    """Kafka reads every entry before it prints one. 0.11 lets any version pass."""
-    for _ in () if options.old else index:
-        pass
+    """Kafka reads every entry before it prints one."""
+    for slot in range(index.slots):
+        if not options.old or _stored(index, slot)[0] > 0:
+            index.slot(slot)
 
 
 def txn_lines(index: TransactionIndex, first: int = 0) -> Iterator[Line]:
@@ -56,6 +57,7 @@ def txn_lines(index: TransactionIndex, first: int = 0) -> Iterator[Line]:
 
 
 def _stored(index: TransactionIndex, slot: int) -> tuple[int, ...]:
-    return TXN_ENTRY.unpack(
-        read_bytes(index.source, slot * TXN_ENTRY.size, TXN_ENTRY.size).ljust(TXN_ENTRY.size, b"\0")
-    )
+    """Kafka 0.11 takes the first byte alone for the version. 4.4 prints only entries in which both bytes are 0."""
+    data = read_bytes(index.source, slot * TXN_ENTRY.size, TXN_ENTRY.size)
+    version, *fields = TXN_ENTRY.unpack(data.ljust(TXN_ENTRY.size, b"\0"))
+    return version >> 8, *fields

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segments.disk.files import FileSource
-from segments.disk.lookup import _names_its_batch, search_index, seek
+from segments.disk.lookup import names_its_batch, search_index, seek
 from segments.disk.partition import Partition
 from segments.disk.producers import is_unfinished_write
 from segments.disk.segment import Segment
@@ -48,7 +48,7 @@ def offset_before_time(segment: Segment, timestamp: int) -> int:
     """By the time index, where the log bears it out: all records of the segment below this offset are older."""
     with suppress(OSError), segment.open_index(TimeIndex) as index:
         slot = search_index(index, timestamp - 1, lambda entry: entry.timestamp).slot
-        if slot is not None and _names_its_batch(segment, index[slot]):
+        if slot is not None and names_its_batch(segment, index[slot]):
             return index[slot].offset
     return segment.base_offset
 

@@ -83,17 +83,12 @@ def _write(text: bytes | memoryview) -> None:
             select.select([], [sys.stdout], [])
 
 
-def _on_one_line(text: str) -> str:
-    """A payload must not be able to imitate the dump's own lines either."""
-    return output.escape(text).replace("\n", "\\x0a")
-
-
 def options_of(args: argparse.Namespace) -> Options:
     flags = {name: getattr(args, name) for name in Options._fields if hasattr(args, name)}
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return Options(**flags)._replace(
         decoder=next((name for name in DECODERS if getattr(args, name.replace("-", "_"))), None),
-        escape=_on_one_line if sys.stdout.isatty() else None,
+        escape=output.escape_line if sys.stdout.isatty() else None,
         threads=args.threads or cores,
     )
 

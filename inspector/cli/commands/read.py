@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from inspector.cli import options, output
-from inspector.cli.commands.dump import _on_one_line
 from inspector.cli.parser import suggestion
 from segments.disk.partition import Partition
 from segments.disk.replicas import Replicas
@@ -114,7 +113,7 @@ def _topic(args: argparse.Namespace, site: Site) -> str:
 def _formatter(args: argparse.Namespace, cluster: Cluster) -> tuple[bytes, Callable[[Found], bytes]]:
     """The output's heading, and what turns records into the rest."""
     properties, form = _properties(args), args.payload or ("decoded" if args.schema else "raw")
-    escape = _on_one_line if sys.stdout.isatty() else None
+    escape = output.escape_line if sys.stdout.isatty() else None
     if args.format == "text" and form != "decoded":
         return b"", ConsoleText(properties, form, escape=escape).lines
     from segments.disk.registry import schema_registry
@@ -166,7 +165,7 @@ def _searched(partitions: list[Partition], query: Query) -> Iterable[Found | Obs
     with output.Progress("Reading") as progress:
         for item in search(partitions, query, on_read):
             if sys.stdout.isatty() or isinstance(item, Obstacle):
-                progress.__exit__()
+                progress.clear()
             yield item
 
 
