@@ -44,6 +44,7 @@ TEMPLATES = [
                 "template_partials.templatetags.partials",
                 "inspector.templatetags.components",
                 "inspector.templatetags.places",
+                "inspector.templatetags.storage",
                 "inspector.templatetags.values",
             ],
         },

@@ -10,6 +10,7 @@ WebGL traces (`scattergl`) need `eval`, which the Content Security Policy forbid
 
 import html
 from collections.abc import Iterable
+from datetime import datetime, timedelta
 from typing import Any
 
 Figure = dict[str, Any]
@@ -25,6 +26,13 @@ def figure(traces: Iterable[Any], **layout: Any) -> Figure:
 
 def colour(index: int) -> str:
     return SERIES[index % len(SERIES)]
+
+
+def date(ms: int) -> str | None:
+    """For a date axis, in UTC: Plotly would read a bare number in the browser's zone. None outside 1970 to 9999."""
+    if not 0 <= ms < 253_402_300_800_000:
+        return None
+    return (datetime(1970, 1, 1) + timedelta(milliseconds=ms)).isoformat(" ", "milliseconds")
 
 
 def bytes_axis(largest: float, **axis: Any) -> dict[str, Any]:

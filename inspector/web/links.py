@@ -10,6 +10,7 @@ from django.urls import get_script_prefix, reverse
 
 from inspector.web import sites
 from inspector.web.names import encode
+from inspector.web.respond import optional_url
 from segments.disk.files import File
 from segments.disk.log_dir import LogDir
 from segments.disk.partition import Partition
@@ -28,11 +29,16 @@ def _with(address: str, query: dict[str, object]) -> str:
 
 def section(url_name: str, cluster: Cluster | None, /, **query: object) -> str:
     """A page that shows one cluster, such as `groups`."""
-    return _with(reverse(url_name), {"cluster": cluster.key if cluster else None, **query})
+    address = optional_url(url_name)
+    return _with(address, {"cluster": cluster.key if cluster else None, **query}) if address else ""
 
 
 def topic(cluster: Cluster, name: str, /, **query: object) -> str:
     return _with(f"{get_script_prefix()}topics/{encode(name)}", {"cluster": cluster.key, **query})
+
+
+def group(cluster: Cluster, name: str, /) -> str:
+    return _with(reverse("groups-group", args=[name]), {"cluster": cluster.key})
 
 
 def log_dir(target: LogDir | str, /, **query: object) -> str:

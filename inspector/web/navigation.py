@@ -50,13 +50,8 @@ class Shell:
 
     @property
     def navigation(self) -> list[Item]:
-        items = []
-        for name in SECTIONS:
-            try:
-                items.append(Item(name.capitalize(), links.section(name, self.cluster), name == self.section))
-            except NoReverseMatch:
-                continue
-        return items
+        items = (Item(name.capitalize(), links.section(name, self.cluster), name == self.section) for name in SECTIONS)
+        return [item for item in items if item.url]
 
     @cached_property
     def clusters(self) -> list[Item]:

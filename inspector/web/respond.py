@@ -6,7 +6,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.template.loader import render_to_string
-from django.urls import URLPattern, path
+from django.urls import NoReverseMatch, URLPattern, path, reverse
 
 from inspector.cli.output import to_json
 from segments.errors import SegscopeError
@@ -17,6 +17,13 @@ API = "api/v1/"
 def routes(route: str, view: Callable[..., HttpResponseBase], name: str) -> list[URLPattern]:
     """The page `name` and its twin `api-name`. The view tells them apart with `wants_json`."""
     return [path(route, view, name=name), path(API + (route or name), view, name=f"api-{name}")]
+
+
+def optional_url(name: str) -> str | None:
+    try:
+        return reverse(name)
+    except NoReverseMatch:
+        return None
 
 
 def wants_json(request: HttpRequest) -> bool:

@@ -1,0 +1,1 @@
+"""The tabs of a file's page. Each turns an `OpenFile` into a page or its JSON."""

@@ -1,0 +1,70 @@
+"""A log dir: whose it is, its partitions with their checkpoints, and the files in its root."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from inspector.web import links, sites
+from inspector.web.listings import file_json, file_table, listing
+from inspector.web.respond import json_response, page, routes, wants_json
+from inspector.web.tables import Table
+from inspector.web.totals import totals
+from segments.disk.log_dir import LogDir
+from segments.format import names
+from segments.insight.overview import FolderTotal
+
+_CHECKPOINTS = {
+    "checkpointed_log_start": names.LOG_START_OFFSETS,
+    "cleaner_offset": names.CLEANER_OFFSETS,
+    "recovery_point": names.RECOVERY_POINTS,
+    "high_watermark": names.HIGH_WATERMARKS,
+}
+
+
+@require_safe
+def log_dir_page(request: HttpRequest, dir_id: str) -> HttpResponse:
+    log_dir = sites.log_dir(dir_id)
+    broker = log_dir.broker
+    total = next(one for one in totals(broker.cluster).log_dirs if one.id == dir_id)
+    sorts = {
+        "name": lambda folder: (folder.topic, folder.partition),
+        "segments": lambda folder: folder.segments,
+        "size": lambda folder: folder.log_bytes,
+        "disk": lambda folder: folder.disk_bytes,
+    }
+    folders = Table(request, total.folders, sorts, default="name", search=lambda folder: folder.name, size=25)
+    rows = [_row(log_dir, folder) for folder in folders]
+    state = {"running": broker.running, "clean_shutdown": log_dir.clean_shutdown, "partial": log_dir.partial}
+    if wants_json(request):
+        files = [file_json(file) for file in file_table(request, log_dir)]
+        found = {"log_dir": total, "identity": log_dir.identity, **state, "foreign_folders": log_dir.foreign_folders}
+        return json_response(found | {"files": files, "partitions": rows, **folders.paging()})
+    context = {
+        "log_dir": log_dir,
+        "cluster": broker.cluster,
+        "total": total,
+        "folders": folders,
+        "rows": rows,
+        "largest": max((folder.log_bytes for folder in total.folders), default=0),
+        "holder": log_dir.lock_holder,
+    }
+    return page(request, "storage/log_dir.html", context | state | listing(request, log_dir))
+
+
+def _row(log_dir: LogDir, folder: FolderTotal) -> dict[str, Any]:
+    partition = log_dir.partitions.get(folder.name)
+    return {
+        "folder": folder.name,
+        "topic": folder.topic,
+        "partition": folder.partition,
+        "stage": folder.stage or None,
+        "segments": folder.segments,
+        "log_bytes": folder.log_bytes,
+        "disk_bytes": folder.disk_bytes,
+        **{field: partition.checkpointed(name) if partition else None for field, name in _CHECKPOINTS.items()},
+        "page": links.folder(log_dir.id, folder.name),
+    }
+
+
+urlpatterns = routes(links.LOG_DIR, log_dir_page, "log-dir")

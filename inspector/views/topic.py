@@ -1,0 +1,93 @@
+"""A topic: its partitions against the brokers, its skew, and its settings with their sources."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from inspector.drawing.partition_charts import partition_sizes
+from inspector.web import links, sites
+from inspector.web.respond import json_response, page, routes, wants_json
+from inspector.web.tables import Table
+from segments.disk.partition import Partition
+from segments.disk.site import Topic
+from segments.insight.overview import skew
+from segments.insight.settings import Settings
+from segments.insight.topics import PartitionInfo, describe_topics
+
+
+@require_safe
+def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
+    cluster = sites.cluster(request)
+    settings = Settings(cluster)
+    info = describe_topics(settings).get(topic)
+    folders = Topic(topic, {}, []) if info and topic not in cluster.topics else cluster.topic(topic)
+    known = {one.partition: one for one in info.partitions} if info else {}
+    largest = {index: max(copies, key=lambda copy: copy.usage.log_bytes) for index, copies in folders.replicas.items()}
+    sizes = {index: copy.usage.log_bytes for index, copy in largest.items()}
+    table = Table(
+        request, sorted({*known, *largest}), {"partition": int, "size": sizes.get}, default="partition", size=25
+    )
+    rows = [_row(index, known.get(index), folders.replicas.get(index, []), largest.get(index)) for index in table]
+    summary = {
+        "topic": topic,
+        "topic_id": info.id if info else None,
+        "known_from": info.known_from if info else "folders",
+        "partition_count": info.partition_count if info else len(largest),
+        "replication_factor": info.replication_factor if info else None,
+        "log_bytes": sum(copy.usage.log_bytes for copies in folders.replicas.values() for copy in copies),
+        "skew": skew(sizes.values()),
+    }
+    set_aside = folders.set_aside[:100]
+    if wants_json(request):
+        configs = {key: {"value": one.value, "source": one.source} for key, one in settings.of_topic(topic).items()}
+        listed = {"partitions": rows, "set_aside": [one.path for one in set_aside], "configs": configs}
+        return json_response(summary | listed | table.paging())
+    for row in rows:
+        row["cells"] = [
+            (
+                [copy for copy in row["copies"] if copy["log_dir"] in {one.id for one in broker.log_dirs}],
+                broker.id in row["replicas"],
+            )
+            for broker in cluster.brokers
+        ]
+    context = {
+        "cluster": cluster,
+        "info": info,
+        "table": table,
+        "rows": rows,
+        "largest": max(sizes.values(), default=0),
+        "one_copy": sum(sizes.values()),
+        "figure": partition_sizes(list(largest.values())),
+        "set_aside": set_aside,
+        "config": settings.log_config(topic),
+        "assumed": settings.is_assumed(topic),
+    }
+    return page(request, "storage/topic.html", summary | context)
+
+
+def _row(index: int, info: PartitionInfo | None, copies: list[Partition], largest: Partition | None) -> dict[str, Any]:
+    fresh = Partition(largest.log_dir, largest.name, largest.only) if largest else None
+    return {
+        "partition": index,
+        "leader": info.leader if info else None,
+        "replicas": info.replicas if info else (),
+        "isr": info.isr if info else None,
+        "log_start_offset": fresh.log_start_offset if fresh else None,
+        "log_end_offset": fresh.log_end_offset if fresh else None,
+        "log_bytes": largest.usage.log_bytes if largest else None,
+        "copies": [
+            {
+                "broker": copy.log_dir.broker.id,
+                "log_dir": copy.log_dir.id,
+                "path": copy.path,
+                "segments": copy.usage.segments,
+                "log_bytes": copy.usage.log_bytes,
+                "page": links.partition(copy),
+            }
+            for copy in copies
+        ],
+    }
+
+
+urlpatterns = routes("topics/<name:topic>", topic_page, "topic")

@@ -1,0 +1,138 @@
+"""An index held against its log: what each entry points at, and a sample of the batches to draw it over."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from segments.format.batch import HEADER_SIZE, Batch, is_plausible, parse_header
+from segments.format.indexes import Entry, Index, OffsetEntry
+from segments.format.resync import first_batch
+from segments.format.source import Source, read_bytes
+from segments.insight.batch_window import MIB, Budgeted, OverBudget
+
+MOST_BATCHES = 256
+MOST_ENTRIES = 128
+_SAMPLES = 64  # a power of two
+_PROOF = 1024
+
+# Which of its batch's offsets an entry names. `later`: one entry for an append of several batches.
+Names = Literal["only", "first", "last", "inside", "later", "wrong"]
+
+RULES = {
+    "first": "Entries name the first offset of their batch, as Kafka wrote them up to 1.1.",
+    "last": "Entries name the last offset of their batch, as Kafka has written them since 2.0.",
+    "later": (
+        "Entries pair the last offset of an append with its first batch, as followers and the cleaner did before 4.1."
+    ),
+    "only": (
+        "These batches hold one offset each, so the first and the last are the same: any Kafka may have written this."
+    ),
+}
+
+
+class CheckedEntry(NamedTuple):
+    slot: int
+    offset: int
+    position: int
+    batch_base_offset: int | None
+    batch_last_offset: int | None
+    names: Names
+
+
+class Sample(NamedTuple):
+    batches: list[Batch]  # headers only, in file order
+    complete: bool  # every batch of the range is there
+
+
+def header_at(log: Source, position: int) -> Batch | None:
+    """A credible header of a batch that fits the file. The CRC is not checked."""
+    try:
+        data = read_bytes(log, position, HEADER_SIZE + 1) if 0 <= position < log.size else b""
+    except OSError:
+        return None
+    header = parse_header(data, position)
+    return header if header and position + 12 < header.end <= log.size and is_plausible(header, data) else None
+
+
+def check_entry(log: Source, slot: int, entry: OffsetEntry) -> CheckedEntry:
+    batch = header_at(log, entry.position)
+    if batch is None:
+        return CheckedEntry(slot, *entry, None, None, "wrong")
+    names: Names
+    if batch.is_wrapper and entry.offset <= batch.last_offset:  # Its header has the last offset alone.
+        names = "last" if entry.offset == batch.last_offset else "first"
+    elif entry.offset < batch.base_offset:
+        names = "wrong"
+    elif entry.offset == batch.base_offset:
+        names = "only" if entry.offset == batch.last_offset else "first"
+    else:
+        names = (
+            "inside" if entry.offset < batch.last_offset else "last" if entry.offset == batch.last_offset else "later"
+        )
+    return CheckedEntry(slot, *entry, batch.base_offset, batch.last_offset, names)
+
+
+def rule_of(entries: Iterable[CheckedEntry]) -> str | None:
+    """A key of RULES; None where no entry tells."""
+    votes: Counter[str] = Counter(entry.names for entry in entries)
+    if votes["first"] > votes["last"] + votes["later"]:
+        return "first"
+    return next((rule for rule in ("later", "last", "only") if votes[rule]), None)
+
+
+def sample_entries(index: Index[Entry], low: int | None = None, high: int | None = None) -> list[tuple[int, Entry]]:
+    """With their slots. `low` and `high` bound the entry's key: an offset or a time."""
+    start, stop = slot_range(index, low, high)
+    return [(slot, index[slot]) for slot in spread(start, stop, MOST_ENTRIES)]
+
+
+def slot_range(index: Index[Entry], low: int | None, high: int | None) -> tuple[int, int]:
+    """One more on each side, so that a line leaves the chart rather than ending in it."""
+
+    def find(key: int) -> int:
+        return bisect_left(range(len(index)), key, key=lambda slot: index[slot][0])  # type: ignore[index]
+
+    return 0 if low is None else max(0, find(low) - 1), len(index) if high is None else min(len(index), find(high) + 1)
+
+
+def spread(start: int, stop: int, most: int) -> list[int]:
+    """Evenly, with both ends."""
+    count = stop - start
+    return list(range(start, stop)) if count <= most else [start + (count - 1) * n // (most - 1) for n in range(most)]
+
+
+def end_of(log: Source, position: int, offset: int) -> int:
+    """From a boundary shortly before it, the end of the batch that holds `offset`."""
+    for _ in range(16 * MOST_BATCHES):
+        if (header := header_at(log, position)) is None:
+            break
+        position = header.end
+        if header.last_offset >= offset:
+            return position
+    return min(log.size, position + MIB)
+
+
+def sample_batches(log: Source, base_offset: int, start: int, end: int) -> Sample:
+    """From the boundary `start` to any `end`. They are found in the log itself, so a lying index shows."""
+    batches: list[Batch] = []
+    position = start
+    while position < end and len(batches) < MOST_BATCHES and (header := header_at(log, position)):
+        batches.append(header)
+        position = header.end
+        if len(batches) == 8 and (position - start) * MOST_BATCHES < (end - start) * 4:
+            break  # far too many to list
+    if position >= end:
+        return Sample(batches, True)
+
+    found, budget = {batch.position: batch for batch in batches}, Budgeted(log, 48 * MIB)
+    last = end - 2 * max((batch.size for batch in batches), default=_PROOF)
+    # Halves first, then quarters: wherever the budget ends, the sample is even.
+    for part in sorted(range(1, _SAMPLES + 1), key=lambda number: -(number & -number)):
+        with suppress(OverBudget):
+            near = max(start, start + (last - start) * part // _SAMPLES)
+            at = first_batch(Budgeted(budget, 6 * MIB), near, base_offset=base_offset, proof=_PROOF)
+            if at < end and (header := header_at(log, at)):
+                found[at] = header
+    return Sample([found[at] for at in sorted(found)], False)
