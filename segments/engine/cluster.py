@@ -62,12 +62,6 @@ class Cluster:
         others = [other for other in self.state.topics if other.name != topic.name]
         self.state = replace(self.state, topics=tuple(sorted([*others, topic], key=lambda topic: topic.name)))
 
-    def set_partition(self, name: str, partition: PartitionState) -> None:
-        topic, number = self.topic(name), partition.partition
-        self.set_topic(
-            replace(topic, partitions=(*topic.partitions[:number], partition, *topic.partitions[number + 1 :]))
-        )
-
     def set_broker(self, broker: BrokerState) -> None:
         brokers = tuple(broker if other.id == broker.id else other for other in self.state.brokers)
         self.state = replace(self.state, brokers=brokers)
@@ -100,10 +94,27 @@ class Cluster:
             self._logs[broker_id, topic, number] = Log(host, topic, number, memory, self.config(broker_id, topic))
         return self._logs[broker_id, topic, number]
 
+    def serves(self, broker_id: int, topic: str, number: int) -> bool:
+        """Whether the broker runs, and has this replica in a log dir that is online."""
+        memory = self.memory.brokers.get(str(broker_id))
+        return memory is not None and f"{topic}-{number}" in memory.logs
+
+    def logs_on(self, broker_id: int) -> list[Log]:
+        folders = (name.rpartition("-") for name in self.host(broker_id).memory.logs)
+        return [self.log(broker_id, topic, int(number)) for topic, _, number in folders]
+
+    def online_log_dirs(self, broker_id: int) -> list[str]:
+        offline = self.memory.brokers[str(broker_id)].offline_dirs
+        return [log_dir for log_dir in self.broker(broker_id).log_dirs if log_dir not in offline]
+
     def replicas(self, topic: str, partition: PartitionState) -> list[Log]:
         """Those on running brokers, the leader's first."""
         brokers = sorted(partition.replicas, key=lambda broker: broker != partition.leader)
-        return [self.log(broker, topic, partition.partition) for broker in brokers if self.broker(broker).running]
+        return [
+            self.log(broker, topic, partition.partition)
+            for broker in brokers
+            if self.serves(broker, topic, partition.partition)
+        ]
 
     def in_sync(self, topic: str, partition: PartitionState) -> list[Log]:
         """The logs that a write goes to, the leader's first."""
@@ -120,7 +131,7 @@ class Cluster:
         return self.log(broker_id, topic, number)
 
     def emptiest_log_dir(self, broker_id: int) -> str:
-        counts = dict.fromkeys(self.broker(broker_id).log_dirs, 0)
+        counts = dict.fromkeys(self.online_log_dirs(broker_id), 0)
         for memory in self.host(broker_id).memory.logs.values() if len(counts) > 1 else ():
             counts[memory.log_dir] += 1
         return choose_log_dir(counts)
@@ -163,7 +174,7 @@ class Cluster:
 
     def _checkpoint_files(self, broker_id: int) -> dict[str, bytes]:
         files = {}
-        for log_dir in self.broker(broker_id).log_dirs:
+        for log_dir in self.online_log_dirs(broker_id):
             logs = {
                 (topic, int(number)): memory
                 for name, memory in self.memory.brokers[str(broker_id)].logs.items()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from segments.disk.sandbox import PartitionState, stays_inside
-from segments.engine import cleaner, retention, transactions
+from segments.engine import cleaner, replication, retention, transactions
 from segments.engine.cluster import Cluster
 from segments.engine.log import Host, Log
 from segments.engine.memory import PendingDeletion
@@ -37,6 +37,7 @@ def advance(cluster: Cluster, millis: int, with_jobs: bool) -> str:
         message = f"The clock moves only forward, and no further than {wording.date(LATEST_TIME)}."
         raise SegscopeError("invalid-value", message, field="advance")
     if with_jobs:
+        replication.reconcile(cluster)  # a follower that was stuck tries again
         for due, transactional_id in sorted(_timeouts(cluster, target)):
             _Schedule(cluster, start, target).run_until(max(due, work.clock))
             _abort_timed_out(cluster, transactional_id)

@@ -72,6 +72,11 @@ class Log:
         return self.memory.log_end_offset
 
     @property
+    def is_there(self) -> bool:
+        """False once someone has removed the active segment, or the whole folder."""
+        return segment_path(self.folder, self.memory.active.base_offset).exists()
+
+    @property
     def active(self) -> SegmentWriter:
         if self._writer is None:
             self._writer = SegmentWriter(self.journal, self.folder, self.memory.active)
@@ -218,12 +223,16 @@ class Log:
         if writer.base_offset not in self.bases[-1:]:
             self.bases.append(writer.base_offset)
         self._writer, self.memory.active = writer, writer.memory
+        self._closed.pop(writer.base_offset, None)
 
     def take_snapshot(self, offset: int) -> None:
         if offset > max(self.snapshots[-1:] or [self.start]):
-            path = segment_path(self.folder, offset, FileKind.PRODUCER_SNAPSHOT)
-            self.journal.replace(path, encode_snapshot(self.producers.entries()), self.work.clock)
-            self.snapshots.append(offset)
+            self.write_snapshot(offset, self.producers)
+
+    def write_snapshot(self, offset: int, producers: Producers) -> None:
+        insort(self.snapshots, offset)
+        path = segment_path(self.folder, offset, FileKind.PRODUCER_SNAPSHOT)
+        self.journal.replace(path, encode_snapshot(producers.entries()), self.work.clock)
 
     def raise_start(self, offset: int) -> None:
         if offset > self.start:

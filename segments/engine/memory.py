@@ -49,6 +49,7 @@ class BrokerMemory:
     jobs_ran_until: int
     logs: dict[str, LogMemory] = field(default_factory=dict)
     deletions: list[PendingDeletion] = field(default_factory=list)
+    offline_dirs: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from segments.disk.sandbox import PartitionState, TopicState
+from segments.engine import replication
 from segments.engine.cluster import Cluster
 from segments.engine.log import Log
 from segments.errors import SegscopeError
@@ -173,6 +174,7 @@ def alter(cluster: Cluster, name: str, values: Mapping[str, str], remove: Iterab
     cluster.set_topic(replace(topic, configs=configs))
     after = topic_settings(cluster.layers(topic=name))
     _note_changes(cluster, {k: s.value for k, s in before.items()}, {k: s.value for k, s in after.items()}, topic=name)
+    replication.reconcile(cluster)  # the change may allow an unclean election
     return f"Changed the settings of topic {name}."
 
 
@@ -195,6 +197,7 @@ def alter_broker(
     for topic in state.topics:
         check_topic_config(topic.configs, cluster.layers(broker_id))
     _note_changes(cluster, before, configs, broker=None if static else broker_id)
+    replication.reconcile(cluster)
     return f"Changed {whose}."
 
 

@@ -44,12 +44,15 @@ class Work:
         self._said.add(subject)
         return not known
 
-    def report(self, done: int, total: int | None, what: str) -> None:
-        """Show progress, and stop if asked to. Call it only where a run may end."""
+    def report(self, done: int, total: int | None, what: str, *, may_stop: bool = True) -> None:
+        """Show progress, and stop if asked to. So call it only where a run may end."""
         if time.monotonic() - self._reported_at < _REPORT_EVERY:
             return
         self._reported_at = time.monotonic()
         if self._progress:
             self._progress(done, total, what)
-        if self._cancelled and self._cancelled():
+        if may_stop and self.is_cancelled():
             raise Cancelled
+
+    def is_cancelled(self) -> bool:
+        return bool(self._cancelled and self._cancelled())

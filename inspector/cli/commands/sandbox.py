@@ -1,12 +1,15 @@
 """`segscope sandbox`: make a sandbox, or list its runs."""
 
 import argparse
+import shlex
+import textwrap
 from pathlib import Path
 
 from inspector.cli import options, output, runs
 from segments.disk.sandbox import read_runs
 from segments.engine.creation import create_sandbox
 from segments.engine.sandbox import find_sandbox
+from segments.errors import SegscopeError
 from segments.policy import wording
 
 
@@ -20,12 +23,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--copy", type=Path, metavar="PATH", help="start from a copy of the real partitions at PATH")
     add("--topic", help="with --copy, only this topic")
     add("--now", type=options.time, metavar="TIME", help="where its clock starts (default: the present)")
+    add("--scenario", metavar="NAME", help="play a guided scenario in it; `list` names them")
+    add("--step", type=options.at_least(0), metavar="N", help="with --scenario, stop after this step")
     add("--history", action="store_true", help="list the runs of an existing sandbox")
     options.add_batch_limit(parser)
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    _check_flags(args)
+    if args.scenario is not None:
+        return _scenario(args)
     path = options.path(args)
     if args.history:
         return _history(find_sandbox(path), args)
@@ -42,6 +50,50 @@ def run(args: argparse.Namespace) -> int:
             progress=progress,
         )
     runs.show(result, args)
+    return 0
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    shaped = args.brokers > 1 or any(
+        getattr(args, name) is not None for name in ("log_dirs", "config", "set", "copy", "now")
+    )
+    for wrong, message in (
+        (args.topic and not args.copy, "--topic goes with --copy. Make a topic with `segscope topics --create`."),
+        (args.step is not None and not args.scenario, "--step goes with --scenario."),
+        (args.scenario and (shaped or args.history), "A scenario makes its own sandbox, and takes only --step."),
+        (args.history and shaped, "--history only lists the runs, and takes no settings."),
+    ):
+        if wrong:
+            raise SegscopeError("usage", message)
+
+
+def _scenario(args: argparse.Namespace) -> int:
+    from segments.lab.scenarios import SCENARIOS, play, runs_of
+
+    if args.scenario == "list":
+        if args.json:
+            rows = [{"name": name, "title": each.title, "summary": each.summary} for name, each in SCENARIOS.items()]
+            output.print_json({"scenarios": rows})
+        else:
+            output.table(("NAME", "SHOWS"), [(name, each.summary) for name, each in SCENARIOS.items()])
+        return 0
+    root = options.path(args).resolve()
+    bookmark, scenario = play(root, args.scenario, step=args.step), SCENARIOS[args.scenario]
+    played = [(step, runs_of(root, bookmark, number)) for number, step in enumerate(scenario.steps[: args.step], 1)]
+    if args.json:
+        steps = [
+            {"title": step.title, "text": step.text, "runs": [runs.as_json(each, root) for each in its_runs]}
+            for step, its_runs in played
+        ]
+        output.print_json({"sandbox": root, "scenario": args.scenario, "title": scenario.title, "steps": steps})
+        return 0
+    output.line(f"{scenario.title}\n{scenario.summary}")
+    for number, (step, its_runs) in enumerate(played, 1):
+        output.line(f"\n{number}. {step.title}")
+        for each in its_runs:
+            output.line(f"   > {each.summary}")
+        output.line(textwrap.fill(step.text, 100, initial_indent="   ", subsequent_indent="   "))
+    output.line(f"\nSee it with: segscope serve {shlex.quote(str(root))}")
     return 0
 
 

@@ -1,0 +1,165 @@
+"""Filling a new sandbox with a copy of real partitions, and the settings that are in force for them."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from shutil import disk_usage
+
+from segments.disk.discovery import discover
+from segments.disk.files import File
+from segments.disk.partition import Partition
+from segments.disk.sandbox import PartitionState, TopicState
+from segments.engine.cluster import Cluster
+from segments.engine.log import Log
+from segments.engine.reading import SEGMENT_KINDS, base_offsets, disk_segment, segment_path, walk_segment
+from segments.engine.rebuilding import producers_at, recover_segment, reopen
+from segments.engine.topics import MOST_REPLICAS, new_id, why_without_effect
+from segments.errors import SegscopeError
+from segments.format import names
+from segments.format.checkpoints import encode_partition_metadata
+from segments.format.damage import DamageKind
+from segments.format.names import FileKind
+from segments.format.quantities import wall_clock
+from segments.format.source import read_bytes
+from segments.format.walk import Run
+from segments.insight.settings import Settings
+from segments.policy import wording
+from segments.policy.config_checks import broker_key, check_topic_name, topic_key
+from segments.policy.config_keys import Key
+from segments.policy.placement import classic_placement
+from segments.replay.epochs import LeaderEpochs
+
+_CHUNK = 1 << 20
+
+
+class Source:
+    """Of each partition, the replica that reaches furthest. The copy has one replica a partition."""
+
+    def __init__(self, path: Path, topic: str | None, root: Path) -> None:
+        self.cluster = cluster = discover([path]).one_cluster(topic)
+        if any(root.is_relative_to(log_dir.path.resolve()) and not log_dir.partial for log_dir in cluster.log_dirs):
+            raise SegscopeError("inside-log-dir", f"{root} lies in a log dir that is being copied.", field="path")
+        self.settings = Settings(cluster)
+        self.topics = {
+            name: {number: max(folders, key=lambda each: each.log_end_offset) for number, folders in replicas.items()}
+            for name, replicas, _ in cluster.topics.values()
+            if replicas and topic in (None, name) and name != names.METADATA_TOPIC
+        }
+        if not self.topics:
+            raise SegscopeError("nothing-to-copy", f"{path} holds no partition of a topic.", field="copy")
+        state, layers = cluster.sandbox_state, self.settings.broker_layers()
+        self.origin = state.copied_from if state else str(path.resolve())
+        self.clock = state.clock if state else wall_clock()
+        self.static_configs = _usable(layers.static, broker_key)
+        self.cluster_configs = _usable({**layers.cluster, **layers.broker}, broker_key)
+        folders = [partition for partitions in self.topics.values() for partition in partitions.values()]
+        self._total = sum(partition.usage.disk_bytes for partition in folders)
+        self._done = 0
+
+    def copy_into(self, cluster: Cluster) -> str:
+        if self._total > (free := disk_usage(cluster.journal.root).free):
+            message = f"The copy needs {wording.size(self._total)}, and the disk has {wording.size(free)} free."
+            raise SegscopeError("disk-full", message, field="copy")
+        for name, partitions in self.topics.items():
+            self._copy_topic(cluster, name, partitions)
+        count = sum(map(len, self.topics.values()))
+        return f", and copied {wording.plural(count, 'partition')} ({wording.size(self._total)})"
+
+    def _copy_topic(self, cluster: Cluster, name: str, partitions: dict[int, Partition]) -> None:
+        check_topic_name(name)
+        if max(partitions) >= MOST_REPLICAS:
+            raise SegscopeError("invalid-partitions", f"{name} has more partitions than a sandbox takes.", field="copy")
+        layers, states = self.settings.layers(name), []
+        topic_id = next(filter(None, (partition.topic_id for partition in partitions.values())), None) or new_id()
+        topic = TopicState(name, topic_id, (), _usable({**layers.guessed, **layers.topic}, topic_key))
+        cluster.set_topic(topic)
+        if caveat := self.settings.caveat(name):
+            cluster.work.note("config", caveat.partition(". ")[0] + ".", "assumed", topic=name)
+        # Partitions keep their numbers, so those that are not at hand start empty.
+        for number, (broker,) in enumerate(classic_placement(cluster.running(), max(partitions) + 1, 1)):
+            if number in partitions:
+                log = cluster.register(broker, name, number, cluster.emptiest_log_dir(broker))
+                self._copy_files(partitions[number], log, topic_id)
+                _adopt(cluster, log, partitions[number])
+            else:
+                log = cluster.create_log(broker, topic, number)
+            epoch = max(log.epochs.latest_epoch, 0)
+            log.epochs.assign(epoch, log.end)
+            states.append(PartitionState(number, (broker,), (broker,), broker, epoch))
+        cluster.set_topic(TopicState(name, topic_id, tuple(states), topic.configs))
+
+    def _copy_files(self, partition: Partition, log: Log, topic_id: str) -> None:
+        log.journal.make_folder(log.folder)
+        log.journal.replace(log.folder / names.PARTITION_METADATA, encode_partition_metadata(topic_id), log.work.clock)
+        partition.forget()
+        # A live broker writes the log before its indexes, so in this order no entry points past the copy's end.
+        for kind in (FileKind.PRODUCER_SNAPSHOT, *reversed(SEGMENT_KINDS)):
+            for file in partition.files_of(kind):
+                with suppress(FileNotFoundError):  # retention took it meanwhile
+                    self._copy_file(file, log, segment_path(log.folder, file.base_offset or 0, kind))
+
+    def _copy_file(self, file: File, log: Log, target: Path) -> None:
+        with file.open() as source:
+            log.journal.create(target, source.size, file.modified)
+            for position in range(0, source.size, _CHUNK):
+                chunk = read_bytes(source, position, _CHUNK)
+                if chunk != bytes(len(chunk)):
+                    log.journal.write(target, position, chunk, file.modified)
+                    self._done += len(chunk)
+                log.work.report(self._done, self._total, "bytes", may_stop=False)
+        if log.work.is_cancelled():
+            raise SegscopeError("cancelled", "The copy was cancelled.")
+
+
+def _usable(values: Mapping[str, str], key_of: Callable[[str], Key]) -> dict[str, str]:
+    usable = {}
+    for name, value in values.items():
+        with suppress(SegscopeError):
+            if not why_without_effect(name):
+                usable[name] = key_of(name).check(value)
+    return usable
+
+
+def _adopt(cluster: Cluster, log: Log, original: Partition) -> None:
+    """Open the copy as a running broker would have it. Damage stays; only a half-written end is cut off."""
+    memory, log.bases = log.memory, base_offsets(log.folder, FileKind.LOG)
+    log.epochs = LeaderEpochs(original.leader_epochs)
+    memory.log_start_offset = memory.log_end_offset = memory.recovery_point = original.log_start_offset
+    memory.cleaner_offset = original.checkpointed(names.CLEANER_OFFSETS)
+    if not log.bases:
+        log.open_segment(log.start)
+        return
+    base, newest, whole = log.bases[-1], (-1, -1), True
+    active = disk_segment(log.folder, base)
+    size = active.size
+    for item in walk_segment(log.folder, base):
+        if isinstance(item, Run):
+            newest = max(newest, (item.max_timestamp, item.offset_of_max_timestamp), key=lambda pair: pair[0])
+        elif item.end == active.size and item.kind in (DamageKind.TORN_TAIL, DamageKind.ZEROS):
+            size = item.position
+            log.note("truncate", f"Left out the unfinished end of the active segment: {item.cause}.", item.kind.value)
+        else:
+            whole = False
+    memory.log_end_offset = memory.recovery_point = max(active.next_offset, log.start)
+    if whole and (size < active.size or not (active.index and active.time_index)):
+        recover_segment(log, base, size, producers_at(log, base))
+    log.producers = producers_at(log, log.end)
+    if (last := active.tail.last_batch) and last.leader_epoch > log.epochs.latest_epoch:
+        log.epochs.add(last)
+    reopen(log, base)
+    indexer = log.active.indexer
+    if newest[0] > indexer.state.max_timestamp:
+        indexer.state = indexer.state._replace(max_timestamp=newest[0], offset_of_max_timestamp=newest[1])
+    highest = max((entry.producer_id for entry in log.producers.entries()), default=-1)
+    cluster.memory.next_producer_id = max(cluster.memory.next_producer_id, highest + 1)
+    log.note(
+        "copy",
+        f"Copied offsets {log.start} to {log.end - 1} from {original.path}."
+        if log.end > log.start
+        else "Copied; it is empty.",
+    )
+    for entry in log.producers.open_transactions():
+        message = (
+            f"Producer {entry.producer_id} has a transaction open. Its coordinator was not copied, so here it hangs."
+        )
+        log.note("transaction", message, "hang", entry.current_txn_first_offset)

@@ -1,0 +1,107 @@
+"""Carrying out the policy's plan for loading one partition folder, as a starting broker does."""
+
+from segments.disk.partition import Partition
+from segments.engine.log import Log
+from segments.engine.reading import base_offsets, opened, segment_path
+from segments.engine.rebuilding import producers_at, recover_segment, reopen
+from segments.format import names
+from segments.format.names import FileKind
+from segments.format.source import CHUNK, read_bytes
+from segments.policy import wording
+from segments.policy.recovery import LoadPlan
+from segments.policy.recovery_files import Step, offset_in_name
+from segments.replay.epochs import LeaderEpochs
+from segments.replay.producers import Producers
+
+
+def load(log: Log, partition: Partition, plan: LoadPlan, clean: bool) -> None:
+    memory = log.memory
+    checkpointed_start = partition.checkpointed(names.LOG_START_OFFSETS) or 0
+    memory.log_start_offset = checkpointed_start
+    memory.cleaner_offset = partition.checkpointed(names.CLEANER_OFFSETS)
+    log.epochs = LeaderEpochs(partition.leader_epochs)
+    memory.epochs = [list(entry) for entry in log.epochs.entries]
+    # Kafka takes a cleanly stopped log without snapshots for one that never had producers.
+    stateless = clean and not partition.files_of(FileKind.PRODUCER_SNAPSHOT)
+
+    loader = _Steps(log)
+    for step in plan.steps:
+        loader.take(step)
+    loader.relist()
+
+    memory.log_start_offset, memory.log_end_offset = plan.log_start_offset, plan.log_end_offset
+    memory.recovery_point = plan.recovery_point
+    log.epochs.truncate_from_end(log.end)
+    log.epochs.truncate_from_start(checkpointed_start)
+    for offset in sorted({*plan.snapshots} - {*log.snapshots}):
+        log.write_snapshot(offset, Producers() if stateless else producers_at(log, offset))
+    log.producers = Producers() if stateless else producers_at(log, log.end)
+    reopen(log, log.bases[-1])
+    for cut in plan.cuts:
+        message = f"{cut.name} is {cut.kind} from byte {cut.position:,} (offset {cut.first_offset}). {cut.reason}"
+        log.note("truncate", message, cut.kind, cut.first_offset)
+    if loader.recovered:
+        recovered = f"{wording.plural(len(loader.recovered), 'segment')} from {loader.recovered[0].name}"
+        log.note(
+            "recover", f"Recovered {recovered}; the log ends at {log.end}. {loader.recovered[0].reason}", offset=log.end
+        )
+
+
+class _Steps:
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.journal = log.journal
+        self.recovered: list[Step] = []
+        self._stale = True
+        self._state: tuple[int, Producers] | None = None  # the last recovered segment, and the producers after it
+
+    def relist(self) -> None:
+        if self._stale:
+            self.log.bases = base_offsets(self.log.folder, FileKind.LOG)
+            self.log.snapshots = base_offsets(self.log.folder, FileKind.PRODUCER_SNAPSHOT)
+        self._stale = False
+
+    def take(self, step: Step) -> None:
+        log, path, base_offset = self.log, self.log.folder / step.name, offset_in_name(step.name) or 0
+        if step.action in ("delete", "rename"):
+            if step.action == "delete":
+                self.journal.remove(path)
+            elif path.exists():
+                self.journal.rename(path, log.folder / step.target)
+            else:  # opening a swap file leaves an empty index beside it
+                self.journal.create(log.folder / step.target, 0, log.work.clock)
+            self._stale = True
+            return
+        self.relist()
+        if step.action == "recover":
+            self._recover(base_offset, step.size)
+            self.recovered.append(step)
+        elif step.action == "split":
+            self._split(base_offset, step)
+        elif step.action == "drop":
+            log.retire([base_offset])
+        else:
+            log.epochs = LeaderEpochs()
+            log.open_segment(base_offset)
+
+    def _recover(self, base_offset: int, size: int) -> None:
+        log = self.log
+        earlier = [base for base in log.bases if base < base_offset][-1:]
+        follows = self._state and [self._state[0]] == earlier
+        producers = self._state[1] if self._state and follows else producers_at(log, base_offset)
+        recover_segment(log, base_offset, size, producers)
+        self._state = base_offset, producers
+
+    def _split(self, base_offset: int, step: Step) -> None:
+        log, now = self.log, self.log.work.clock
+        with opened(segment_path(log.folder, base_offset)) as source:
+            log.retire([base_offset], keep_snapshots=True)
+            ends = [*(position for _, position in step.pieces[1:]), source.size]
+            for (base, start), end in zip(step.pieces, ends, strict=True):
+                piece = segment_path(log.folder, base)
+                self.journal.create(piece, 0, now)
+                for at in range(start, end, CHUNK):
+                    self.journal.write(piece, at - start, read_bytes(source, at, min(CHUNK, end - at)), now)
+                log.bases = sorted({*log.bases, base})
+                self._recover(base, end - start)
+        log.note("split", step.reason, "offset-overflow", base_offset)

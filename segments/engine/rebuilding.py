@@ -1,0 +1,99 @@
+"""Rebuilding what derives from a log's batches: a segment's indexes, the producers' state, the active segment."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from segments.disk.files import parse_file
+from segments.disk.lookup import seek
+from segments.engine.log import Log
+from segments.engine.reading import disk_segment, first_timestamp, index_state, opened, segment_path, walk_segment
+from segments.engine.segment import SegmentWriter
+from segments.errors import SegscopeError
+from segments.format.batch import Batch
+from segments.format.damage import Damage
+from segments.format.names import FileKind
+from segments.format.snapshot import parse_snapshot
+from segments.format.walk import Run
+from segments.policy.recovery_reading import accepted_batches
+from segments.replay.producers import Producers
+
+
+def first_batch_reaching(log: Log, base_offset: int, offset: int) -> Batch | Damage | None:
+    """Within one segment. Damage counts only where no good batch below `offset` follows it."""
+    start = seek(disk_segment(log.folder, base_offset), offset).position if offset > base_offset else 0
+    damage = None
+    for item in walk_segment(log.folder, base_offset, start):
+        if isinstance(item, Damage):
+            damage = damage or item
+        elif item.last_offset < offset:
+            damage = None
+        else:
+            batch = next(batch for batch in item.batches() if batch.last_offset >= offset)
+            return damage if damage and batch.position == item.position and batch.base_offset > offset else batch
+    return damage
+
+
+def runs_from(log: Log, offset: int) -> Iterator[tuple[int, Run | Damage]]:
+    """The walk from the batch that holds `offset` to the end of the log, with each segment's base offset."""
+    log.drain()
+    bases = log.bases
+    for base in [*[base for base in bases if base <= offset][-1:], *(base for base in bases if base > offset)]:
+        first = first_batch_reaching(log, base, offset)
+        for item in walk_segment(log.folder, base, first.position) if first else ():
+            yield base, item
+
+
+def producers_at(log: Log, offset: int) -> Producers:
+    """From the newest snapshot that can be read, and the batches after it."""
+    producers, start = Producers(), log.start
+    for candidate in reversed([each for each in log.snapshots if log.start < each <= offset]):
+        with suppress(SegscopeError):
+            path = segment_path(log.folder, candidate, FileKind.PRODUCER_SNAPSHOT)
+            producers, start = Producers(parse_file(path, parse_snapshot)), candidate
+            producers.expire(log.work.clock, log.host.config.producer_id_expiration_ms)
+            break
+    for _, run in runs_from(log, start) if start < offset else ():
+        if isinstance(run, Run):
+            if run.last_offset < offset:
+                producers.add_run(run)
+                continue
+            for batch in run.batches():
+                if batch.last_offset < offset:
+                    producers.add(batch)
+            break
+    return producers
+
+
+def recover_segment(log: Log, base_offset: int, size: int, producers: Producers) -> None:
+    """Keep `size` bytes, and index them afresh. `producers` is the state at the segment's start, and moves on."""
+    now, writer = log.work.clock, SegmentWriter(log.journal, log.folder, log.new_segment(base_offset))
+    if size < writer.log.stat().st_size:
+        log.journal.resize(writer.log, size, size, now)
+    had_aborts = writer.txn_index.exists()
+    writer.create_indexes(now)
+    if had_aborts:
+        log.journal.create(writer.txn_index, 0, now)
+    with opened(writer.log) as source:
+        for run in accepted_batches(source, base_offset):
+            if isinstance(run, Damage):
+                break
+            writer.add_entries(writer.indexer.add(run.data), now)
+            log.epochs.add_run(run)
+            for transaction in producers.add_run(run):
+                if not transaction.committed:
+                    writer.add_aborted(transaction.index_entry, now)
+    writer.seal(now)
+
+
+def reopen(log: Log, base_offset: int) -> None:
+    """Make an existing segment the active one. The log's offsets must be in its memory already."""
+    memory = log.new_segment(base_offset)
+    size = segment_path(log.folder, base_offset).stat().st_size
+    memory.index = index_state(log.folder, base_offset, size)._asdict()
+    memory.first_timestamp = first_timestamp(log.folder, base_offset)
+    unflushed = first_batch_reaching(log, base_offset, log.memory.recovery_point)
+    memory.flushed_size = unflushed.position if unflushed and log.memory.recovery_point < log.end else size
+    log.memory.unflushed_since = log.work.clock if memory.flushed_size < size else None
+    writer = SegmentWriter(log.journal, log.folder, memory)
+    writer.regrow_indexes(log.work.clock)
+    log.activate(writer)
