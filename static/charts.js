@@ -12,15 +12,13 @@
   };
   const axis = {
     gridcolor: "var(--line)", linecolor: "var(--line)", zerolinecolor: "var(--line)",
-    automargin: true, exponentformat: "none", separatethousands: true, title: { standoff: 8 },
+    automargin: true, exponentformat: "none", separatethousands: true, ticklabelstandoff: 4,
   };
   const theme = {
     paper_bgcolor: "var(--surface)",
     plot_bgcolor: "var(--surface)",
     colorway: [1, 2, 3, 4, 5, 6, 7, 8].map((number) => `var(--c${number})`),
     margin: { l: 8, r: 12, t: 12, b: 8 },
-    xaxis: axis,
-    yaxis: axis,
     legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", font: { color: "var(--ink)" } },
     hoverlabel: { bgcolor: "var(--surface)", bordercolor: "var(--edge)", font: { color: "var(--ink)" }, align: "left" },
     modebar: { bgcolor: "var(--surface)", color: "var(--muted)", activecolor: "var(--accent)" },
@@ -43,7 +41,9 @@
     const { data, layout } = figures.get(element);
     const style = getComputedStyle(document.body);
     const font = { family: style.fontFamily, size: parseFloat(style.fontSize) * 0.86, color: "var(--muted)" };
-    const figure = inColour({ data, layout: { uirevision: 1, ...layout, template: { layout: { ...theme, font } } } });
+    const xaxis = { ...axis, title: { standoff: 8, font } };
+    const template = { layout: { ...theme, font, xaxis, yaxis: xaxis } };
+    const figure = inColour({ data, layout: { uirevision: 1, ...layout, template } });
     const flat = data.some((trace) => ["treemap", "pie", "sunburst"].includes(trace.type));
     return Plotly.react(element, figure.data, figure.layout, flat ? { ...config, modeBarButtons: [["toImage"]] } : config);
   }

@@ -89,7 +89,7 @@ class Strip:
         return [(self._span(at, at).left, at) for at in range(-(-self.low // step) * step, self.high + 1, step)]
 
     def add_replica(self, copy: Partition, outline: Outline, harms: Iterable[Harm], current: bool) -> None:
-        role = {True: "leader", False: "follower" if outline.in_sync else "out of sync", None: ""}[outline.leader]
+        role = {True: "leader", False: "follower" if outline.in_sync else "not in sync", None: ""}[outline.leader]
         note = " · ".join(filter(None, (role, copy.stage, "shown below" * current)))
         lane = Lane(copy.log_dir.broker.label, links.partition(copy), note, current)
         lane.blocks = self._blocks(copy, outline.log_end_offset)
