@@ -11,6 +11,7 @@ from segments.disk.partition import Partition
 from segments.disk.producers import OnRead, ProducerState, producer_state
 from segments.disk.replicas import Replicas
 from segments.disk.site import Cluster
+from segments.errors import SegscopeError
 from segments.format.names import METADATA_TOPIC
 from segments.format.snapshot import ProducerEntry
 from segments.insight import coordinators
@@ -157,6 +158,9 @@ def describe_transactions(
         [name for name in cluster.topics if name != METADATA_TOPIC] if topic is None else [cluster.topic(topic).name]
     )
     copies = [c for name in topics for c in coordinators.best_copies(replicas, name) if partition in (None, c.index)]
+    if not copies and topic is not None and partition is not None:
+        where = f"{topic}-{partition}{replicas.whereabouts([(topic, partition)])}"
+        raise SegscopeError("partition-not-found", f"{where} is not under the given paths.", field="partition")
     states, damaged = [], []
     for best in copies:
         copy, state = _whole_copy(replicas.ranked(*best.key), on_read)

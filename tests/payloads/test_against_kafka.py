@@ -86,9 +86,18 @@ def test_a_mutated_record_is_decoded_or_shown_as_bytes_with_a_reason(every_recor
     assert kinds >= {"internal", "hex"}
 
 
-@pytest.mark.parametrize("family", ["group", "transaction", "metadata", "share"])
-def test_the_corpus_dumps_as_in_kafka(segscope, corpus, tmp_path, family):
-    originals = sorted(corpus.rglob(f"{TOPICS[family]}-*/*.log"))
+@pytest.mark.parametrize(
+    ("family", "sets"),
+    [
+        ("group", "*"),
+        ("transaction", "*"),
+        ("share", "*"),
+        ("metadata", "kafka-4.4-cluster"),
+        pytest.param("metadata", "*", marks=pytest.mark.full),
+    ],
+)
+def test_the_corpus_dumps_as_in_kafka(segscope, corpus, tmp_path, family, sets):
+    originals = sorted(corpus.glob(f"{sets}/**/{TOPICS[family]}-*/*.log"))
     if family == "metadata":
         originals += sorted(path for path in corpus.rglob("*.checkpoint") if any(path.read_bytes()))
     copies = []

@@ -60,7 +60,7 @@ def _offsets(report: GroupsReport, now: int | None) -> None:
         if now is not None:
             cells += [row.log_start_offset, row.committed_at and wording.duration(max(0, now - row.committed_at))]
         rows.append(cells)
-    if rows:
+    if report.groups:
         output.table((heads if now is None else f"{heads} LOG-START-OFFSET COMMIT-AGE").split(), rows)
     for row in positions:
         where = f"{row.group}, {row.topic}-{row.partition}"
