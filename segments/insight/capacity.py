@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from segments.disk.log_dir import LogDir
 from segments.disk.partition import Partition
+from segments.disk.producers import OnRead
 from segments.disk.site import Broker, Topic
 from segments.format.names import METADATA_TOPIC, FileKind
 from segments.insight import capacity_growth as growth
@@ -141,10 +142,17 @@ def measure_capacity(
     local_retention_ms: int = LOCAL_RETENTION,
     homes: Sequence[Path] = (),
     log_dir_variable: Path | None = None,
+    on_read: OnRead | None = None,
 ) -> Capacity:
-    """`local_retention_ms` asks what tiered storage would take off the disks. For the last two, see `service_logs`."""
+    """`local_retention_ms` asks what tiered storage would take off the disks. `homes` and `log_dir_variable`
+    are for `find_service_logs`, and `on_read` hears of each replica's bytes."""
     cluster = settings.cluster
-    replicas = [use for broker in cluster.brokers for use in _of_broker(settings, broker, now, local_retention_ms)]
+    replicas = []
+    for broker in cluster.brokers:
+        for use in _of_broker(settings, broker, now, local_retention_ms):
+            replicas.append(use)
+            if on_read:
+                on_read(use.log_bytes)
     by_topic, by_log_dir = _grouped(replicas, lambda use: use.topic), _grouped(replicas, lambda use: use.log_dir)
     sample = min(max(_SAMPLE_BYTES // max(len(by_topic), 1), 4096), 1 << 20)
     topics = [_of_topic(settings, cluster.topics[name], uses, sample) for name, uses in by_topic.items()]

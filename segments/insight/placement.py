@@ -12,6 +12,7 @@ from segments.policy.placement import classic_placement, textbook_placement
 
 MAX_MEMBERS = 10_000
 MAX_REPLICAS = 200_000
+EXAMPLE = {"brokers": 3, "partitions": 4, "replication_factor": 2, "consumers": 6, "topics": 1}
 
 
 class Flag(NamedTuple):

@@ -5,7 +5,7 @@ or the first check of a stopped one. The log end stands in for the high watermar
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from segments.disk.partition import Partition
@@ -81,6 +81,22 @@ class ReplicaRetention:
         return max((blocker.held_bytes for blocker in self.blockers), default=0)
 
 
+@dataclass
+class Findings:
+    """All but the segments, which are used as they come: a broker has hundreds of thousands."""
+
+    now: int = 0
+    blockers: list[Blocker] = field(default_factory=list)
+    compaction: list[Compaction] = field(default_factory=list)
+    leftovers: list[Leftover] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, replica: ReplicaRetention) -> None:
+        self.blockers += replica.blockers
+        self.compaction += [replica.compaction] if replica.compaction else []
+        self.leftovers += replica.leftovers
+
+
 class RetentionExplainer:
     """Explains replica after replica, so that memory stays flat. `notes` are complete once all have been explained.
 
@@ -105,13 +121,19 @@ class RetentionExplainer:
             )
         return notes
 
-    def replicas(self, topic: str | None = None) -> Iterator[ReplicaRetention]:
-        cluster = self.settings.cluster
+    def replicas(self, topic: str | None = None, findings: Findings | None = None) -> Iterator[ReplicaRetention]:
+        """`findings` is filled meanwhile."""
+        cluster, findings = self.settings.cluster, findings or Findings()
+        findings.now = self.now
         for folders in cluster.topics.values() if topic is None else [cluster.topic(topic)]:
             for partition in (*(each for copies in folders.replicas.values() for each in copies), *folders.set_aside):
-                yield self.explain(partition)
+                replica = self.explain(partition)
+                findings.add(replica)
+                yield replica
+        findings.blockers += self._disk_blockers() if topic is None else ()
+        findings.notes += [note for note in self.notes if note not in findings.notes]
 
-    def disk_blockers(self) -> Iterator[Blocker]:
+    def _disk_blockers(self) -> Iterator[Blocker]:
         """Those that belong to a log dir and not to a partition."""
         for log_dir in self.settings.cluster.log_dirs:
             logs = [file for file in log_dir.files.values() if file.kind is FileKind.SERVICE_LOG]

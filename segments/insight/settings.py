@@ -10,6 +10,7 @@ from functools import cached_property
 
 from segments.disk.metadata import cluster_metadata
 from segments.disk.site import Broker, Cluster
+from segments.errors import SegscopeError
 from segments.format import names
 from segments.insight.settings_pasted import Pasted, PastedTopic
 from segments.policy import config
@@ -23,7 +24,7 @@ _COORDINATOR_TOPICS = {
     "__consumer_offsets": "offsets.topic.segment.bytes",
     "__transaction_state": "transaction.state.log.segment.bytes",
 }
-_PASTE = "Paste the output of kafka-configs.sh --describe or kafka-topics.sh --describe (--settings FILE)."
+_PASTE = "The output of kafka-configs.sh --describe or kafka-topics.sh --describe can supply them (--settings FILE)."
 
 
 class Settings:
@@ -56,6 +57,12 @@ class Settings:
         state, at_hand = self.cluster.sandbox_state, {broker.id for broker in self.cluster.brokers}
         recorded = [broker.id for broker in state.brokers] if state else self.image.brokers if self.image else ()
         return sorted(id for id in {*at_hand, *recorded, *self.pasted.brokers} if id is not None)
+
+    def check_broker(self, broker: int) -> int:
+        if broker not in self.broker_ids:
+            known = ", ".join(map(str, self.broker_ids)) or "none"
+            raise SegscopeError("unknown-broker", f"There is no broker {broker}. The known ones: {known}.")
+        return broker
 
     def cluster_defaults(self) -> dict[str, Setting]:
         """The dynamic defaults of all brokers, and nothing beneath them."""

@@ -1,10 +1,12 @@
 """Topics and settings in the words of `kafka-topics.sh` and `kafka-configs.sh` 4.4."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from segments.insight.topics import PartitionInfo, TopicInfo
+from segments.policy import wording
 from segments.policy.config import Origin, Setting
-from segments.policy.config_keys import BROKER_KEYS, TOPIC_KEYS
+from segments.policy.config_keys import BROKER_KEYS, LONG_MAX, TOPIC_KEYS
 from segments.policy.placement import java_hash
 
 _KAFKA_SOURCES = {
@@ -27,6 +29,18 @@ def setting_line(setting: Setting) -> str:
     assumed = " assumed=true" if setting.source == "assumed" else ""
     value = "null" if setting.value is None else setting.value
     return f"  {setting.name}={value} sensitive={sensitive} synonyms={{{synonyms}}}{assumed}"
+
+
+def in_words(setting: Setting) -> str | None:
+    """`604800000` as `7 days`; None where the value speaks for itself."""
+    if not re.fullmatch(r"-?[0-9]{1,19}", setting.value or ""):
+        return None
+    number = int(setting.value or "")
+    if number == LONG_MAX or (number == -1 and "retention." in setting.name):
+        return "no limit"
+    if setting.name.endswith(".ms") and number >= 1000:
+        return wording.duration(number)
+    return wording.size(number) if setting.name.endswith((".bytes", ".size")) and number >= 1024 else None
 
 
 def settings_json(settings: Mapping[str, Setting]) -> dict[str, dict[str, object]]:

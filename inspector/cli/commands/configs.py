@@ -126,10 +126,7 @@ def _brokers(settings: Settings, entity: Entity) -> Described:
 
 def _known_broker(settings: Settings, name: str | None) -> int | None:
     broker = _broker_id(name)
-    if broker is not None and broker not in settings.broker_ids:
-        known = ", ".join(map(str, settings.broker_ids)) or "none"
-        raise SegscopeError("unknown-broker", f"There is no broker {broker}. The known ones: {known}.")
-    return broker
+    return None if broker is None else settings.check_broker(broker)
 
 
 def _alter(args: argparse.Namespace, entity: Entity) -> None:

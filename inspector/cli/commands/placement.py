@@ -5,14 +5,12 @@ import argparse
 from inspector.cli import options, output
 from inspector.cli import settings as settings_options
 from segments.errors import SegscopeError
-from segments.insight.placement import GroupLayout, Layout, compare_rules
-
-_COUNTS = {"brokers": 3, "partitions": 4, "replication_factor": 2, "consumers": 6, "topics": 1}
+from segments.insight.placement import EXAMPLE, GroupLayout, Layout, compare_rules
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser)
-    for name, default in _COUNTS.items():
+    for name, default in EXAMPLE.items():
         least = options.at_least(0 if name == "consumers" else 1)
         parser.add_argument(f"--{name.replace('_', '-')}", type=least, metavar="N", help=f"default: {default}")
     parser.add_argument("--racks", metavar="A,B", help="racks, which the brokers take in turn")
@@ -22,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    given = {name: getattr(args, name) for name in _COUNTS if getattr(args, name) is not None}
+    given = {name: getattr(args, name) for name in EXAMPLE if getattr(args, name) is not None}
     calculate = bool(given or args.racks)
     if calculate and args.path:
         raise SegscopeError("usage", "Give a PATH for a cluster's actual placement, or counts to calculate one.")
@@ -33,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
         else:
             _print_layout(result["placements"][0])
         return 0
-    comparison = compare_rules(**_COUNTS | given, racks=settings_options.keys([args.racks or ""]))
+    comparison = compare_rules(**EXAMPLE | given, racks=settings_options.keys([args.racks or ""]))
     if args.json:
         output.print_json(comparison)
         return 0

@@ -3,28 +3,15 @@
 import argparse
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import groupby
 
 from inspector.cli import options, output
 from inspector.cli import settings as settings_options
 from segments.errors import SegscopeError
-from segments.insight.retention import READ_BUDGET, Leftover, ReplicaRetention, RetentionExplainer, SegmentVerdict
+from segments.insight.retention import READ_BUDGET, Findings, ReplicaRetention, RetentionExplainer, SegmentVerdict
 from segments.insight.retention_blockers import Blocker
-from segments.insight.retention_cleaner import Compaction
 from segments.insight.settings import Settings
 from segments.policy import wording
-
-
-@dataclass
-class Findings:
-    """All but the segments, which are printed as they come: a broker has hundreds of thousands."""
-
-    now: int = 0
-    blockers: list[Blocker] = field(default_factory=list)
-    compaction: list[Compaction] = field(default_factory=list)
-    leftovers: list[Leftover] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.dry_run:
         return _check_now(args)
     findings = Findings()
-    replicas = _explain(args, _explainers(args), findings)
+    replicas = _explain(args, findings)
     if args.json:
         _print_json(replicas, findings)
     else:
@@ -51,30 +38,16 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _explainers(args: argparse.Namespace) -> list[RetentionExplainer]:
+def _explain(args: argparse.Namespace, findings: Findings) -> Iterator[ReplicaRetention]:
+    """Whatever can be refused is refused here, before the first line is printed."""
     site, pasted = options.site(args), settings_options.pasted(args)
-    what_if = settings_options.pairs("--config", args.config)
+    what_if, budget = settings_options.pairs("--config", args.config), None if args.deep else READ_BUDGET
     clusters = [cluster for cluster in site.clusters if args.topic is None or args.topic in cluster.topics]
-    return [
-        RetentionExplainer(
-            Settings(cluster, pasted, what_if), options.now(args, cluster), None if args.deep else READ_BUDGET
-        )
+    explainers = [
+        RetentionExplainer(Settings(cluster, pasted, what_if), options.now(args, cluster), budget)
         for cluster in clusters or [site.one_cluster(args.topic)]
     ]
-
-
-def _explain(
-    args: argparse.Namespace, explainers: list[RetentionExplainer], findings: Findings
-) -> Iterator[ReplicaRetention]:
-    for explainer in explainers:
-        findings.now = explainer.now
-        for replica in explainer.replicas(args.topic):
-            findings.blockers += replica.blockers
-            findings.compaction += [replica.compaction] if replica.compaction else []
-            findings.leftovers += replica.leftovers
-            yield replica
-        findings.blockers += explainer.disk_blockers() if args.topic is None else ()
-        findings.notes += [note for note in explainer.notes if note not in findings.notes]
+    return (replica for explainer in explainers for replica in explainer.replicas(args.topic, findings))
 
 
 def _check_now(args: argparse.Namespace) -> int:
@@ -89,7 +62,7 @@ def _check_now(args: argparse.Namespace) -> int:
             findings, foreseen = Findings(), []
             if args.json and box.state.topics:
                 whole = argparse.Namespace(**vars(args) | {"path": box.root})
-                foreseen = list(_explain(args, _explainers(whole), findings))
+                foreseen = list(_explain(whole, findings))
             done = box.retention(args.topic)
     except SegscopeError as error:
         if error.code == "not-a-sandbox":

@@ -1,0 +1,156 @@
+"""Capacity: where the bytes are, how fast they grow, and when the disk will be full."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from inspector.templatetags.values import size
+from inspector.views.what_if import WhatIfForm, read_what_if, surveyed, text_field
+from inspector.web import answers, charts, links, sites
+from inspector.web.errors import add_error
+from inspector.web.options import options
+from inspector.web.respond import json_response, page, routes, wants_json
+from inspector.web.tables import Table
+from segments.disk.producers import OnRead
+from segments.disk.site import Cluster
+from segments.errors import SegscopeError
+from segments.format.quantities import parse_duration
+from segments.insight.capacity import LOCAL_RETENTION, Capacity, measure_capacity
+from segments.insight.capacity_growth import DAY
+from segments.insight.settings import Settings
+
+TOPICS_DRAWN = 10
+_SHARED_SORTS = ("topic", "segments", "log_bytes", "disk_bytes", "growth_per_day", "levels_off_at", "uncleaned_bytes")
+
+
+class CapacityForm(WhatIfForm):
+    local_retention = text_field("Local retention, with tiered storage", "1d")
+
+
+def _local_retention(request: HttpRequest, form: CapacityForm) -> int:
+    text = request.GET.get("local_retention", "").strip()
+    try:
+        return parse_duration(text, field="local_retention") if text else LOCAL_RETENTION
+    except SegscopeError as error:
+        if wants_json(request):
+            raise
+        add_error(form, error)
+        return LOCAL_RETENTION
+
+
+def _table(request: HttpRequest, name: str, rows: Iterable[Any], *more: str) -> Table[Any]:
+    sorts: dict[str, Any] = {sort: attrgetter(sort) for sort in (*_SHARED_SORTS, *more)}
+    return Table(request, rows, sorts, default="-log_bytes", search=attrgetter("topic"), name=name, size=15)
+
+
+def _projection(report: Capacity) -> charts.Figure:
+    """Far enough to show where it levels off or fills the disk, and a fortnight at least."""
+    rate = report.growth_per_day or 0
+    settled = (days for days in (14, 30, 90) if report.projection(days * 0.8) >= report.projection(3650) * 0.98)
+    horizon = next(settled, 90)
+    if report.days_until_full is not None and report.days_until_full < 365:
+        horizon = round(report.days_until_full * 1.25) + 1
+    days = [horizon * step / 40 for step in range(41)]
+    kept = [report.projection(day) for day in days]
+    top = max(kept[-1] * 1.6, 1)
+
+    def line(name: str, sizes: list[float] | list[int], **style: Any) -> dict[str, Any]:
+        labels = {"text": [size(each) for each in sizes], "hovertemplate": "In %{x:.1f} days: %{text}<extra></extra>"}
+        return {"type": "scatter", "mode": "lines", "name": name, "x": days, "y": sizes, **labels, **style}
+
+    unchecked = [float(report.log_bytes + rate * day) for day in days]
+    traces = [
+        line("With retention", kept, fill="tozeroy", fillcolor="var(--soft1)", line={"color": "var(--c1)", "width": 3}),
+        line("If nothing were deleted", unchecked, line={"color": "var(--c3)", "dash": "dash", "width": 2}),
+    ]
+    full = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": "var(--error)", "width": 2}}
+    label = {"text": "A disk is full", "textangle": 0, "textposition": "end", "xanchor": "right"}
+    day = report.days_until_full
+    return charts.figure(
+        traces,
+        xaxis={"title": {"text": "Days from now"}, "range": [0, horizon]},
+        yaxis=charts.bytes_axis(top, range=[0, top]),
+        shapes=[] if day is None else [{**full, "x0": day, "x1": day, "label": label}],
+    )
+
+
+def _largest_topics(report: Capacity, cluster: Cluster) -> charts.Figure:
+    """Stacked by broker, so that skew shows."""
+    names = [use.topic for use in report.topics[:TOPICS_DRAWN]][::-1]
+    by_broker: dict[int | None, dict[str, int]] = {}
+    for use in report.partitions:
+        if use.topic in names:
+            by_broker.setdefault(use.broker, dict.fromkeys(names, 0))[use.topic] += use.log_bytes
+    traces = [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "name": "Unknown broker" if broker is None else f"Broker {broker}",
+            "y": names,
+            "x": list(sizes.values()),
+            "customdata": [size(each) for each in sizes.values()],
+            "hovertemplate": "%{y}: %{customdata}",
+            "marker": {"color": charts.colour(index), "line": {"color": "var(--surface)", "width": 1}},
+            "links": [links.topic(cluster, name) for name in names],
+        }
+        for index, (broker, sizes) in enumerate(by_broker.items())
+    ]
+    return charts.figure(
+        traces,
+        barmode="stack",
+        showlegend=len(traces) <= 8,
+        legend={"traceorder": "normal"},
+        xaxis=charts.bytes_axis(report.topics[0].log_bytes if report.topics else 0),
+        yaxis={"type": "category", "ticksuffix": " "},
+    )
+
+
+@require_safe
+def capacity(request: HttpRequest) -> HttpResponse:
+    cluster, form = sites.cluster(request), CapacityForm(request.GET)
+    what_if, local = read_what_if(request, cluster, form), _local_retention(request, form)
+    homes = [] if cluster.sandbox else options().paths
+
+    def measure(settings: Settings, now: int, on_read: OnRead) -> Capacity:
+        return measure_capacity(settings, now, local_retention_ms=local, homes=homes, on_read=on_read)
+
+    report, job = surveyed(request, cluster, what_if, ("capacity", local), measure)
+    if report is None:
+        return answers.waiting(request, "Capacity", job)
+    tables = {
+        "topics": _table(request, "topics", report.topics, "replicas", "compression_ratio", "tierable_bytes", "skew"),
+        "partitions": _table(request, "partitions", report.partitions, "broker"),
+    }
+    if wants_json(request):
+        whole = {name: getattr(report, name) for name in report.__dataclass_fields__}
+        paging = {name: table.paging() for name, table in tables.items()}
+        return json_response(whole | {name: table.rows for name, table in tables.items()} | {"paging": paging})
+    folders = {log_dir.path: log_dir.partitions for log_dir in cluster.log_dirs}
+    fills = {disk.fills for disk in report.disks}
+    context = {
+        **tables,
+        "cluster": cluster,
+        "report": report,
+        "job": job,
+        "what_if": what_if,
+        "full_in": None if report.days_until_full is None else report.days_until_full * DAY,
+        "never_full": fills == {"never"},
+        "disks": [
+            (each, None if each.days_until_full is None else each.days_until_full * DAY) for each in report.disks
+        ],
+        "largest_disk": max((disk.log_bytes for disk in report.disks), default=0),
+        "largest_topic": report.topics[0].log_bytes if report.topics else 0,
+        "replicas": [
+            (use, folders.get(use.log_dir, {}).get(f"{use.topic}-{use.partition}")) for use in tables["partitions"]
+        ],
+        "projection": _projection(report) if report.growth_per_day else None,
+        "by_topic": _largest_topics(report, cluster),
+        "flags": [*what_if.flags, "" if local == LOCAL_RETENTION else f"--local-retention={local}"],
+    }
+    return page(request, "capacity/page.html", context, status=400 if form.errors else 200)
+
+
+urlpatterns = routes("capacity", capacity, "capacity")

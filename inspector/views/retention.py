@@ -1,0 +1,216 @@
+"""Retention: why each segment is still here, and what another setting would delete."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from inspector.views import retention_drawing as drawing
+from inspector.views.settings import settings_for
+from inspector.views.what_if import WhatIf, WhatIfForm, present, read_what_if, surveyed
+from inspector.web import answers, links, sites
+from inspector.web.respond import json_response, page, routes, wants_json
+from inspector.web.tables import Table
+from segments.disk.partition import Partition
+from segments.disk.producers import OnRead
+from segments.disk.site import Cluster
+from segments.insight.retention import Findings, ReplicaRetention, RetentionExplainer, SegmentVerdict
+from segments.insight.retention_blockers import Blocker
+from segments.insight.settings import Settings
+from segments.policy.retention import retention_limits
+
+READ_BUDGET = 32 << 20
+TITLES = {
+    "future-timestamp": "A timestamp from the future blocks it",
+    "unordered-timestamps": "Expired segments wait behind a younger one",
+    "timestamp-in-seconds": "Records date from 1970",
+    "padded-time-index": "A restart deletes these segments",
+    "missing-time-index": "A restart deletes these segments",
+    "quiet-partition": "Records outlive retention in the active segment",
+    "cleaner-disabled": "No cleaner runs",
+    "cleaner-stalled": "The cleaner is overdue",
+    "uncleanable-batch": "A damaged batch stops the cleaner",
+    "offsets-topic-large": "The offsets topic is larger than it need be",
+    "offset-overflow": "A segment spans too many offsets",
+    "open-transaction": "An open transaction holds the cleaner",
+    "hanging-transaction": "A transaction hangs",
+    "missing-txnindex": "Aborted records look committed",
+    "stray-folder": "A stray folder stays for ever",
+    "service-logs": "Service logs share the log dir",
+}
+
+
+class Summary(NamedTuple):
+    """A replica without its segments, of which a cluster has too many to keep."""
+
+    partition: Partition
+    segments: int
+    size: int
+    overdue: int
+    held: int
+    next_at: int | None
+
+
+@dataclass
+class Survey:
+    settings: Settings
+    findings: Findings
+    replicas: list[Summary] = field(default_factory=list)
+    by_date: Counter[str] = field(default_factory=Counter)
+    overdue_segments: int = 0
+    overdue_as_set: int = 0  # bytes, without the what-if
+
+    def explain(self, partition: Partition) -> ReplicaRetention:
+        return RetentionExplainer(self.settings, self.findings.now, READ_BUDGET).explain(partition)
+
+
+class Trouble(NamedTuple):
+    """One blocker, with the replicas that share it."""
+
+    title: str
+    blocker: Blocker
+    brokers: list[int]
+    held: int
+    at_risk: int
+    partition: Partition | None
+
+
+def _survey(settings: Settings, now: int, on_read: OnRead, topic: str | None) -> Survey:
+    explainer = RetentionExplainer(settings, now, READ_BUDGET)
+    as_set = RetentionExplainer(Settings(settings.cluster, settings.pasted), now, 0) if settings.what_if else None
+    survey = Survey(settings, Findings(now))
+    for replica in explainer.replicas(topic, survey.findings):
+        on_read(replica.size)
+        if replica.segments:
+            next_at = next((row.deletable_at for row in replica.segments if row.action == "keep"), None)
+            sizes = replica.size, replica.overdue_bytes, replica.held_bytes
+            survey.replicas.append(Summary(replica.partition, len(replica.segments), *sizes, next_at))
+            survey.overdue_segments += sum(row.action == "delete" for row in replica.segments)
+            survey.overdue_as_set += (as_set.explain(replica.partition) if as_set else replica).overdue_bytes
+            for row in replica.segments:
+                survey.by_date[drawing.date_bucket(row, now)] += row.size
+    return survey
+
+
+def _troubles(cluster: Cluster, blockers: list[Blocker]) -> list[Trouble]:
+    shared: dict[object, list[Blocker]] = {}
+    for blocker in blockers:
+        place = blocker.log_dir if blocker.offset is None else None
+        shared.setdefault((blocker.topic, blocker.partition, blocker.code, blocker.offset, place), []).append(blocker)
+    log_dirs, troubles = {log_dir.path: log_dir for log_dir in cluster.log_dirs}, []
+    for same in shared.values():
+        first, brokers = same[0], [each.broker for each in same if each.broker is not None]
+        partition = log_dirs[first.log_dir].partitions.get(f"{first.topic}-{first.partition}")
+        sizes = sum(each.held_bytes for each in same), sum(each.at_risk_bytes for each in same)
+        troubles.append(Trouble(TITLES[first.code], first, brokers, *sizes, partition))
+    return sorted(troubles, key=lambda trouble: (-trouble.at_risk, -trouble.held))
+
+
+def _carried(request: HttpRequest, what_if: WhatIf) -> str:
+    """The what-if, for links that keep it."""
+    return urlencode([(name, text) for name in what_if.form.fields for text in request.GET.getlist(name) if text])
+
+
+def _json(request: HttpRequest, survey: Survey) -> HttpResponse:
+    places = [(replica.partition, at) for replica in survey.replicas for at in range(replica.segments)]
+    segments = Table(request, places)
+    explained = {partition: survey.explain(partition).segments for partition in dict(segments.rows)}
+    lists = {name: getattr(survey.findings, name) for name in ("blockers", "compaction", "leftovers")}
+    tables: dict[str, Table[Any]] = {name: Table(request, rows, name=name) for name, rows in lists.items()}
+    return json_response(
+        {
+            "segments": [explained[partition][at] for partition, at in segments],
+            **vars(survey.findings),
+            **{name: table.rows for name, table in tables.items()},
+            "paging": {name: table.paging() for name, table in {"segments": segments, **tables}.items()},
+        }
+    )
+
+
+@require_safe
+def retention(request: HttpRequest) -> HttpResponse:
+    topic = request.GET.get("topic") or None
+    cluster = sites.cluster(request, topic)
+    what_if = read_what_if(request, cluster, WhatIfForm(request.GET))
+    survey, job = surveyed(request, cluster, what_if, "retention", lambda *given: _survey(*given, topic), topic)
+    if survey is None:
+        return answers.waiting(request, "Retention", job)
+    if wants_json(request):
+        return _json(request, survey)
+
+    sorts: dict[str, Any] = {name: attrgetter(name) for name in ("segments", "size", "overdue", "held", "next_at")}
+    sorts["partition"] = lambda row: row.partition.key
+    urgent_first = sorted(survey.replicas, key=lambda row: (-row.overdue - row.held, -row.size))
+    replicas = Table(request, urgent_first, sorts, search=lambda row: row.partition.name, size=20)
+    findings, troubles = survey.findings, _troubles(survey.settings.cluster, survey.findings.blockers)
+    compacted = sorted(findings.compaction, key=lambda each: (-each.dirty_ratio, each.topic, each.partition))
+    context = {
+        "cluster": cluster,
+        "topic": topic,
+        "topics": list(cluster.topics)[:1000],
+        "what_if": what_if,
+        "carried": _carried(request, what_if),
+        "survey": survey,
+        "now": findings.now,
+        "job": job,
+        "totals": {name: sum(getattr(row, name) for row in survey.replicas) for name in Summary._fields[1:5]},
+        "troubles": Table(request, troubles, name="blockers", size=5),
+        "replicas": replicas,
+        "rows": [(row, drawing.strip(survey.explain(row.partition))) for row in replicas],
+        "largest": max((row.size for row in replicas), default=0),
+        "compaction": Table(request, compacted, search=attrgetter("topic"), name="compaction", size=10),
+        "leftovers": Table(request, findings.leftovers, name="leftovers", size=10),
+        "figure": drawing.dates_figure(survey.by_date),
+        "states": drawing.STATES,
+        "flags": [f"--topic={topic}" if topic else "", *what_if.flags],
+    }
+    return page(request, "retention/list.html", context, status=400 if what_if.form.errors else 200)
+
+
+@require_safe
+def replica(request: HttpRequest, dir_id: str, folder: str) -> HttpResponse:
+    partition = sites.partition(dir_id, folder)
+    broker = partition.log_dir.broker
+    cluster = broker.cluster
+    what_if = read_what_if(request, cluster, WhatIfForm(request.GET))
+    settings, now = settings_for(cluster, what_if.changes), present(cluster) if what_if.at is None else what_if.at
+    explainer, findings = RetentionExplainer(settings, now, READ_BUDGET), Findings(now)
+    explained = explainer.explain(partition)
+    findings.add(explained)
+    findings.notes += explainer.notes
+    segments: Table[SegmentVerdict] = Table(request, explained.segments)
+    if wants_json(request):
+        return json_response({"segments": segments.rows, **vars(findings), "paging": {"segments": segments.paging()}})
+    config = settings.log_config(partition.topic, broker)
+    limits, states = retention_limits(config), drawing.states_of(explained)
+    context = {
+        "cluster": cluster,
+        "partition": partition,
+        "explained": explained,
+        "what_if": what_if,
+        "now": now,
+        "notes": findings.notes,
+        "policy": ",".join(config.cleanup_policy) or "empty",
+        "limits": limits,
+        "troubles": Table(request, _troubles(cluster, findings.blockers), name="blockers"),
+        "segments": segments,
+        "rows": [(row, states[row.base_offset], drawing.segment_url(partition, row)) for row in segments],
+        "strip": drawing.strip(explained),
+        "figure": drawing.ages_figure(explained, now, limits.millis),
+        "states": drawing.STATES,
+        "list_url": f"{reverse('retention')}?{urlencode({'cluster': cluster.key})}&{_carried(request, what_if)}",
+        "settings_url": links.section("configs", cluster, topic=partition.topic, broker=broker.id),
+        "flags": [f"--topic={partition.topic}", "" if broker.id is None else f"--broker={broker.id}", *what_if.flags],
+    }
+    return page(request, "retention/replica.html", context, status=400 if what_if.form.errors else 200)
+
+
+urlpatterns = [
+    *routes("retention", retention, "retention"),
+    *routes(f"{links.PARTITION}/retention", replica, "retention-replica"),
+]
