@@ -73,7 +73,7 @@ def _compare(request: HttpRequest, form: CountsForm) -> Comparison | None:
             name, errors = next(iter(form.errors.items()))
             raise SegscopeError("bad-value", f"{name}: {errors[0]}")
         racks = [rack.strip() for rack in form.cleaned_data["racks"].split(",") if rack.strip()]
-        return compare_rules(**form.cleaned_data | {"racks": racks})
+        return compare_rules(**{name: form.cleaned_data[name] for name in EXAMPLE}, racks=racks)
     except SegscopeError as error:
         if wants_json(request):
             raise

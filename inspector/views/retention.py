@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
@@ -80,7 +81,7 @@ class Trouble(NamedTuple):
     partition: Partition | None
 
 
-def _survey(settings: Settings, now: int, on_read: OnRead, topic: str | None) -> Survey:
+def _survey(topic: str | None, settings: Settings, now: int, on_read: OnRead) -> Survey:
     explainer = RetentionExplainer(settings, now, READ_BUDGET)
     as_set = RetentionExplainer(Settings(settings.cluster, settings.pasted), now, 0) if settings.what_if else None
     survey = Survey(settings, Findings(now))
@@ -137,7 +138,7 @@ def retention(request: HttpRequest) -> HttpResponse:
     topic = request.GET.get("topic") or None
     cluster = sites.cluster(request, topic)
     what_if = read_what_if(request, cluster, WhatIfForm(request.GET))
-    survey, job = surveyed(request, cluster, what_if, "retention", lambda *given: _survey(*given, topic), topic)
+    survey, job = surveyed(request, cluster, what_if, "retention", partial(_survey, topic), topic)
     if survey is None:
         return answers.waiting(request, "Retention", job)
     if wants_json(request):
