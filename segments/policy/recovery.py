@@ -195,7 +195,8 @@ class _Loader:
             # Opening it leaves an empty index behind, which saves the segment from recovery.
             self.files.setdefault(index, "")
             with self._log(segment) as log, self._open(self.files[index]) as entries:
-                return reading.read_tail(log, OffsetIndex(entries, segment.base_offset)).next_offset
+                offsets = OffsetIndex(entries, segment.base_offset)
+                return reading.read_tail(log, offsets, offsets.slots).next_offset
 
         for step in clear_leftovers(list(self.files), next_offset_of):
             if step.name.endswith(".log.swap") and step.action == "rename":
@@ -296,19 +297,22 @@ class _Loader:
         if segment.recovery:
             return segment.recovery.next_offset, -1
         base_offset, running = segment.base_offset, self.shutdown == "running"
-        with self._log(segment) as log, self._open(self._stored_name(base_offset, FileKind.INDEX)) as entries:
-            tail = reading.read_tail(log, OffsetIndex(entries, base_offset), running=running)
-        if running:
-            return tail.next_offset, tail.max_timestamp
-        self._require_indexes_fit(base_offset, FileKind.INDEX, OFFSET_ENTRY.size)
-        self._require_indexes_fit(base_offset, FileKind.TIME_INDEX, TIME_ENTRY.size)
-        if tail.end < segment.size:
+        with self._open(self._stored_name(base_offset, FileKind.INDEX)) as entries:
+            index = OffsetIndex(entries, base_offset)
+            # Counted before the log is opened, so that a live broker's index is never ahead of its log.
+            slots = len(index) if running else index.slots
+            with self._open(segment.stored_as) as log, _blaming(segment.stored_as):
+                tail = reading.read_tail(log, index, slots, trim=running)
+        if not running:
+            self._require_indexes_fit(base_offset, FileKind.INDEX, OFFSET_ENTRY.size)
+            self._require_indexes_fit(base_offset, FileKind.TIME_INDEX, TIME_ENTRY.size)
+        if tail.end < segment.size and not tail.trimmed:
             reason = (
                 f"After a clean stop the broker trusts the index and the lengths, which end at byte {tail.end:,}. "
                 "It appends behind the rest, where no consumer gets to."
             )
             self.cuts.append(Cut("stranded", segment.stored_as, tail.end, tail.next_offset, reason))
-        return tail.next_offset, -1
+        return tail.next_offset, tail.max_timestamp if running else -1
 
     def _require_indexes_fit(self, base_offset: int, kind: FileKind, entry_size: int) -> None:
         name, room = self._stored_name(base_offset, kind), self.config.segment_index_bytes
@@ -363,9 +367,14 @@ class _Loader:
 
     @contextmanager
     def _log(self, segment: _Segment) -> Iterator[Source]:
-        with self._open(segment.stored_as) as source:
-            try:
-                yield _Slice(source, segment.start, segment.size)
-            except LoadFailure as failure:
-                failure.name = failure.name or segment.stored_as
-                raise
+        with self._open(segment.stored_as) as source, _blaming(segment.stored_as):
+            yield _Slice(source, segment.start, segment.size)
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except LoadFailure as failure:
+        failure.name = failure.name or name
+        raise

@@ -54,6 +54,7 @@ class Tail(NamedTuple):
     next_offset: int
     end: int
     max_timestamp: int
+    trimmed: bool = False
 
 
 def frame_at(window: Window, position: int) -> Batch | None:
@@ -97,12 +98,11 @@ def position_for(index: OffsetIndex, slots: int, offset: int) -> int:
     return max(index.slot(low).position, 0)
 
 
-def read_tail(log: Source, index: OffsetIndex, *, running: bool = False) -> Tail:
-    """How Kafka finds a segment's end: from the last slot of its index, padding or not.
+def read_tail(log: Source, index: OffsetIndex, slots: int, *, trim: bool = False) -> Tail:
+    """How Kafka finds a segment's end: from the last of its index's slots, be that an entry or padding.
 
-    With `running`, as it will be after a clean stop has trimmed the padding from the index and from the log.
+    With `trim`, as it will be once a clean stop has cut the preallocated zeros off the log.
     """
-    slots = len(index) if running else index.slots
     wanted = index.slot(slots - 1).offset if slots else index.base_offset
     tail, found = Tail(index.base_offset, 0, -1), False
     try:
@@ -110,9 +110,12 @@ def read_tail(log: Source, index: OffsetIndex, *, running: bool = False) -> Tail
             found = found or max(frame.base_offset, frame.last_offset) >= wanted
             if found:
                 tail = Tail(frame.last_offset + 1, frame.end, max(tail.max_timestamp, frame.max_timestamp))
-    except LoadFailure:
-        if not running:
+    except LoadFailure as failure:
+        rest = next(walk(log, failure.position or 0), None) if trim else None
+        # A live broker may have written there meanwhile.
+        if not trim or (isinstance(rest, Damage) and not rest.at_end):
             raise
+        return tail._replace(trimmed=True)
     return tail
 
 

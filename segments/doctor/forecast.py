@@ -1,0 +1,280 @@
+"""Would this broker start, and what would each partition hold afterwards?
+
+The steps are the broker's own: identities, the metadata log, each log dir's checkpoints, each partition, and then the
+first retention check. A broker stops at its first fault; the forecast goes on, so that all of them are named at once.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+from segments.disk.loading import Surveys, load_partition
+from segments.disk.log_dir import LogDir
+from segments.disk.partition import Partition
+from segments.disk.site import Broker
+from segments.doctor import forecast_log_dirs as log_dirs
+from segments.doctor.forecast_metadata import Quorum, load_metadata
+from segments.doctor.forecast_partition import PartitionOutlook
+from segments.doctor.forecast_result import (
+    Assumptions,
+    Effect,
+    Forecast,
+    Loss,
+    Outcome,
+    PartitionForecast,
+    Reason,
+    Removal,
+    loss_reason,
+    reason_for,
+)
+from segments.format import names
+from segments.format.checkpoints import TopicPartition
+from segments.insight.settings import Settings
+from segments.policy import wording
+from segments.policy.recovery import Shutdown
+
+KRAFT_RULES, ZOOKEEPER_RULES = "4.4", "3.9"
+_OUTCOMES: dict[Effect, Outcome] = {
+    "fatal": "fails",
+    "unknown": "unknown",
+    "offline": "log-dir-offline",
+    "loss": "loses-data",
+    "note": "starts",
+}
+_VERDICTS: dict[Outcome, str] = {
+    "fails": "will not start",
+    "unknown": "cannot be forecast",
+    "log-dir-offline": "will start with a log dir offline",
+    "loses-data": "will start, but lose data",
+    "starts": "will start",
+}
+
+
+def forecast_broker(
+    broker: Broker,
+    *,
+    now: int,
+    assume_crash: bool = False,
+    surveys: Surveys | None = None,
+    settings: Settings | None = None,
+) -> Forecast:
+    """`surveys` spares a second reading of the segments that the caller has walked and found flawless."""
+    return _Start(broker, now, assume_crash, surveys or {}, settings or Settings(broker.cluster)).forecast()
+
+
+class _Start:
+    def __init__(self, broker: Broker, now: int, assume_crash: bool, surveys: Surveys, settings: Settings) -> None:
+        self.broker = broker
+        self.now = now
+        self.assume_crash = assume_crash
+        self.surveys = surveys
+        self.settings = settings
+        self.live, self.running = broker.live, broker.running
+        self.fragment = log_dirs.is_fragment(broker)
+        # A dir that has lost its meta.properties is run like its neighbours.
+        modes = (each.kraft for each in (broker, *broker.cluster.brokers))
+        self.kraft = next((mode for mode in modes if mode is not None), None)
+        self.data_dirs = log_dirs.data_dirs(broker)
+        self.cleaner_runs = settings.broker_config(broker).cleaner_runs
+        self.reasons: list[Reason] = []
+        self.quorum = Quorum(None, [])
+        self.recovery_bytes = 0
+
+    def forecast(self) -> Forecast:
+        self._prepare()
+        partitions = self._load_partitions()
+        offline = self._offline_dirs()
+        reasons = sorted(self.reasons, key=lambda reason: get_args(Effect).index(reason.effect))
+        if self.fragment:
+            reasons.sort(key=lambda reason: reason.code != "partial-copy")
+        outcome = _OUTCOMES[reasons[0].effect] if reasons else "starts"
+
+        def served(partition: PartitionForecast) -> bool:
+
+            return outcome != "fails" and partition.log_dir not in offline
+
+        return Forecast(
+            broker=self.broker.id,
+            assumes=self._assumptions(),
+            outcome=outcome,
+            summary=self._summary(outcome, reasons),
+            recovery_bytes=self.recovery_bytes,
+            reasons=tuple(reasons),
+            partitions=tuple(each if served(each) else _unserved(each) for each in partitions),
+        )
+
+    def _shutdown(self, log_dir: LogDir) -> Shutdown:
+        if self.assume_crash:
+            return "unclean"
+        return "running" if self.running else "clean" if log_dir.clean_shutdown else "unclean"
+
+    def _prepare(self) -> None:
+        self.reasons += log_dirs.gaps_in_copy(self.broker)
+        if self.fragment:
+            return
+        if self.kraft is None:
+            message = "There is no meta.properties: a KRaft node refuses to start so, and a ZooKeeper broker does not."
+            self.reasons.append(Reason("no-identity", "unknown", self.broker.log_dirs[0].path, message))
+        self.reasons += log_dirs.identity_faults(self.broker, bool(self.kraft))
+        if self.kraft:
+            self.quorum = load_metadata(self.broker, self.surveys)
+            self.reasons += self.quorum.reasons
+            self.recovery_bytes += self.quorum.recovery_bytes
+        for log_dir in self.data_dirs:
+            self.reasons += log_dirs.root_faults(log_dir, cleaner_runs=self.cleaner_runs)
+
+    def _load_partitions(self) -> list[PartitionForecast]:
+        replicas = self.quorum.replicas
+        assigned_ids = {(replica.topic_id, number) for (_, number), replica in (replicas or {}).items()}
+        current: dict[TopicPartition, PartitionForecast] = {}
+        future: dict[TopicPartition, PartitionForecast] = {}
+        strays: dict[TopicPartition, PartitionForecast] = {}
+        for partition in (each for log_dir in self.data_dirs for each in log_dir.partitions.values()):
+            if partition.topic == names.METADATA_TOPIC:
+                continue
+            loaded, key = self._load(partition), partition.key
+            topic_id = partition.topic_id if self.kraft and not self.fragment else ""
+            if partition.stage in ("delete", "stray"):
+                pass
+            elif loaded.log_end_offset is not None and (
+                topic_id is None or (replicas is not None and (topic_id, key[1]) not in assigned_ids)
+            ):
+                strays[key] = self._set_aside(partition, loaded)
+            elif (twin := (future if partition.stage else current).setdefault(key, loaded)) is not loaded:
+                message = f"{loaded.name} is in both {twin.log_dir} and {loaded.log_dir}."
+                self.reasons.append(Reason("duplicate-partition", "fatal", partition.path, message))
+            elif replicas and key in replicas and topic_id not in (None, replicas[key].topic_id):
+                message = (
+                    f"{partition.name} has the id of another topic on this broker, so it is loaded but not served."
+                )
+                self.reasons.append(Reason("wrong-topic-id", "loss", partition.path, message))
+                current[key] = _unserved(loaded)
+            partition.forget()
+
+        by_id = {log_dir.identity.directory_id: log_dir.path for log_dir in self.data_dirs}
+        for key, replica in (replicas or {}).items():
+            assigned = by_id.get(replica.directory_id) if replica.directory_id else None
+            if key in future and future[key].log_dir == assigned:  # the move was recorded as done
+                current[key] = future[key]
+            elif key not in current and self.data_dirs:
+                current[key] = self._created(key, assigned, strays.get(key))
+        partitions = [forecast for _, forecast in sorted((strays | current).items())]
+        self.reasons += (loss_reason(each.name, each.losses) for each in partitions if each.losses)
+        return partitions
+
+    def _load(self, partition: Partition) -> PartitionForecast:
+        config, shutdown = self.settings.log_config(partition.topic, self.broker), self._shutdown(partition.log_dir)
+        for _ in range(3 if self.live else 1):  # a live broker may remove a file between our listing and our reading
+            if self.live:
+                partition.forget()
+            plan = load_partition(partition, shutdown, config, self.surveys)
+            if not plan.failure:
+                break
+        self.recovery_bytes += plan.bytes_to_read
+        outlook = PartitionOutlook(partition, plan, self.surveys, crashed=shutdown == "unclean", live=self.live)
+        # The cleaner thread runs retention for compacted topics.
+        forecast = outlook.forecast(None if config.compact and not self.cleaner_runs else config, self.now)
+        if barred := log_dirs.barred_file(partition.log_dir, partition.files.values()):
+            self.reasons.append(barred)
+        if plan.failure and not (self.live and not partition.path.exists()):
+            self.reasons.append(reason_for(plan.failure, partition.path))
+        return _unserved(forecast) if plan.failure else forecast
+
+    def _set_aside(self, partition: Partition, loaded: PartitionForecast) -> PartitionForecast:
+        replicas, start, end = self.quorum.replicas, loaded.log_start_offset or 0, loaded.log_end_offset or 0
+        wanted = replicas is None or partition.key in replicas
+        if partition.topic_id is None:
+            why = "It has no partition.metadata"
+        elif wanted:
+            why = "Its topic id is not the topic's"
+        else:
+            why = "The metadata no longer knows it" if self.quorum.forgets else "It is not assigned to this broker"
+        message = f"{why}, so the folder is renamed to -stray{' and the partition starts empty' if wanted else ''}."
+        losses: tuple[Loss, ...] = ()
+        if end > start and not partition.stage and (wanted or self.quorum.forgets):
+            logs = (self.surveys.get(segment.log.path) for segment in partition.segments)
+            records = sum(survey.record_count for survey in logs if survey)
+            losses = (Loss("stray", partition.path, 0, partition.usage.log_bytes, start, end - 1, records, message),)
+        elif not self.live:
+            self.reasons.append(Reason("stray", "note", partition.path, f"{partition.name}: {message}"))
+        stray = replace(_unserved(loaded), losses=losses, removals=(Removal(partition.path, message),))
+        return _emptied(stray) if wanted else stray
+
+    def _created(
+        self, key: TopicPartition, assigned: Path | None, stray: PartitionForecast | None
+    ) -> PartitionForecast:
+        if stray:
+            return stray
+        log_dir = assigned or self.data_dirs[0].path
+        empty = PartitionForecast(log_dir=log_dir, topic=key[0], partition=key[1])
+        if any(reason.code == "partial-copy" for reason in self.reasons):
+            return empty
+        reached = max(log_dirs.checkpointed_end(each, key) for each in self.data_dirs)
+        if reached and not self.live:
+            message = "Its folder is missing, so it is created empty."
+            loss = Loss("folder-missing", log_dir / empty.name, 0, 0, 0, reached - 1, 0, message)
+            empty = replace(empty, losses=(loss,))
+        return _emptied(empty)
+
+    def _offline_dirs(self) -> set[Path]:
+        """Losing the metadata log's dir, or the last dir, ends the broker: those reasons become fatal here."""
+
+        def dir_of(reason: Reason) -> Path:
+            paths = [log_dir.path for log_dir in self.broker.log_dirs if reason.path.is_relative_to(log_dir.path)]
+            return max(paths, default=reason.path)
+
+        offline = {dir_of(reason) for reason in self.reasons if reason.effect == "offline"}
+        metadata, none_left = self.broker.metadata_partition, all(each.path in offline for each in self.data_dirs)
+        for at, reason in enumerate(self.reasons):
+            if reason.effect == "offline":
+                holds_metadata = metadata is not None and metadata.log_dir.path == dir_of(reason)
+                ending = ", which holds the metadata log" if holds_metadata else ", and none is left" * none_left
+                message = f"{reason.message} That takes the log dir offline{ending}."
+                # In a partial copy, the last dir that we have need not be the broker's last.
+                fatal = holds_metadata or (none_left and all(each.code != "partial-copy" for each in self.reasons))
+                self.reasons[at] = reason._replace(effect="fatal" if fatal else "offline", message=message)
+        return offline
+
+    def _assumptions(self) -> Assumptions:
+        crashed = not self.data_dirs or any(self._shutdown(log_dir) == "unclean" for log_dir in self.data_dirs)
+        version = ZOOKEEPER_RULES if self.kraft is False else KRAFT_RULES
+        return Assumptions(version, "unclean" if crashed else "clean", tuple(self._assumed_in_words(version, crashed)))
+
+    def _assumed_in_words(self, version: str, crashed: bool) -> Iterator[str]:
+        yield f"The broker follows the rules of Kafka {version}{' with ZooKeeper' if self.kraft is False else ''}."
+        if self.assume_crash:
+            yield "It stops without a clean shutdown, and loses nothing that is in the files now."
+        elif self.running:
+            yield "It is running, and will be stopped cleanly (--assume-crash forecasts a crash)."
+        else:
+            yield "It was not stopped cleanly: a log dir lacks the marker." if crashed else "It was stopped cleanly."
+        yield f"Retention is judged at {wording.date(self.now)}, with every record replicated."
+        if caveat := self.settings.caveat(broker=self.broker):
+            yield caveat
+        if self.kraft and self.quorum.replicas is None and not self.fragment:
+            yield "The cluster's metadata is not wholly at hand, so every folder is taken to be assigned to it."
+
+    def _summary(self, outcome: Outcome, reasons: list[Reason]) -> str:
+        verdict = f"{self.broker.label} {_VERDICTS[outcome]}"
+        if outcome == "starts":
+            reading = f", after reading {wording.size(self.recovery_bytes)} in recovery" if self.recovery_bytes else ""
+            return f"{verdict}{reading}."
+        others = sum(reason.effect == reasons[0].effect for reason in reasons) - 1
+        return f"{verdict}. {reasons[0].message}" + (f" ({wording.plural(others, 'more reason')}.)" if others else "")
+
+
+def _unserved(forecast: PartitionForecast) -> PartitionForecast:
+    return replace(
+        forecast,
+        log_start_offset=None,
+        log_end_offset=None,
+        log_start_offset_after_retention=None,
+        bytes_after_retention=None,
+    )
+
+
+def _emptied(forecast: PartitionForecast) -> PartitionForecast:
+    return replace(
+        forecast, log_start_offset=0, log_end_offset=0, log_start_offset_after_retention=0, bytes_after_retention=0
+    )

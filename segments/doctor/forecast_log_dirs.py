@@ -1,0 +1,139 @@
+"""What stops a broker, or takes a log dir offline, before any partition is loaded; and whether we see all of it."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+
+from segments.disk.files import File
+from segments.disk.loading import bad_file
+from segments.disk.log_dir import LogDir, to_integer
+from segments.disk.site import Broker
+from segments.doctor.forecast_result import Reason, reason_for
+from segments.errors import SegscopeError
+from segments.format import checkpoints, names
+from segments.format.properties import parse_properties
+from segments.policy import wording
+
+_UUID = re.compile(r"[A-Za-z0-9_-]{22}")
+_END_MARKS = (names.RECOVERY_POINTS, names.HIGH_WATERMARKS)
+_RESET = {
+    names.RECOVERY_POINTS: "so after an unclean stop the broker recovers every segment",
+    names.LOG_START_OFFSETS: "so records that were deleted with delete-records come back",
+}
+
+
+def data_dirs(broker: Broker) -> list[LogDir]:
+    """Without the dir that serves the metadata log alone, which the broker does not search for partitions."""
+
+    def holds_metadata_alone(log_dir: LogDir) -> bool:
+        topics = {partition.topic for partition in log_dir.partitions.values()}
+        return topics == {names.METADATA_TOPIC} and log_dir.files.keys().isdisjoint(names.OFFSET_CHECKPOINTS)
+
+    return [log_dir for log_dir in broker.log_dirs if not holds_metadata_alone(log_dir)]
+
+
+def is_fragment(broker: Broker) -> bool:
+    """Only partitions were given or copied. A bare dir beside a whole one is a new disk, not a fragment."""
+    log_dirs = broker.log_dirs
+    return any(log_dir.only is not None for log_dir in log_dirs) or all(log_dir.partial for log_dir in log_dirs)
+
+
+def gaps_in_copy(broker: Broker) -> Iterator[Reason]:
+    """Signs that the broker's own disks hold more than we were given."""
+    first = broker.log_dirs[0].path
+    if is_fragment(broker):
+        yield Reason("partial-copy", "unknown", first, "Only part of a log dir was given.")
+        return
+    if broker.config and broker.config.missing:
+        message = f"server.properties names log dirs that are not here: {', '.join(broker.config.missing)}."
+        yield Reason("partial-copy", "unknown", broker.config.path, message)
+    for log_dir in broker.log_dirs:
+        if log_dir.listing.error:
+            yield Reason("unreadable", "unknown", log_dir.path, log_dir.listing.error.message)
+
+    # One partition without logs has lost them. Many are a copy that left them out.
+    rows = (row for log_dir in broker.log_dirs for name in _END_MARKS for row in log_dir.checkpoint(name).items())
+    written = {key for key, offset in rows if offset}
+    here = {partition.key for partition in broker.partitions if partition.key in written and partition.usage.segments}
+    if len(written - here) > max(2, len(written) // 3):
+        lacking = wording.plural(len(written - here), "partition")
+        message = f"The checkpoints list records for {lacking} whose logs are not here, so this looks like a copy."
+        yield Reason("partial-copy", "unknown", first, message)
+
+
+def checkpointed_end(log_dir: LogDir, key: checkpoints.TopicPartition) -> int:
+    """An offset that the partition's log is known to have reached."""
+    return max(log_dir.checkpoint(name).get(key, 0) for name in _END_MARKS)
+
+
+def identity_faults(broker: Broker, kraft: bool) -> Iterator[Reason]:
+    seen: dict[str, tuple[object, str]] = {}
+    if broker.config and broker.config.node_id is not None:
+        seen["node id"] = broker.config.node_id, broker.config.path.name
+    directories: dict[str, LogDir] = {}
+    for log_dir in broker.log_dirs:
+        path, identity = log_dir.path / names.META_PROPERTIES, log_dir.identity
+        if fault := _unusable_identity(log_dir, kraft):
+            yield fault
+            continue
+        for what, value in (("node id", identity.node_id), ("cluster id", identity.cluster_id)):
+            if value is not None and value != seen.setdefault(what, (value, str(path)))[0]:
+                message = f"{path} has {what} {value}, but {seen[what][1]} has {seen[what][0]}."
+                yield Reason("identity-mismatch", "fatal", path, message)
+        if identity.directory_id and (twin := directories.setdefault(identity.directory_id, log_dir)) is not log_dir:
+            message = f"{log_dir.path} has the same directory id as {twin.path}."
+            yield Reason("identity-mismatch", "fatal", path, message)
+
+
+def _unusable_identity(log_dir: LogDir, kraft: bool) -> Reason | None:
+    path, file = log_dir.path / names.META_PROPERTIES, log_dir.files.get(names.META_PROPERTIES)
+    if file is None:
+        message = f"{log_dir.path} has no meta.properties, so a KRaft node takes it for unformatted."
+        return Reason("no-identity", "fatal", path, message) if kraft and not os.path.exists(path) else None
+    try:
+        meta = file.parse(parse_properties).values
+    except SegscopeError as error:
+        return Reason("bad-file", "unknown" if error.code == "unreadable" else "offline", path, error.message)
+    version = to_integer(meta.get("version", "0"))
+    node_id = meta.get("node.id", "") if version == 1 else meta.get("broker.id", "0")
+    if version not in (0, 1) or to_integer(node_id) is None or not _UUID.match(meta.get("directory.id", "A" * 22)):
+        return Reason(
+            "bad-file", "offline", path, f"{path} has a version, node id or directory id that cannot be read."
+        )
+    if kraft and None in (log_dir.identity.node_id, log_dir.identity.cluster_id):
+        return Reason("no-identity", "fatal", path, f"{path} lacks the node id or the cluster id.")
+    return None
+
+
+def root_faults(log_dir: LogDir, *, cleaner_runs: bool) -> Iterator[Reason]:
+    for name in log_dir.foreign_folders:
+        message = f"The folder {name!r} in {log_dir.path} is not named like a partition."
+        yield Reason("foreign-folder", "fatal", log_dir.path / name, message)
+    unread = {names.CLEANER_OFFSETS: not cleaner_runs, names.HIGH_WATERMARKS: not log_dir.partitions}
+    for name in names.OFFSET_CHECKPOINTS:
+        file = None if unread.get(name) else log_dir.files.get(name)
+        if failure := bad_file(file, checkpoints.parse_offset_checkpoint):
+            yield reason_for(failure, log_dir.path)
+        elif file and name in _RESET and not log_dir.checkpoint(name) and file.size > len("0\r\n0\r\n"):
+            message = f"{log_dir.path.name}/{name} has a row that is not a number and is ignored, {_RESET[name]}."
+            yield Reason("checkpoint-ignored", "note", file.path, message)
+
+
+def barred_file(log_dir: LogDir, files: Iterable[File]) -> Reason | None:
+    """A file that another user has left, and that the log dir's owner, whom we take for the broker, cannot open."""
+    try:
+        owner = os.stat(log_dir.path)
+    except OSError:
+        return None
+    for file in files if owner.st_uid else ():
+        if file.uid != owner.st_uid:
+            allowed = file.mode >> 3 if file.gid == owner.st_gid else file.mode
+            must_write = file.kind in (names.FileKind.LOG, names.FileKind.TXN_INDEX) and not file.stage
+            if not allowed & stat.S_IROTH or (must_write and not allowed & stat.S_IWOTH):
+                message = (
+                    f"{file.folder.name}/{file.name} belongs to user {file.uid}, "
+                    f"and user {owner.st_uid}, who owns the log dir, cannot open it."
+                )
+                return Reason("not-writable", "offline", file.path, message)
+    return None

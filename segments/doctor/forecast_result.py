@@ -1,0 +1,99 @@
+"""What a forecast says."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from segments.policy import wording
+from segments.policy.recovery_reading import LoadFailure
+
+Outcome = Literal["starts", "loses-data", "log-dir-offline", "fails", "unknown"]
+Effect = Literal["fatal", "offline", "unknown", "loss", "note"]  # worst first
+
+
+class Reason(NamedTuple):
+    """One thing that bears on the outcome."""
+
+    code: str
+    effect: Effect
+    path: Path
+    message: str
+    position: int | None = None
+
+
+class Loss(NamedTuple):
+    """Records that the restart takes out of a partition. `record_count` counts those that can still be read."""
+
+    code: str
+    path: Path
+    position: int
+    length: int
+    first_offset: int
+    last_offset: int | None
+    record_count: int
+    message: str
+
+
+class Removal(NamedTuple):
+    path: Path
+    message: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PartitionForecast:
+    """The offsets are None where the broker would not serve the partition."""
+
+    log_dir: Path
+    topic: str
+    partition: int
+    log_start_offset: int | None = None
+    log_end_offset: int | None = None
+    log_start_offset_after_retention: int | None = None
+    bytes_after_retention: int | None = None
+    recovery_bytes: int = 0
+    losses: tuple[Loss, ...] = ()
+    removals: tuple[Removal, ...] = ()  # files that go, or are set aside, whether or not that costs records
+
+    @property
+    def name(self) -> str:
+        return f"{self.topic}-{self.partition}"
+
+
+class Assumptions(NamedTuple):
+    kafka_version: str
+    shutdown: Literal["clean", "unclean"]
+    notes: tuple[str, ...]  # all of them, in words
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Forecast:
+    """One broker's next start. `reasons` are worst first."""
+
+    broker: int | None
+    assumes: Assumptions
+    outcome: Outcome
+    summary: str
+    recovery_bytes: int
+    reasons: tuple[Reason, ...]
+    partitions: tuple[PartitionForecast, ...]
+
+
+def reason_for(failure: LoadFailure, folder: Path) -> Reason:
+    path = folder / failure.name
+    place = f"{folder.name}/{failure.name}".rstrip("/")
+    return Reason(failure.code, failure.effect, path, f"{place}: {failure.message.rstrip('.')}.", failure.position)
+
+
+def offset_range(first: int, last: int | None) -> str:
+    if last is None or last < first:
+        return f"offsets from {first}"
+    return f"offset {first}" if first == last else f"offsets {first} to {last}"
+
+
+def loss_reason(name: str, losses: tuple[Loss, ...]) -> Reason:
+    """One line for all that a partition loses. The first loss is the cause of the rest."""
+    cause, records = losses[0], sum(loss.record_count for loss in losses)
+    ends = [loss.last_offset for loss in losses if loss.last_offset is not None]
+    offsets = offset_range(min(loss.first_offset for loss in losses), max(ends, default=None))
+    readable = f" ({wording.plural(records, 'record')} that can be read now)" if records else ""
+    return Reason(cause.code, "loss", cause.path, f"{name} loses {offsets}{readable}. {cause.message}", cause.position)
