@@ -9,7 +9,7 @@ from segments.disk.lookup import find_offset
 from segments.disk.partition import Partition
 from segments.disk.sandbox import Run
 from segments.disk.segment import Segment
-from segments.engine.producer import check_choice, check_range
+from segments.engine.options import check_choice, check_range
 from segments.engine.sandbox import Sandbox
 from segments.errors import SegscopeError
 from segments.format.batch import HEADER_SIZE, Batch

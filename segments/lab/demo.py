@@ -7,7 +7,8 @@ from pathlib import Path
 
 from segments.disk.sandbox import is_sandbox
 from segments.engine.creation import create_sandbox
-from segments.engine.producer import Ending, ProducerOptions, ProducerRecord
+from segments.engine.options import Ending, ProducerOptions
+from segments.engine.producer import ProducerRecord
 from segments.engine.sandbox import Sandbox, open_sandbox
 from segments.format.quantities import wall_clock
 from segments.lab.damage import damage
@@ -44,7 +45,7 @@ def make_demo(root: Path, now: int) -> None:
     shop = Shop()
     with open_sandbox(root) as box:
         box.create_topic("orders", assignment=[[1, 2], [2, 3], [3, 1]], configs=_rolling(96, hours=36))
-        box.create_topic("web.clicks", assignment=[[2], [3], [1], [2]], configs=_rolling(64, hours=48))
+        box.create_topic("web.clicks", assignment=[[2], [1], [1], [2]], configs=_rolling(64, hours=48))
         box.create_topic("payments", assignment=[[3, 1, 2], [1, 2, 3]], configs=_rolling(48, hours=72))
         compacted = {**_rolling(16, hours=24), "cleanup.policy": "compact"}
         box.create_topic("customer-profiles", assignment=[[1, 3]], configs=compacted)

@@ -1,6 +1,7 @@
 """Scenarios of a healthy log: rolling, indexing, retention and compaction."""
 
-from segments.engine.producer import ProducerOptions, ProducerRecord
+from segments.engine.options import ProducerOptions
+from segments.engine.producer import ProducerRecord
 from segments.engine.sandbox import Sandbox
 from segments.lab.shop import DAY, HOUR, Shop
 from segments.lab.story import TOPIC, Look, Scenario, Step, days, orders
@@ -35,8 +36,8 @@ ROLL = Scenario(
         ),
         Step(
             "Wait eight days",
-            "That is longer than segment.ms, seven days, and yet nothing rolls. There is no timer: the broker asks only "
-            "when a batch arrives.",
+            "That is longer than segment.ms, seven days, and yet nothing rolls. There is no timer: the broker asks "
+            "only when a batch arrives.",
             _after_eight_days,
         ),
         Step(
@@ -71,7 +72,7 @@ SPARSE_INDEX = Scenario(
         ),
         Step(
             "Write 300 more",
-            "Now about every fifth batch has an entry of 8 bytes: its last offset and its position. To find an offset "
+            "Now every fourth or fifth batch has an entry of 8 bytes: its last offset and its position. To find an offset "
             "the broker searches these entries, jumps there, and reads about 4 KiB at most.",
             lambda box: orders(box, 300),
             (Look("Entries over the batches", ".index"), Look("Step through a look-up", "lookup", offset=222)),
@@ -79,7 +80,7 @@ SPARSE_INDEX = Scenario(
         Step(
             "Index every 512 bytes",
             "In the new segment every batch but the first has an entry. Look-ups read less of the log, and the index "
-            "is about five times the size. That is the whole trade.",
+            "is several times the size. That is the whole trade.",
             _denser,
             (Look("The dense index", ".index"), Look("The sparse one", ".index", 0)),
         ),
@@ -93,10 +94,10 @@ RETENTION = Scenario(
     {"retention.ms": 3 * DAY, "segment.bytes": 20_000},
     (
         Step(
-            "Five days of orders",
+            "Six days of orders",
             "retention.ms is three days, and no check has run yet. The grey segments are due. The next one holds some "
             "records older than three days too, but its newest is younger, and that one decides.",
-            lambda box: days(box, 5, 70, with_jobs=False),
+            lambda box: days(box, 6, 80, with_jobs=False),
             (_WHY,),
         ),
         Step(
@@ -118,20 +119,20 @@ RETENTION = Scenario(
 QUIET_PARTITION = Scenario(
     "quiet-partition",
     "A quiet partition outlives retention",
-    "Retention is two days, and a record stays for ten. Nothing is broken.",
+    "Retention is two days, and a record stays for more than a week. Nothing is broken.",
     {"retention.ms": 2 * DAY},
     (
         Step(
             "Six days of a trickle",
             "The check has run every five minutes and deleted nothing. All records share one segment, and each new one "
-            "makes that segment young again. The first is three times as old as retention.ms.",
+            "makes that segment young again. The first is far older than retention.ms.",
             lambda box: days(box, 6, 5, with_jobs=True),
             (_WHY,),
         ),
         Step(
             "Three more days",
-            "At last a batch arrives more than segment.ms, seven days, after the first, and the segment rolls. Only now "
-            "does its newest record start to age.",
+            "At last a batch arrives more than segment.ms, seven days, after the first, and the segment rolls. Only "
+            "now does its newest record start to age.",
             lambda box: days(box, 3, 5, with_jobs=True),
             (_WHY,),
         ),
@@ -164,8 +165,8 @@ FUTURE_TIMESTAMP = Scenario(
     (
         Step(
             "One record in microseconds",
-            "Read as milliseconds, its time lies more than 50,000 years ahead. This topic takes any timestamp, as every "
-            "topic did by default before Kafka 4.0.",
+            "Read as milliseconds, its time lies more than 50,000 years ahead. This topic takes any timestamp, as "
+            "every topic did by default before Kafka 4.0.",
             _microseconds,
             (Look("The record", ".log"),),
         ),

@@ -1,9 +1,10 @@
 """Scenarios of things going wrong: a crash, bit rot, a hanging transaction, a replica that falls behind."""
 
-from segments.engine.producer import Ending, ProducerOptions
+from contextlib import nullcontext
+
+from segments.engine.options import Ending, ProducerOptions
 from segments.engine.sandbox import Sandbox
 from segments.lab.damage import damage
-from segments.lab.mending import mend
 from segments.lab.story import TOPIC, Look, Scenario, Step, orders
 
 _DOCTOR = Look("The doctor's forecast", "doctor")
@@ -63,6 +64,18 @@ def _restart(box: Sandbox) -> None:
     box.broker(1, "start")
 
 
+def _mend(box: Sandbox) -> None:
+    from segments.doctor.plan_result import Request
+    from segments.repair.run import repair_in_place
+
+    def change() -> str:
+        # The scenario holds the sandbox's lock already.
+        repaired = repair_in_place(Request((box.root,)), box.root / "backups/flipped-bit", lambda root: nullcontext())
+        return " ".join(step.message for step in repaired.plan.steps) or "There was nothing to mend."
+
+    box.change_files("repair", change)
+
+
 FLIPPED_BIT = Scenario(
     "flipped-bit",
     "A flipped bit, found and mended",
@@ -87,7 +100,7 @@ FLIPPED_BIT = Scenario(
             "Mend it",
             "A CRC is linear: the difference between the stored and the computed one depends only on where the bit "
             "is. That locates it, and flipping it back restores the very bytes that the producer sent.",
-            mend,
+            _mend,
             (Look("The same batch, whole", "damage"), Look("A clean bill of health", "doctor")),
         ),
     ),
@@ -170,8 +183,8 @@ LAGGING_REPLICA = Scenario(
         ),
         Step(
             "Stop broker 3, and write on",
-            "Broker 3 leaves the in-sync set, and the other two carry on. Its log is shorter, and agrees with theirs as "
-            "far as it goes: that is lag, not divergence.",
+            "Broker 3 leaves the in-sync set, and the other two carry on. Its log is shorter, and agrees with theirs "
+            "as far as it goes: that is lag, not divergence.",
             _fall_behind,
             (_STRIP, Look("Compare the replicas", "doctor-compare")),
         ),

@@ -97,3 +97,29 @@ KINDS: dict[str, Callable[[Shop], ProducerRecord]] = {
     "profiles": Shop.profile,
     "payments": Shop.payment,
 }
+
+
+class Delivery:
+    """Records that are made as they are sent, and yet have a length for the progress bar."""
+
+    def __init__(self, seed: int, kind: str, count: int, partition: int | None = None) -> None:
+        self._seed, self._kind, self._count, self._partition = seed, kind, count, partition
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[ProducerRecord]:
+        records = Shop(self._seed).records(self._kind, self._count)
+        return (record._replace(partition=self._partition) for record in records)
+
+
+def typed_records(text: str) -> list[ProducerRecord]:
+    """`key:value` a line, or a bare value, which is how JSON is taken. `key:` is a tombstone."""
+    records = []
+    for line in filter(str.strip, text.replace("\r", "").split("\n")):
+        key, colon, value = line.partition(":")
+        if not colon or line.lstrip().startswith(("{", "[")):
+            records.append(ProducerRecord(None, line.encode()))
+        else:
+            records.append(ProducerRecord(key.encode(), value.encode() or None))
+    return records

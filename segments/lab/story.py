@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from segments.engine.producer import ProducerOptions
+from segments.engine.options import ProducerOptions
 from segments.engine.sandbox import Sandbox
 from segments.lab.shop import DAY, Shop
 

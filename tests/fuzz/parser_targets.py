@@ -1,0 +1,120 @@
+"""The Python parsers on fuzzed bytes. Each may return, or raise `SegscopeError`; anything else is a fault."""
+
+import zlib
+from contextlib import suppress
+
+from segments.engine.record_input import RecordReader
+from segments.errors import SegscopeError
+from segments.format import checkpoints, control, fields, names, quantities
+from segments.format.batch import CRC_FROM, MAGIC_AT, Batch, iter_batches
+from segments.format.indexes import OffsetIndex, TimeIndex, TransactionIndex
+from segments.format.kernel import kernel
+from segments.format.properties import parse_properties
+from segments.format.records import crc_matches, iter_records, records_bytes
+from segments.format.resync import first_batch
+from segments.format.snapshot import parse_snapshot
+from segments.format.source import BytesSource
+from segments.format.walk import flatten, walk
+from segments.insight.service_logs_log4j import parse_appenders
+from segments.insight.settings_pasted import parse_pasted
+from segments.payloads import internal
+from segments.payloads.avro import AvroSchema
+from segments.payloads.meaning import interpret
+
+
+def with_valid_crcs(data):
+    """A fuzzer cannot guess a CRC, and the record parsers lie behind it."""
+    mended = bytearray(data)
+    for batch in iter_batches(data):
+        if batch.magic >= 2:
+            at, crc = MAGIC_AT + 1, kernel.crc32c(batch.data[CRC_FROM:])
+        else:
+            at, crc = MAGIC_AT - 4, zlib.crc32(batch.data[MAGIC_AT:])
+        mended[batch.position + at : batch.position + at + 4] = crc.to_bytes(4)
+    return bytes(mended)
+
+
+def log(data):
+    position = 0
+    for item in flatten(walk(BytesSource(data), chunk=512)):
+        assert item.position == position < item.end
+        position = item.end
+        if isinstance(item, Batch):
+            assert crc_matches(item)
+            with suppress(SegscopeError):
+                _records(item)
+    assert position == len(data)
+    assert len(data) // 2 <= first_batch(BytesSource(data), len(data) // 2) <= len(data)
+
+
+def _records(batch):
+    fields.header_fields(batch, batch.data)
+    body = records_bytes(batch)
+    for record in iter_records(batch, body):
+        fields.record_fields(batch, body, record)
+        interpret(None, record.key, record.value, control=batch.is_control, spans=True)
+    control.marker_of(batch)
+
+
+def payloads(data):
+    """A topic, a key's length, the key and the value."""
+    topics, (choice, length) = [None, *internal.FAMILIES], data[:2].ljust(2, b"\0")
+    key, value = data[2 : 2 + length], data[2 + length :]
+    for meaning in interpret(topics[choice % len(topics)], key, value, control=choice > 200, spans=True):
+        meaning.text(indent=2)
+        meaning.fields(0)
+
+
+def avro(data):
+    schema, _, value = data.partition(b"\0")
+    AvroSchema(schema.decode(errors="replace")).decode(value, spans=[])
+
+
+def indexes(data):
+    for kind in (OffsetIndex, TimeIndex, TransactionIndex):
+        index = kind(BytesSource(data), 5)
+        assert len(list(index)) == len(index)
+
+
+def _produce_input(*options):
+    return lambda data: list(RecordReader(*options, now=0).records(data.split(b"\n")))
+
+
+def _text(parse):
+    return lambda data: parse(data.decode(errors="surrogateescape"))
+
+
+def _log4j(name):
+    return lambda data: parse_appenders(name, data)
+
+
+TARGETS = {
+    "log": log,
+    "log with valid CRCs": lambda data: log(with_valid_crcs(data)),
+    "payloads": payloads,
+    "avro": avro,
+    "indexes": indexes,
+    "snapshot": parse_snapshot,
+    "offset checkpoint": checkpoints.parse_offset_checkpoint,
+    "leader epochs": checkpoints.parse_leader_epochs,
+    "partition.metadata": checkpoints.parse_partition_metadata,
+    "properties": parse_properties,
+    "pasted settings": parse_pasted,
+    "produce jsonl": _produce_input("jsonl"),
+    "produce text": _produce_input("text", {"parse.key": "true", "parse.headers": "true"}),
+    "log4j.properties": _log4j("log4j.properties"),
+    "log4j2.yaml": _log4j("log4j2.yaml"),
+    "log4j2.xml": _log4j("log4j2.xml"),
+    "time": _text(quantities.parse_time),
+    "duration": _text(quantities.parse_duration),
+    "size": _text(quantities.parse_size),
+    "file name": _text(names.parse_file_name),
+    "folder name": _text(names.parse_folder_name),
+}
+_IN_ORDER = list(TARGETS.values())
+
+
+def parse(fuzzed):
+    """The first byte chooses the parser."""
+    with suppress(SegscopeError):
+        _IN_ORDER[fuzzed[0] % len(_IN_ORDER) if fuzzed else 0](fuzzed[1:])

@@ -1,0 +1,28 @@
+"""The fuzzers' targets without the fuzzer: seeded mutations, and proof that no kernel function is left out."""
+
+import random
+
+from segments.format.kernel import kernel
+from tests.fuzz import kernel_targets, parser_targets, seeds
+
+
+def mutations(inputs, count):
+    chooser = random.Random(0)
+    yield from inputs
+    for _ in range(count):
+        data = bytearray(chooser.choice(inputs))
+        for _ in range(chooser.randint(1, 3)):
+            at = chooser.randrange(len(data))
+            data[at : at + chooser.choice((0, 1, 1, 4))] = chooser.choice((b"\0", b"\xff", chooser.randbytes(1)))
+        yield bytes(data)
+
+
+def test_every_kernel_function_is_fuzzed():
+    functions = {name for name, value in vars(kernel).items() if callable(value) and not name.startswith("_")}
+    assert functions - set(kernel_targets.calls(kernel, b"")) == {"describe", "new_key_map"}
+
+
+def test_no_mutation_makes_the_kernel_or_a_parser_fail():
+    tried = [kernel_targets.call_all(kernel, data) for data in mutations(seeds.for_the_kernel(), 2000)]
+    tried += [parser_targets.parse(data) for data in mutations(seeds.for_the_parsers(), 10_000)]
+    assert len(tried) > 12_000
