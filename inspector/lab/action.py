@@ -19,8 +19,10 @@ class Action(forms.Form):
     about: ClassVar[str]
     needs_topic: ClassVar[bool] = True
 
-    def __init__(self, data: Mapping[str, Any] | None, state: SandboxState, topic: str) -> None:
-        super().__init__(data)
+    aliases: ClassVar[Mapping[str, str]] = {}  # the engine's name for a value, where the field has another
+
+    def __init__(self, data: Mapping[str, Any] | None, state: SandboxState, topic: str, **options: Any) -> None:
+        super().__init__(data, **options)
         self.state = state
         self.topic = topic
         if isinstance(brokers := self.fields.get("broker"), forms.TypedChoiceField):
@@ -39,12 +41,15 @@ class Action(forms.Form):
         if self.is_bound:
             return self.command(**self.cleaned_data) if self.is_valid() else None
         initial = {name: self[name].initial for name in self.fields}
-        filled = type(self)({name: value for name, value in initial.items() if value is not None}, self.state, self.topic)
+        filled = type(self)(
+            {name: value for name, value in initial.items() if value is not None}, self.state, self.topic
+        )
         return filled.command_now()
 
     def refuse(self, error: SegscopeError) -> None:
         """The engine names a setting by its key, which is no field: its message goes beside the list of settings."""
-        if "settings" in self.fields and error.field not in self.fields and "config" in error.code + str(error.field):
+        error.field = self.aliases.get(error.field or "", error.field)
+        if "settings" in self.fields and error.field not in self.fields and "config" in error.code:
             error.field = "settings"
         add_error(self, error)
 

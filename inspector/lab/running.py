@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypedDict
 
 from inspector.models import Job
 from inspector.web import jobs, sites
@@ -38,7 +39,12 @@ def unfinished(root: Path) -> Job | None:
     return job if job and not job.finished else None
 
 
-def watchers(progress: jobs.Progress) -> dict[str, Callable[..., object]]:
+class Watchers(TypedDict):
+    progress: Callable[[int, int | None, str], None]
+    cancelled: Callable[[], bool]
+
+
+def watchers(progress: jobs.Progress) -> Watchers:
     """For `open_sandbox`. The engine stops by itself when asked, and keeps what it had done."""
 
     def report(done: int, total: int | None, what: str) -> None:

@@ -57,7 +57,7 @@ class Clock(Action):
     name = "clock"
     label = "Move the clock"
     about = (
-        "Time stands still between runs. Moving it runs the checks, cleanings and deletions that fall due, in order."
+        "Time stands still between runs. Moving it runs the checks and cleanings that fall due, in order."
     )
     needs_topic = False
 

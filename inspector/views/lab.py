@@ -78,7 +78,8 @@ def lab(request: HttpRequest) -> HttpResponse:
     form = kind(request.POST if request.method == "POST" else None, state, topic, initial=remembered)
     if form.is_bound and (response := _submit(request, cluster, root, form)):
         return response
-    context = _picture(cluster, state, topic) | {
+    context: dict[str, Any] = _picture(cluster, state, topic)
+    context |= {
         "groups": GROUPS,
         "form": form,
         "words": form.command_now(),
@@ -94,7 +95,7 @@ def lab(request: HttpRequest) -> HttpResponse:
 
 def _submit(request: HttpRequest, cluster: Cluster, root: Path, form: Action) -> HttpResponse | None:
     def work(progress: jobs.Progress) -> object:
-        with open_sandbox(root, **running.watchers(progress)) as box:  # type: ignore[arg-type]
+        with open_sandbox(root, **running.watchers(progress)) as box:
             run = form.run(box, **form.cleaned_data)
         progress(message=run.summary)
         return {"run": run.id}

@@ -46,7 +46,7 @@ def _copyable() -> list[tuple[str, str]]:
 
 def _create(root: Path, values: dict[str, Any]) -> None:
     key, _, topic = values["copy"].partition("/")
-    source = {"copy": sites.cluster_by_key(key), "topic": topic} if key else {}
+    source: dict[str, Any] = {"copy": sites.cluster_by_key(key), "topic": topic} if key else {}
     shape = {name: values[name] for name in ("brokers", "log_dirs", "settings")}
 
     def work(progress: jobs.Progress) -> object:

@@ -53,7 +53,7 @@ def player(request: HttpRequest, name: str) -> HttpResponse:
         return json_response(_outline(scenario))
     if cluster and (request.method == "POST" or request.GET.get("cluster") != cluster.key):
         return redirect(f"{request.path}?cluster={cluster.key}")
-    context = {"scenario": _outline(scenario)}
+    context: dict[str, Any] = {"scenario": _outline(scenario)}
     bookmark = scenarios.read_bookmark(root)
     if cluster and cluster.sandbox_state and bookmark and bookmark.step:
         picture = lanes.picture(cluster, TOPIC, cluster.sandbox_state.clock)
