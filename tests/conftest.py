@@ -72,3 +72,20 @@ def segscope():
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo sandbox. Shared by all tests: change only a copy, made with `copy_sparse`."""
+    from segments.lab.demo import ensure_demo
+
+    folder = tmp_path_factory.mktemp("shared") / "demo"
+    ensure_demo(folder)
+    return folder
+
+
+def copy_sparse(source, target):
+    """`copytree` would write out the zeros of every preallocated index."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["cp", "-Rp", source, target], check=True)
+    return target
