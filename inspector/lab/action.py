@@ -18,6 +18,7 @@ class Action(forms.Form):
     label: ClassVar[str]  # of its tab and its button
     about: ClassVar[str]
     needs_topic: ClassVar[bool] = True
+    do_not_call_in_templates = True  # the Lab's menu lists the classes
 
     aliases: ClassVar[Mapping[str, str]] = {}  # the engine's name for a value, where the field has another
 

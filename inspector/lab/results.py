@@ -7,7 +7,7 @@ from inspector.web import links
 from segments.disk.sandbox import Event, FileChange, Run
 from segments.disk.site import Cluster
 
-_EVENTS_AT_A_GLANCE = 6
+_EVENTS_AT_A_GLANCE = 4
 _FILES_AT_A_GLANCE = 8
 _GLANCED_AT = (".log", ".index", ".log.deleted", ".txnindex")
 

@@ -56,9 +56,7 @@ class Compact(Action):
 class Clock(Action):
     name = "clock"
     label = "Move the clock"
-    about = (
-        "Time stands still between runs. Moving it runs the checks and cleanings that fall due, in order."
-    )
+    about = "Time stands still between runs. Moving it runs the checks and cleanings that fall due, in order."
     needs_topic = False
 
     advance = Parsed(parse_duration, label="By", initial="1d", help_text="Such as 90s, 1h30m or 8d")

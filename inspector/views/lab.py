@@ -20,7 +20,7 @@ from segments.disk.sandbox import SandboxState, read_run, read_runs
 from segments.disk.site import Cluster
 from segments.engine.sandbox import open_sandbox, settle
 from segments.errors import SegscopeError
-from segments.lab import damage, demo, lanes
+from segments.lab import damage, demo, lanes, story
 
 GROUPS: dict[str, tuple[type[Action], ...]] = {
     "Write": (writing.Produce, writing.Perf, writing.EndTransaction),
@@ -48,9 +48,9 @@ def _sandbox(cluster: Cluster) -> tuple[Path, SandboxState]:
 
 
 def _topic(request: HttpRequest, state: SandboxState) -> str:
-    """The one in the address, or else the first, since a topic may have been deleted meanwhile."""
-    asked = request.GET.get("topic", "")
-    return asked if state.topic(asked) else next((topic.name for topic in state.topics), "")
+    """The one in the address, unless it was deleted meanwhile; else the one with the most to show."""
+    names = [request.GET.get("topic", ""), story.TOPIC, *(topic.name for topic in reversed(state.topics))]
+    return next(filter(state.topic, names), "")
 
 
 def _picture(cluster: Cluster, state: SandboxState, topic: str) -> dict[str, Any]:

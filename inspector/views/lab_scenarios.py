@@ -18,7 +18,7 @@ from segments.errors import SegscopeError
 from segments.lab import lanes, scenarios
 from segments.lab.story import TOPIC, Look, Scenario
 
-_RUNS_SHOWN = 3
+_RUNS_SHOWN = 2
 
 
 def _root(scenario: Scenario) -> Path:

@@ -5,18 +5,20 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from segments.disk.sandbox import is_sandbox
+from segments.disk.sandbox import Run, is_sandbox
 from segments.engine.creation import create_sandbox
 from segments.engine.options import Ending, ProducerOptions
 from segments.engine.producer import ProducerRecord
 from segments.engine.sandbox import Sandbox, open_sandbox
 from segments.format.quantities import wall_clock
+from segments.lab import consumers
 from segments.lab.damage import damage
 from segments.lab.shop import DAY, HOUR, Shop
+from segments.payloads.internal import OFFSETS_TOPIC
 
 _BUSY_DAYS = (0.8, 0.7, 0.9, 1.0, 1.9, 1.4, 1.0)
 _CLICK_CODECS = ("snappy", "snappy", "snappy", "lz4", "lz4", "zstd", "zstd")  # the producers were upgraded twice
-# A little under a week, so that nothing is due yet, and a click on "1 day" gives retention work to do.
+# A little under a week in all, so that nothing is due yet, and two clicks on "+1 day" give retention work to do.
 _PERIOD = DAY - HOUR // 2
 
 
@@ -25,7 +27,8 @@ def ensure_demo(folder: Path) -> None:
     if is_sandbox(folder):
         return
     with tempfile.TemporaryDirectory(prefix=".demo-", dir=folder.parent) as scratch:
-        make_demo(Path(scratch, "demo"), wall_clock())
+        # The shop's traffic follows the hour, so a demo that ends at midnight always holds the same records.
+        make_demo(Path(scratch, "demo"), wall_clock() // DAY * DAY)
         try:
             os.rename(Path(scratch, "demo"), folder)
         except OSError:
@@ -49,12 +52,19 @@ def make_demo(root: Path, now: int) -> None:
         box.create_topic("payments", assignment=[[3, 1, 2], [1, 2, 3]], configs=_rolling(48, hours=72))
         compacted = {**_rolling(16, hours=24), "cleanup.policy": "compact"}
         box.create_topic("customer-profiles", assignment=[[1, 3]], configs=compacted)
+        box.create_topic(OFFSETS_TOPIC, consumers.PARTITIONS, 3, configs={"cleanup.policy": "compact"})
+        order_ends: list[dict[int, int]] = []
         for day, busy in enumerate(_BUSY_DAYS):
-            _live_a_day(box, shop, day, busy)
+            order_ends.append(_live_a_day(box, shop, day, busy))
             if day in (2, 3):  # an upgrade: partitions get new leaders and epochs, and the broker catches up
                 box.broker(3, "stop" if day == 2 else "start")
         box.produce("payments", list(shop.records("payments", 6)), _paying("open"))
-        damage(box, "flip-bit", "orders", partition=1)
+        # Where a day began, a batch began. A group that reads the week again has stopped at the damaged one.
+        stuck_at = order_ends[3][1]
+        damage(box, "flip-bit", "orders", partition=1, offset=stuck_at)
+        joined = consumers.membership("invoicing", "orders", [[0], [1], [2]], box.state.clock)
+        reached = consumers.commits("invoicing", "orders", order_ends[-1] | {1: stuck_at}, box.state.clock)
+        box.produce(OFFSETS_TOPIC, [joined, *reached])
 
 
 def _rolling(kibibytes: int, *, hours: int) -> dict[str, object]:
@@ -65,13 +75,18 @@ def _paying(ending: Ending) -> ProducerOptions:
     return ProducerOptions(codec="lz4", batch_records=10, transactional_id="billing-1", ending=ending)
 
 
-def _live_a_day(box: Sandbox, shop: Shop, day: int, busy: float) -> None:
+def _end_offsets(run: Run) -> dict[int, int]:
+    return {each.partition: each.last_offset + 1 for each in run.produced.partitions} if run.produced else {}
+
+
+def _live_a_day(box: Sandbox, shop: Shop, day: int, busy: float) -> dict[int, int]:
+    """Returns where the partitions of `orders` end."""
     start = box.state.clock
     end = box.advance_clock(_PERIOD).clock_after
     checkout = ProducerOptions(batch_records=4 + day % 3, idempotent=True, client_id="checkout")
-    box.produce("orders", shop.history("orders", int(900 * busy), start, end), checkout)
+    orders = _end_offsets(box.produce("orders", shop.history("orders", int(900 * busy), start, end), checkout))
     storefront = ProducerOptions(codec=_CLICK_CODECS[day], batch_records=24, client_id="storefront")
-    box.produce("web.clicks", shop.history("clicks", int(2400 * busy), start, end), storefront)
+    clicks = _end_offsets(box.produce("web.clicks", shop.history("clicks", int(2400 * busy), start, end), storefront))
     payments = shop.history("payments", int(300 * busy), start, end)
     declined = 12 if day % 3 == 1 else 0
     if declined:
@@ -80,3 +95,9 @@ def _live_a_day(box: Sandbox, shop: Shop, day: int, busy: float) -> None:
     profiles = shop.history("profiles", 160, start, end)
     profiles.append(ProducerRecord(f"customer-{10 + day:04d}".encode(), None, timestamp=end))  # an account is closed
     box.produce("customer-profiles", profiles, ProducerOptions(codec="gzip", batch_records=12, client_id="loyalty"))
+    read = [] if day else [consumers.membership("fulfilment", "orders", [[0, 1], [2]], end)]
+    read += consumers.commits("fulfilment", "orders", {number: at - 3 * number for number, at in orders.items()}, end)
+    if day < 5:  # a nightly job, which has not run for two days
+        read += consumers.commits("click-report", "web.clicks", clicks, end)
+    box.produce(OFFSETS_TOPIC, read)
+    return orders
