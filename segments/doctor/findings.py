@@ -52,13 +52,9 @@ def finding(
 
 
 def offsets_text(first: int, last: int | None) -> str:
-    return (
-        f"offsets from {first} on"
-        if last is None
-        else f"offset {first}"
-        if first == last
-        else f"offsets {first}–{last}"
-    )
+    if last is None:
+        return f"offsets from {first} on"
+    return f"offset {first}" if first == last else f"offsets {first}–{last}"
 
 
 def names_text(names: list[str], most: int = 12) -> str:

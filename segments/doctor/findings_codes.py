@@ -1,4 +1,4 @@
-"""Every finding's code, with its usual severity and advice. Codes are stable; docs/findings.md has an entry for each."""
+"""Every finding's code, with its usual severity and advice. Codes are stable, and docs/findings.md explains each."""
 
 from typing import Literal, NamedTuple
 
@@ -165,7 +165,7 @@ CODES = {
     "bad-quorum-state": Code(
         "error",
         "quorum-state is malformed",
-        "Move it out of the log dir while the other controllers have a leader; the node then learns the epoch from them.",
+        "Move it out of the log dir while the other controllers have a leader. The node learns the epoch from them.",
     ),
     # Across replicas and partitions
     "replicas-diverge": Code(

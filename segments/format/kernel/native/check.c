@@ -1,3 +1,143 @@
+/* What a CRC cannot vouch for: order, the indexes, and the records inside. See twin/check.py. */
 #include "kernel.h"
 
-PyMethodDef check_methods[] = {{NULL, NULL, 0, NULL}};
+#include <stdlib.h>
+
+enum { SMALLEST_BATCH = 26, OFFSET_ENTRY = 8, TIME_ENTRY = 12, NEIGHBOURS = 2 };
+
+/* `positions` is freed. */
+static PyObject *position_list(long long *positions, size_t count) {
+    PyObject *list = positions ? PyList_New((Py_ssize_t)count) : PyErr_NoMemory();
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *position = PyLong_FromLongLong(positions[i]);
+        if (!position || PyList_SetItem(list, (Py_ssize_t)i, position) < 0) Py_CLEAR(list);
+    }
+    free(positions);
+    return list;
+}
+
+typedef struct {
+    long long last_at, before_last_at, last_offset, last_epoch, max_timestamp, owed, resumed, gaps, gap_at, gap_from,
+        offset_slot, offset_fault_at, time_slot, time_fault_at;
+} Audit;
+
+/* The log position or offset from which the next entry needs a look; never, once they are used up or one was wrong. */
+static inline int64_t next_position(const Py_buffer *entries, const Audit *a) {
+    if (a->offset_fault_at >= 0 || a->offset_slot < 0 || a->offset_slot >= entries->len / OFFSET_ENTRY) return INT64_MAX;
+    return (int32_t)be32((const uint8_t *)entries->buf + a->offset_slot * OFFSET_ENTRY + 4);
+}
+
+static inline bool next_time_offset(const Py_buffer *entries, const Audit *a, int64_t base, int64_t *offset) {
+    if (a->time_fault_at >= 0 || a->time_slot < 0 || a->time_slot >= entries->len / TIME_ENTRY) return false;
+    *offset = wrap_add(base, (int32_t)be32((const uint8_t *)entries->buf + a->time_slot * TIME_ENTRY + 8));
+    return true;
+}
+
+static void audit_offsets(const Py_buffer *entries, Audit *a, int64_t base, int64_t at) {
+    for (int64_t position; (position = next_position(entries, a)) <= at && position != INT64_MAX;) {
+        const uint8_t *entry = (const uint8_t *)entries->buf + a->offset_slot * OFFSET_ENTRY;
+        bool sound = position < at ? a->resumed
+                                   : a->last_at < 0 || (wrap_add(base, (int32_t)be32(entry)) > a->last_offset &&
+                                                        (!a->offset_slot || a->resumed ||
+                                                         wrap_add(base, (int32_t)be32(entry - OFFSET_ENTRY)) <= a->last_offset));
+        if (sound) a->offset_slot++;
+        else a->offset_fault_at = at;
+    }
+}
+
+static void audit_times(const Py_buffer *entries, Audit *a, int64_t base, int64_t at, const Batch *b) {
+    for (int64_t offset; next_time_offset(entries, a, base, &offset) && offset <= b->last_offset;) {
+        int64_t timestamp = (int64_t)be64((const uint8_t *)entries->buf + a->time_slot * TIME_ENTRY);
+        bool excused = offset == base || (a->resumed && offset < b->base_offset);
+        if (timestamp == a->max_timestamp || excused) a->time_slot++;
+        else a->time_fault_at = at;
+    }
+}
+
+static PyObject *py_audit(PyObject *self, PyObject *args) {
+    Py_buffer data, offsets, times;
+    long long position, base;
+    Audit state;
+    if (!PyArg_ParseTuple(args, "y*LLy*y*(LLLLLLLLLLLLLL)", &data, &position, &base, &offsets, &times, &state.last_at,
+                          &state.before_last_at, &state.last_offset, &state.last_epoch, &state.max_timestamp,
+                          &state.owed, &state.resumed, &state.gaps, &state.gap_at, &state.gap_from, &state.offset_slot,
+                          &state.offset_fault_at, &state.time_slot, &state.time_fault_at))
+        return NULL;
+    const uint8_t *start = data.buf, *end = start + data.len, *p = start;
+    long long *marks = malloc(((size_t)data.len / SMALLEST_BATCH + 1) * (NEIGHBOURS + 1) * sizeof *marks);
+    size_t count = 0;
+    Audit a = state;
+    Py_BEGIN_ALLOW_THREADS
+    for (Batch b; marks && read_batch(p, end, &b); p += b.size) {
+        int64_t at = wrap_add(position, p - start);
+        if (a.last_at >= 0) {
+            if (a.resumed || b.base_offset <= a.last_offset || b.leader_epoch != a.last_epoch) {
+                if (a.before_last_at >= 0) marks[count++] = a.before_last_at;
+                marks[count++] = a.last_at, a.owed = NEIGHBOURS;
+            }
+            bool wrapper = b.magic < 2 && b.attributes & CODEC_MASK;
+            if (b.base_offset > a.last_offset && b.base_offset - 1 > a.last_offset && !a.resumed && !wrapper) {
+                if (!a.gaps) a.gap_at = at, a.gap_from = a.last_offset + 1;
+                a.gaps = wrap_add(a.gaps, 1);
+            }
+        }
+        if (a.owed > 0) marks[count++] = at, a.owed--;
+        if (b.max_timestamp > a.max_timestamp) a.max_timestamp = b.max_timestamp;
+        audit_offsets(&offsets, &a, base, at);
+        audit_times(&times, &a, base, at, &b);
+        a.before_last_at = a.last_at, a.last_at = at, a.resumed = 0;
+        a.last_offset = b.last_offset, a.last_epoch = b.leader_epoch;
+    }
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&data), PyBuffer_Release(&offsets), PyBuffer_Release(&times);
+    return Py_BuildValue("N(LLLLLLLLLLLLLL)", position_list(marks, count), a.last_at, a.before_last_at, a.last_offset,
+                         a.last_epoch, a.max_timestamp, a.owed, a.resumed, a.gaps, a.gap_at, a.gap_from, a.offset_slot,
+                         a.offset_fault_at, a.time_slot, a.time_fault_at);
+}
+
+static PyObject *py_rising_entries(PyObject *self, PyObject *args) {
+    Py_buffer entries;
+    int timed;
+    if (!PyArg_ParseTuple(args, "y*p", &entries, &timed)) return NULL;
+    const uint8_t *p = entries.buf;
+    Py_ssize_t size = timed ? TIME_ENTRY : OFFSET_ENTRY, slot = 0;
+    Py_BEGIN_ALLOW_THREADS
+    for (int64_t last_key = -1, last_value = -1; slot < entries.len / size; slot++, p += size) {
+        int64_t key = timed ? (int64_t)be64(p) : (int32_t)be32(p), value = (int32_t)be32(p + size - 4);
+        if (key <= last_key || value < 0 || value < last_value + !timed) break;
+        last_key = key, last_value = value;
+    }
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&entries);
+    return PyLong_FromSsize_t(slot);
+}
+
+static bool plainly_whole(const uint8_t *p, const Batch *b) {
+    if (b->magic < 2 || b->attributes & (CODEC_MASK | CONTROL)) return false;
+    const uint8_t *at = p + HEADER_SIZE, *end = p + b->size;
+    int64_t count = 0, last_delta = -1;
+    for (Record r; read_record(at, end, &r) && r.offset_delta > last_delta; at = r.end, count++)
+        last_delta = r.offset_delta;
+    return at == end && count == b->record_count && last_delta <= (int32_t)be32(p + 23);
+}
+
+static PyObject *py_doubtful_batches(PyObject *self, PyObject *args) {
+    Py_buffer data;
+    if (!PyArg_ParseTuple(args, "y*", &data)) return NULL;
+    const uint8_t *start = data.buf, *end = start + data.len, *p = start;
+    long long *positions = malloc(((size_t)data.len / SMALLEST_BATCH + 1) * sizeof *positions);
+    size_t count = 0;
+    Py_BEGIN_ALLOW_THREADS
+    for (Batch b; positions && read_batch(p, end, &b); p += b.size)
+        if (!plainly_whole(p, &b)) positions[count++] = p - start;
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&data);
+    return position_list(positions, count);
+}
+
+PyMethodDef check_methods[] = {
+    {"audit", py_audit, METH_VARARGS, NULL},
+    {"rising_entries", py_rising_entries, METH_VARARGS, NULL},
+    {"doubtful_batches", py_doubtful_batches, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

@@ -1,0 +1,99 @@
+"""A check's result for a terminal: the verdict, the findings worst first, and then each broker's next start."""
+
+import os
+import sys
+from collections import Counter
+
+from inspector.cli import output
+from segments.doctor.check.result import CheckResult, tally
+from segments.doctor.findings import Finding, offsets_text
+from segments.doctor.forecast_result import Forecast
+from segments.policy import wording
+
+_MOST_OF_A_CODE = 20
+_MOST_REASONS = 10
+_COLOURS = {"error": "1;31", "warning": "1;33", "unknown": "1;33", "ok": "1;32", "note": "1;34"}
+
+
+def print_result(result: CheckResult) -> None:
+    verdict, checked = result.verdict, result.checked
+    _heading(verdict.tone, "", f"{verdict.headline}.")
+    _paragraph("", verdict.why)
+    _paragraph("Next: ", verdict.next_step)
+
+    shown: Counter[tuple[str, str]] = Counter()
+    advised = set()
+    for found in result.findings:
+        shown[found.severity, found.code] += 1
+        if shown[found.severity, found.code] <= _MOST_OF_A_CODE:
+            _finding(found, advise=found.advice not in advised)
+            advised.add(found.advice)
+    for (severity, code), count in shown.items():
+        if count > _MOST_OF_A_CODE:
+            output.line(f"\n… and {count - _MOST_OF_A_CODE:,} more {severity}s of {code}. --json lists them all.")
+
+    for forecast in result.restart:
+        _forecast(forecast)
+    amounts = f"{wording.plural(checked.partitions, 'partition')}, {wording.plural(checked.segments, 'segment')}"
+    how = f"{', every record parsed' * checked.deep} in {wording.duration(checked.ended_at - checked.started_at)}"
+    found_text = (tally(result.findings) or "no errors or warnings") + "; not all could be read" * (not result.complete)
+    output.line(f"\nChecked {amounts}, {wording.size(checked.bytes)}{how}: {found_text}.")
+
+
+def _finding(found: Finding, advise: bool) -> None:
+    output.line()
+    _heading(found.severity, f"{found.severity.upper()} ", f"{found.title} [{found.code}]")
+    output.line(f"  {output.escape(str(found.path))}")
+    place = [] if found.broker is None else [f"broker {found.broker}"]
+    if found.position is not None:
+        place.append(
+            f"position {found.position}" + (f", {wording.plural(found.length, 'byte')}" if found.length else "")
+        )
+    if found.first_offset is not None:
+        place.append(offsets_text(found.first_offset, found.last_offset))
+    _paragraph("", " · ".join(place))
+    _paragraph("", found.message)
+    _paragraph("Do: ", found.advice if advise else "")
+
+
+def _forecast(forecast: Forecast) -> None:
+    tone = {"starts": "ok", "unknown": "note"}.get(forecast.outcome, "error")
+    assumed = f"Kafka {forecast.assumes.kafka_version}, {forecast.assumes.shutdown} shutdown"
+    output.line()
+    _heading(tone, "RESTART ", f"{forecast.summary.partition(': ')[0].rstrip('.')} ({assumed})")
+    for reason in forecast.reasons[:_MOST_REASONS]:
+        _paragraph("- ", reason.message)
+    if len(forecast.reasons) > _MOST_REASONS:
+        _paragraph("- ", f"… and {len(forecast.reasons) - _MOST_REASONS:,} more.")
+    if forecast.outcome != "unknown":
+        moved = [each for each in forecast.partitions if each.log_start_offset_after_retention != each.log_start_offset]
+        if moved:
+            _paragraph(
+                "- ", f"The first retention check then deletes segments of {wording.plural(len(moved), 'partition')}."
+            )
+        _paragraph("Assumed: ", " ".join(forecast.assumes.notes))
+
+
+def _heading(tone: str, label: str, text: str) -> None:
+    text = output.escape(text)
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        print(
+            f"\x1b[{_COLOURS[tone]}m{label}\x1b[0;1m{text}\x1b[0m" if label else f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m"
+        )
+    else:
+        print(label + text)
+
+
+def _paragraph(lead: str, text: str) -> None:
+    """Wrapped on a terminal only, and never inside a command, so that lines can be searched and pasted."""
+    if text and sys.stdout.isatty():
+        import textwrap
+
+        parts = text.split("`")
+        parts[1::2] = (part.replace(" ", "\xa0") for part in parts[1::2])
+        width = min(os.get_terminal_size(1).columns or 80, 110) - 1
+        wrapper = textwrap.TextWrapper(width, f"  {lead}", "  " + " " * len(lead), break_long_words=False)
+        wrapper.break_on_hyphens = False
+        output.line(wrapper.fill("`".join(parts)).replace("\xa0", " "))
+    elif text:
+        output.line(f"  {lead}{output.escape(text)}")

@@ -1,0 +1,47 @@
+"""Find all damage, and forecast the next restart."""
+
+import argparse
+from pathlib import Path
+
+from inspector.cli import options, output
+from segments.errors import SegscopeError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_path(parser, many=True)
+    parser.add_argument("--deep", action="store_true", help="also decompress and parse every record")
+    parser.add_argument("--strict", action="store_true", help="exit 1 on a warning too")
+    parser.add_argument("--assume-crash", action="store_true", help="forecast a start after a crash")
+    parser.add_argument("--report", type=Path, metavar="F.html", help="also save the result as one HTML file")
+    parser.add_argument("--threads", type=options.at_least(1), metavar="N", help="default: every core, up to 8")
+    parser.add_argument("--max-read-rate", type=options.size, metavar="SIZE", help="bytes a second, such as 50MB")
+    options.add_now(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from segments.doctor.check.options import CheckOptions
+    from segments.doctor.check.run import check_site
+
+    if args.max_read_rate is not None and args.max_read_rate < 1024:
+        raise SegscopeError("usage", "--max-read-rate is in bytes a second, and must be at least 1024. Try 50MB.")
+    site = options.site(args, notes=False)
+    if args.report:
+        from inspector import report
+
+        report.refuse_bad_place(args.report, site)
+    how = CheckOptions(args.deep, args.assume_crash, args.now, args.threads, args.max_read_rate)
+    with output.Progress("Checking") as progress:
+        result = check_site(site, how, progress)
+
+    if args.report:
+        report.save(args.report, output.plain(result), site.paths)
+    if args.json:
+        output.print_json(result)
+    else:
+        from inspector.cli.check_text import print_result
+
+        print_result(result)
+    if result.number_of("error"):
+        return 1
+    return 2 if not result.complete else 1 if args.strict and result.number_of("warning") else 0

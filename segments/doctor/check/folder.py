@@ -1,0 +1,133 @@
+"""The names, leftovers and ownership of what a folder holds."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from segments.disk.files import File, Listing
+from segments.disk.partition import Partition
+from segments.disk.segment import walk_file
+from segments.doctor.findings import Finding, finding, names_text
+from segments.format.damage import Damage
+from segments.format.names import FileKind
+from segments.policy.recovery_files import is_misnamed, offset_in_name
+
+# The broker replaces these by renaming, or never changes them, so it need only read them.
+_READ_ONLY = (FileKind.KRAFT_SNAPSHOT, FileKind.META_PROPERTIES, FileKind.PARTITION_METADATA, FileKind.CLEAN_SHUTDOWN)
+_WRITTEN_IN_PLACE = (FileKind.LOG, FileKind.INDEX, FileKind.TIME_INDEX, FileKind.TXN_INDEX, FileKind.LOCK)
+
+
+def judge_listing(folder: Path, listing: Listing) -> Iterator[Finding]:
+    if listing.error and listing.error.code != "not-found":
+        yield finding("unreadable", folder, f"It {listing.error.message.removeprefix(f'{folder}: ')}.")
+
+
+def judge_names(partition: Partition, running: bool) -> Iterator[Finding]:
+    yield from judge_listing(partition.path, partition.listing)
+    for name in (*partition.listing.links, *partition.listing.special):
+        if name[:1].isdigit():
+            message = "It is a link, a pipe or a device. The broker would open it; Segscope does not."
+            yield finding("unreadable", partition.path / name, message, advice="Check the file that it stands for.")
+    for file in partition.files.values():
+        if is_misnamed(file.name):
+            message = "Its ending is that of a segment's file, but it does not start with an offset."
+            yield finding("bad-file-name", file.path, f"{message} The broker refuses to start.")
+    if not running:
+        yield from judge_leftovers(partition.path, partition.files.values())
+        yield from _judge_swaps(partition)
+
+
+def judge_leftovers(folder: Path, files: Iterable[File]) -> Iterator[Finding]:
+    if left := [file.name for file in files if file.stage not in ("", "swap")]:
+        message = f"A deletion, a compaction or a write was under way at the stop, and left {names_text(left, 4)}."
+        yield finding("leftover-file", folder / left[0], message)
+
+
+def _judge_swaps(partition: Partition) -> Iterator[Finding]:
+    files = partition.files.values()
+    unfinished_from = min((file.base_offset or 0 for file in files if file.stage == "cleaned"), default=1 << 63)
+    for file in files:
+        if file.stage != "swap" or file.kind is not FileKind.LOG:
+            continue
+        first = last = file.base_offset or 0
+        if first >= unfinished_from:
+            yield finding("leftover-file", file.path, "It is from a compaction that did not finish writing.")
+            continue
+        for item in walk_file(file):
+            if isinstance(item, Damage):
+                message = f"The next start puts it in place of the segment without looking, though {item.cause}."
+                yield finding("bad-swap", file.path, message, span=(item.position, item.length))
+                break
+            last = item.last_offset
+        else:
+            in_range = (each for each in files if first <= (offset_in_name(each.name) or 0) <= last)
+            others = [each.name for each in in_range if each.kind is FileKind.OTHER and each.name[:1].isdigit()]
+            message = f"The next start puts it in place of every file named from offset {first} to {last}"
+            message += f", and so deletes {names_text(others)}." if others else "."
+            yield finding("pending-swap", file.path, message, offsets=(first, last))
+
+
+class Owner(NamedTuple):
+    """Of a log dir: taken for the user that the broker runs as."""
+
+    uid: int
+    groups: frozenset[int]
+
+    def may(self, uid: int, gid: int, mode: int, wanted: int) -> bool:
+        """`wanted` is in the bits of `stat.S_IRWXO`."""
+        return (mode >> (6 if uid == self.uid else 3 if gid in self.groups else 0)) & wanted == wanted
+
+
+def owner_of(log_dir: Path) -> Owner | None:
+    """None where nothing can be said: root may do anything, and a write-protected copy is not meant to be run."""
+    try:
+        status = os.stat(log_dir)
+    except OSError:
+        return None
+    if not status.st_uid or not status.st_mode & stat.S_IWUSR:
+        return None
+    return Owner(status.st_uid, frozenset({status.st_gid, *_account(status.st_uid)[1]}))
+
+
+@lru_cache(maxsize=64)
+def _account(uid: int) -> tuple[str, list[int]]:
+    import pwd
+
+    with suppress(KeyError, OSError):
+        account = pwd.getpwuid(uid)
+        return account.pw_name, os.getgrouplist(account.pw_name, account.pw_gid)
+    return f"user {uid}", []
+
+
+def judge_ownership(folder: Path, files: Iterable[File], owner: Owner | None) -> Iterator[Finding]:
+    if owner is None:
+        return
+    barred: dict[Path, int] = {}
+    stops = False
+    with suppress(OSError):
+        status = os.stat(folder)
+        if not owner.may(status.st_uid, status.st_gid, status.st_mode, stat.S_IRWXO):
+            barred[folder], stops = status.st_uid, True
+    for file in files:
+        if file.kind in (FileKind.OTHER, FileKind.SERVICE_LOG) or file.stage == "deleted":
+            continue
+        readable, writable = (owner.may(file.uid, file.gid, file.mode, bit) for bit in (stat.S_IROTH, stat.S_IWOTH))
+        if not readable or not (writable or (file.kind in _READ_ONLY and file.uid == owner.uid)):
+            barred[file.path] = file.uid
+            stops |= not readable or file.kind in _WRITTEN_IN_PLACE or file.stage == "tmp"
+    if barred:
+        name = _account(owner.uid)[0]
+        listed = [path.name if path != folder else "the folder itself" for path in barred]
+        holders = names_text(sorted({_account(uid)[0] for uid in barred.values()}))
+        message = f"The log dir belongs to {name}, who cannot write {names_text(listed, 20)} (owned by {holders})."
+        message += (
+            " That takes the log dir offline."
+            if stops
+            else " The broker gets by, since it only reads or replaces them."
+        )
+        path = next(iter(barred)) if len(barred) == 1 else folder
+        yield finding("wrong-owner", path, message, severity="error" if stops else "warning")

@@ -1,0 +1,173 @@
+"""Who a broker's disks say that they are, and whose its folders are by the cluster's metadata."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+from segments.disk.loading import Surveys
+from segments.disk.log_dir import LogDir
+from segments.disk.metadata import cluster_metadata
+from segments.disk.site import Broker
+from segments.doctor import forecast_log_dirs
+from segments.doctor.check.partition import Replica
+from segments.doctor.findings import Finding, Severity, finding, names_text
+from segments.doctor.forecast_metadata import Quorum, load_metadata
+from segments.format import names
+from segments.policy import wording
+
+_REFUSES = "The broker refuses to start."
+_SET_ASIDE = "The next start renames the folder to -stray"
+# The forecast's reasons that are findings as they stand.
+_CODES = {
+    "misplaced-metadata": "misplaced-metadata-log",
+    "no-metadata-snapshot": "missing-metadata-snapshot",
+    "metadata-lost": "missing-metadata-log",
+}
+
+
+def judge_broker(broker: Broker, replicas: list[Replica], surveys: Surveys, partial: bool) -> Iterator[Finding]:
+    yield from _duplicates(replicas)
+    for replica in replicas:
+        if replica.partition.stage == "stray":
+            message = f"It holds {wording.size(replica.size)} that the broker loads but does not serve."
+            yield finding("stray-folder", replica.partition.path, message)
+    if forecast_log_dirs.is_fragment(broker):
+        return
+    kraft = next((each.kraft for each in (broker, *broker.cluster.brokers) if each.kraft is not None), None)
+    of_disks = list(_identities(broker, kraft))
+    yield from of_disks
+    quorum = load_metadata(broker, surveys) if kraft else Quorum(None, [])
+    partial |= any(reason.code == "partial-copy" for reason in quorum.reasons)
+    of_metadata = list(_metadata(broker, quorum, replicas, partial)) if kraft else []
+    yield from (each for each in of_metadata if not of_disks or each.code != "node-id-mismatch")
+    # With the wrong identity or the wrong metadata, every folder would seem to be another's.
+    if quorum.forgets or any(each.code.endswith("-mismatch") for each in (*of_disks, *of_metadata)):
+        quorum = Quorum(None, [])
+    if kraft:
+        yield from _topic_ids(broker, quorum, replicas)
+    yield from _absent_folders(broker, quorum, replicas, partial)
+
+
+def _identities(broker: Broker, kraft: bool | None) -> Iterator[Finding]:
+    for reason in forecast_log_dirs.identity_faults(broker, kraft is not False):
+        if reason.effect == "unknown":
+            yield finding("unreadable", reason.path, reason.message)
+        elif reason.code != "identity-mismatch" and reason.path.exists():
+            yield finding("bad-meta-properties", reason.path, f"{reason.message} {_REFUSES}")
+        elif reason.code != "identity-mismatch":
+            yield finding(
+                "missing-meta-properties", reason.path, reason.message, severity="error" if kraft else "warning"
+            )
+
+    config, disks = broker.config, [log_dir for log_dir in broker.log_dirs if log_dir.identity.version is not None]
+    for field, code in (("node_id", "node-id-mismatch"), ("cluster_id", "cluster-id-mismatch")):
+        values = {log_dir: value for log_dir in disks if (value := getattr(log_dir.identity, field)) is not None}
+        said = [f"{log_dir.path} has {value}" for log_dir, value in values.items()]
+        right = next(iter(Counter(values.values()).most_common(1)), (None,))[0]
+        if config and config.node_id is not None and field == "node_id":
+            key = "node.id" if config.properties.get("node.id") else "broker.id"
+            right, said = config.node_id, [f"{config.path.name} has {key}={config.node_id}", *said]
+        if odd := [log_dir for log_dir, value in values.items() if value != right]:
+            message = f"The {field.replace('_', ' ')}s differ: {'; '.join(said)}. {_REFUSES}"
+            yield finding(code, odd[0].path / names.META_PROPERTIES, message)
+    seen: dict[str, LogDir] = {}
+    for log_dir in disks:
+        if (id := log_dir.identity.directory_id) and (twin := seen.setdefault(id, log_dir)) is not log_dir:
+            message = f"It has the directory id {id}, and so has {twin.path}. {_REFUSES}"
+            yield finding("duplicate-directory-id", log_dir.path / names.META_PROPERTIES, message)
+
+
+def _metadata(broker: Broker, quorum: Quorum, replicas: list[Replica], partial: bool) -> Iterator[Finding]:
+    folder = f"{names.METADATA_TOPIC}-0"
+    for reason in quorum.reasons:
+        path = reason.path / folder if reason.code == "metadata-lost" else reason.path
+        if reason.code in _CODES:
+            yield finding(_CODES[reason.code], path, reason.message)
+        elif reason.code == "identity-mismatch":
+            yield finding(
+                "node-id-mismatch" if path.name == names.META_PROPERTIES else "wrong-topic-id", path, reason.message
+            )
+        elif reason.code == "bad-file" and path.name == names.QUORUM_STATE:
+            yield finding("bad-quorum-state", path, f"It is empty, or is not the JSON that Kafka writes. {_REFUSES}")
+    if replicas and not (broker.metadata_partition or broker.cluster.sandbox or quorum.forgets):
+        home = (broker.config and broker.config.metadata_log_dir) or broker.log_dirs[0].path
+        message = (
+            "No log dir that was given has it. If it is not in one that was left out, the node must fetch it from "
+            "other controllers; a lone one starts with no topics and sets every folder aside as stray."
+        )
+        yield finding("missing-metadata-log", home / folder, message, severity="warning")
+
+
+def _topic_ids(broker: Broker, quorum: Quorum, replicas: list[Replica]) -> Iterator[Finding]:
+    metadata = None if broker.cluster.sandbox else cluster_metadata(broker.cluster)
+    for replica in replicas:
+        partition = replica.partition
+        if partition.stage or partition.topic == names.METADATA_TOPIC or partition.listing.error:
+            continue
+        assigned, path = (quorum.replicas or {}).get(partition.key), partition.path / names.PARTITION_METADATA
+        has_records = replica.end_offset is None or replica.end_offset > replica.start_offset
+        severity: Severity = "error" if has_records else "warning"
+        right = f" The id of {partition.topic} is {assigned.topic_id}." if assigned else ""
+        if quorum.replicas is not None and assigned is None:
+            message = f"The cluster's metadata does not place {partition.name} on this broker. {_SET_ASIDE}."
+            yield finding("unassigned-partition", partition.path, message)
+        elif not replica.has_id_file:
+            message = f"It is missing. {_SET_ASIDE} and serves the partition empty.{right}"
+            yield finding("missing-topic-id", path, message, severity=severity)
+        elif assigned and replica.topic_id not in (None, assigned.topic_id):
+            other = metadata.image.topics_by_id.get(replica.topic_id or "") if metadata else None
+            gone = metadata and replica.topic_id in metadata.image.removed_topics
+            whose = f"that of {other.name}" if other else "that of a deleted topic" if gone else "no known topic's"
+            message = f"It has the id {replica.topic_id}, which is {whose}.{right} {_SET_ASIDE}, or does not serve it."
+            yield finding("wrong-topic-id", path, message, severity=severity)
+
+
+def _absent_folders(broker: Broker, quorum: Quorum, replicas: list[Replica], partial: bool) -> Iterator[Finding]:
+    """Only where a checkpoint shows that the folder held records."""
+    here = {replica.partition.key for replica in replicas}
+    for log_dir in broker.log_dirs:
+        starts, absent = log_dir.checkpoint(names.LOG_START_OFFSETS), []
+        for key in sorted(
+            {*log_dir.checkpoint(names.RECOVERY_POINTS), *log_dir.checkpoint(names.HIGH_WATERMARKS)} - here
+        ):
+            offsets = starts.get(key, 0), forecast_log_dirs.checkpointed_end(log_dir, key) - 1
+            if offsets[0] <= offsets[1] and (quorum.replicas is None or key in quorum.replicas):
+                absent.append((f"{key[0]}-{key[1]}", offsets))
+        if absent and partial:
+            message = (
+                f"The checkpoints list records of {names_text([name for name, _ in absent], 5)}, which this copy lacks."
+            )
+            advice = "Nothing needs doing if they were left out of the copy on purpose."
+            yield finding("missing-partition", log_dir.path, message, severity="note", advice=advice)
+            continue
+        for name, offsets in absent:
+            message = f"The checkpoints say that it reached offset {offsets[1] + 1}. The next start creates it empty"
+            message += ", unless it has been deleted or moved." if quorum.replicas is None else "."
+            severity: Severity = "warning" if quorum.replicas is None else "error"
+            yield finding("missing-partition", log_dir.path / name, message, severity=severity, offsets=offsets)
+
+
+def _duplicates(replicas: list[Replica]) -> Iterator[Finding]:
+    def key(replica: Replica) -> tuple[str, int, str]:
+        return *replica.partition.key, replica.partition.stage
+
+    def progress(replica: Replica) -> tuple[int, int]:
+        return (replica.epochs[-1].epoch if replica.epochs else -1), replica.end_offset or 0
+
+    loaded = sorted((each for each in replicas if each.partition.stage in ("", "future")), key=key)
+    for (topic, _, _), group in groupby(loaded, key):
+        copies = sorted(group, key=progress, reverse=True)
+        # A copy with another id, or with none, is set aside before it can clash.
+        if len(copies) < 2 or topic == names.METADATA_TOPIC or len({each.topic_id for each in copies}) > 1:
+            continue
+        described = "; ".join(
+            f"{each.partition.path} has offsets from {each.start_offset} up to {each.end_offset or 'an unknown end'}"
+            + (f", last written in epoch {each.epochs[-1].epoch}" if each.epochs else "")
+            for each in copies
+        )
+        ahead = (
+            "Neither is"
+            if progress(copies[0]) == progress(copies[1])
+            else f"The one in {copies[0].partition.log_dir.path} is"
+        )
+        yield finding("duplicate-partition", copies[-1].partition.path, f"{described}. {ahead} ahead. {_REFUSES}")

@@ -1,0 +1,158 @@
+"""A segment's offset index and time index against its log."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from segments.disk.files import File
+from segments.disk.segment import open_or_empty
+from segments.doctor.check.scan import IndexScan
+from segments.doctor.check.subject import Subject
+from segments.doctor.findings import Finding, Severity, finding
+from segments.errors import SegscopeError
+from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY, OffsetIndex
+from segments.format.names import FileKind
+from segments.policy import wording
+from segments.policy.recovery_reading import read_tail
+from segments.policy.retention import largest_timestamp, retention_limits
+
+_WHOLE = " The log itself is whole."
+
+
+def judge_indexes(subject: Subject, at: int, in_order: bool) -> Iterator[Finding]:
+    """Unless `in_order`, the log's own offsets are wrong, and an index that disagrees with them is not to blame."""
+    segment, scan = subject.segments[at], subject.scans[at]
+    if not subject.was_read(at):
+        return
+    yield from _missing(subject, at)
+    for file, index in ((segment.index, scan.offset_index), (segment.time_index, scan.time_index)):
+        if file and index and index.unreadable:
+            yield finding("unreadable", file.path, f"It cannot be read: {index.unreadable}.")
+        elif file and index and (found := _judge(subject, at, file, index, in_order)):
+            yield found._replace(message=found.message + _WHOLE) if scan.survey.flawless and in_order else found
+
+
+def _missing(subject: Subject, at: int) -> Iterator[Finding]:
+    segment, survey = subject.segments[at], subject.scans[at].survey
+    # Indexes are made when they are first used, and the time index came with timestamps.
+    wanted = [(".index", segment.index, survey.size), (".timeindex", segment.time_index, survey.max_timestamp >= 0)]
+    lacking = [segment.log.path.with_suffix(suffix) for suffix, file, needed in wanted if needed and not file]
+    lacking = [path for path in lacking if path.name not in subject.partition.listing.links]
+    if not lacking or any(file.stage == "swap" for file in subject.partition.files.values()):
+        return
+    severity: Severity = "warning" if subject.shutdown else "note"
+    message = "It is missing, and so is the time index." if len(lacking) > 1 else "It is missing."
+    if subject.is_recovered(at):
+        message += " The next start rebuilds this segment's indexes by recovering it."
+    elif early := _early_deletion(subject, at, -1):
+        severity, message = "error" if subject.shutdown else severity, f"{message} {early}"
+    else:
+        message += (
+            " The broker does not rebuild it: it ages the segment by the file's time, and look-ups by time miss it."
+        )
+    yield finding("missing-index", lacking[0], message + _WHOLE * survey.flawless, severity=severity)
+
+
+def _judge(subject: Subject, at: int, file: File, index: IndexScan, in_order: bool) -> Finding | None:
+    timed = file.kind is FileKind.TIME_INDEX
+    size, code = (TIME_ENTRY.size, "bad-time-index") if timed else (OFFSET_ENTRY.size, "bad-index")
+    slots, survey = index.size // size, subject.scans[at].survey
+    # The active segment's are preallocated. Only a clean stop trims them, and not those of every kind of folder.
+    is_open = subject.is_active(at) and (subject.shutdown != "clean" or bool(subject.partition.stage))
+    believed = 0 if slots > index.entries else index.last_key
+
+    fault: tuple[str, int, int] | None = None
+    if index.wrong_slot is not None and _is_own_fault(subject, at, index, in_order):
+        if is_open and index.maybe_stale and slots > index.entries:
+            return None
+        fault = _wrong_entry(subject, at, index, timed), index.wrong_slot * size, size
+    elif index.size % size:
+        fault = f"Its size is no multiple of {size}, so its last entry is cut short.", slots * size, index.size % size
+    elif is_open or not survey.batch_count:
+        return None
+    elif slots > index.entries and not (timed and survey.max_timestamp == 0):
+        used = index.entries * size
+        fault = (
+            f"It was never trimmed: {wording.size(index.size - used)} of zeros follow its entries.",
+            used,
+            index.size - used,
+        )
+        code = "padded-time-index" if timed else code
+    elif timed and believed < survey.max_timestamp and survey.flawless:
+        ends = f"ends at {wording.date(believed)}" if index.entries else "is empty"
+        fault = (
+            f"It {ends}, but the segment's newest record dates from {wording.date(survey.max_timestamp)}.",
+            index.size,
+            0,
+        )
+    if fault is None:
+        return None
+
+    message, *span = fault
+    if subject.is_recovered(at):
+        harm, message = None, f"{message} The next start rebuilds it."
+    else:
+        harm = (
+            _early_deletion(subject, at, believed)
+            if timed and not is_open
+            else None
+            if timed
+            else _lowered_end(subject, at)
+        )
+    severity: Severity = "error" if harm else "warning"
+    offsets = (subject.segments[at].base_offset, survey.last_offset) if harm else None
+    message = f"{message} {harm}" if harm else message
+    return finding(code, file.path, message, severity=severity, span=(span[0], span[1]), offsets=offsets)
+
+
+def _is_own_fault(subject: Subject, at: int, index: IndexScan, in_order: bool) -> bool:
+    """Past damage that is not just one batch, bytes may have moved or gone, and the entries are right about the past."""
+    if index.wrong_at is None:
+        return True
+    scan = subject.scans[at]
+    return in_order and not any(
+        flaw.position <= index.wrong_at and (not flaw.single or flaw.end == scan.survey.size == index.wrong_at)
+        for flaw in scan.flaws
+    )
+
+
+def _wrong_entry(subject: Subject, at: int, index: IndexScan, timed: bool) -> str:
+    base_offset, survey = subject.segments[at].base_offset, subject.scans[at].survey
+    if timed:
+        entry = f"timestamp {index.wrong_key} at offset {base_offset + index.wrong_value}"
+        why = "is not the largest timestamp up to that offset"
+    else:
+        entry = f"offset {base_offset + index.wrong_key} at byte {index.wrong_value:,}"
+        why = "does not point at the batch with that offset"
+    if index.wrong_at is None:
+        why = "is out of order"
+    elif index.wrong_at == survey.size:
+        why = "points past the log's last batch"
+    return f"Entry {(index.wrong_slot or 0) + 1:,} of {index.entries:,} ({entry}) {why}."
+
+
+def _early_deletion(subject: Subject, at: int, last_entry: int) -> str | None:
+    """After a restart a segment is as old as its last time entry says, or else as its file."""
+    limit, segment = retention_limits(subject.config).millis, subject.segments[at]
+    believed = largest_timestamp(last_entry, segment.log.modified)
+    true = largest_timestamp(subject.scans[at].survey.max_timestamp, segment.log.modified)
+    if limit is None or subject.is_metadata or not subject.now - true <= limit < subject.now - believed:
+        return None
+    return (
+        f"After a restart the broker dates the segment {wording.date(believed)} instead of {wording.date(true)}, "
+        "and retention deletes it before its time."
+    )
+
+
+def _lowered_end(subject: Subject, at: int) -> str | None:
+    """After a clean stop the broker finds the log's end by reading on from the last index entry."""
+    segment, survey = subject.segments[at], subject.scans[at].survey
+    if not subject.is_active(at) or subject.shutdown is None or not survey.flawless:
+        return None
+    with suppress(OSError), open_or_empty(segment.log) as log, segment.open_index(OffsetIndex) as index:
+        try:
+            end = read_tail(log, index, running=subject.running).next_offset
+        except SegscopeError as failure:
+            return f"After a clean stop the broker reads on from its last entry, and fails: {failure.message}."
+        if end <= survey.last_offset:
+            return f"After a clean stop the broker trusts it, and takes the log to end at {end}, not {survey.last_offset + 1}."
+    return None

@@ -1,0 +1,107 @@
+"""A log dir's own files, folders and disk."""
+
+import os
+from collections.abc import Callable, Iterator
+
+from segments.disk.files import File
+from segments.disk.log_dir import LogDir
+from segments.doctor.check import folder, small_files
+from segments.doctor.check.subject import Circumstances
+from segments.doctor.findings import Finding, Severity, finding
+from segments.errors import FormatError
+from segments.format import checkpoints, names
+from segments.format.limits import MIB
+from segments.policy import wording
+from segments.policy.recovery_files import effect_of_bad_file
+
+_NO_ROOM = MIB  # not even for the checkpoints and indexes that a start writes
+_LITTLE_ROOM = 1024 * MIB
+
+
+def judge_log_dir(log_dir: LogDir, circumstances: Circumstances) -> list[Finding]:
+    findings = list(folder.judge_listing(log_dir.path, log_dir.listing))
+    if log_dir.only is not None:
+        return findings
+    for name in log_dir.foreign_folders:
+        message = f"{name!r} is not named like a partition, so the broker refuses to start."
+        findings.append(finding("foreign-folder", log_dir.path / name, message))
+    findings += folder.judge_ownership(log_dir.path, log_dir.files.values(), folder.owner_of(log_dir.path))
+    if not circumstances.running:
+        findings += folder.judge_leftovers(log_dir.path, log_dir.files.values())
+    if bootstrap := log_dir.files.get(names.BOOTSTRAP_CHECKPOINT):
+        findings += small_files.judge_metadata_snapshot(bootstrap, "error")
+    for name in names.OFFSET_CHECKPOINTS:
+        if file := log_dir.files.get(name):
+            findings += _judge_checkpoint(log_dir, file, circumstances)
+    if (holder := log_dir.lock_holder) is not None:
+        who = f"Process {holder}" if holder > 0 else "A process in another container"
+        findings.append(finding("broker-running", log_dir.path / names.LOCK, f"{who} holds the lock."))
+    return findings
+
+
+def _judge_checkpoint(log_dir: LogDir, file: File, circumstances: Circumstances) -> list[Finding]:
+    def blame(file: File, error: FormatError) -> Finding:
+        if effect := effect_of_bad_file(file.name, error):
+            harm = small_files.EFFECTS[effect]
+            harm += f" If it were emptied: {_without(log_dir, file.name)}" if file.name == names.RECOVERY_POINTS else ""
+        else:
+            harm = f"The broker ignores the whole file. {_without(log_dir, file.name)}"
+        severity: Severity = "error" if effect or file.name == names.LOG_START_OFFSETS else "warning"
+        message, span = f"{small_files.bad_line(error)} {harm}", small_files.line_span(file, error.line)
+        return finding("bad-checkpoint", file.path, message, severity=severity, span=span)
+
+    findings: list[Finding] = []
+    small_files.parse(file, checkpoints.parse_offset_checkpoint, blame, findings)
+    if not file.size and file.name in (names.RECOVERY_POINTS, names.LOG_START_OFFSETS):
+        # A new log dir starts with empty files. A minute later, or at a clean stop, they are written together.
+        other = log_dir.files.get(
+            names.LOG_START_OFFSETS if file.name == names.RECOVERY_POINTS else names.RECOVERY_POINTS
+        )
+        if (
+            log_dir.partitions
+            and other
+            and other.size
+            and (log_dir.clean_shutdown or file.name == names.RECOVERY_POINTS)
+        ):
+            findings.append(finding("empty-checkpoint", file.path, f"It is empty. {_without(log_dir, file.name)}"))
+    return findings
+
+
+def _without(log_dir: LogDir, name: str) -> str:
+    if name == names.RECOVERY_POINTS:
+        size = wording.size(sum(partition.usage.log_bytes for partition in log_dir.partitions.values()))
+        return f"After an unclean stop all {size} here are recovered, and old damage then truncates its partition."
+    if name == names.LOG_START_OFFSETS:
+        return "Records that were removed with delete-records come back."
+    return "The cleaner starts again from the beginning of each log."
+
+
+def judge_space(log_dir: LogDir, expired: Callable[[], int]) -> Iterator[Finding]:
+    """`expired` tells what the first retention check would free."""
+    try:
+        disk = os.statvfs(log_dir.path)
+    except OSError:
+        return
+    free, total = disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize
+    no_inodes = disk.f_files > 0 and not disk.f_favail
+    if log_dir.partial or disk.f_flag & os.ST_RDONLY or not (no_inodes or free < min(_LITTLE_ROOM, total // 50)):
+        return
+    spare = [file for file in log_dir.files.values() if file.kind is names.FileKind.SERVICE_LOG]
+    movable = {
+        "service logs": sum(file.allocated for file in spare),
+        "-delete and -stray folders": sum(
+            each.usage.disk_bytes for each in log_dir.partitions.values() if each.stage in ("delete", "stray")
+        ),
+    }
+    safe = ", ".join(f"{what} ({wording.size(size)})" for what, size in movable.items() if size)
+    message = (
+        f"{'No inodes are left' if no_inodes else f'{wording.size(free)} of {wording.size(total)} are free'}, and a "
+        f"start must write indexes and checkpoints. Once it runs, retention frees {wording.size(expired())}."
+    )
+    advice = (
+        f"Never delete segments by hand. Safe to move off this disk: {f'{safe}; and ' if safe else ''}whole partition "
+        "folders, into another of the broker's log dirs while it is stopped. `segscope retention --dry-run` shows "
+        "what a shorter retention would free."
+    )
+    severity: Severity = "error" if no_inodes or free < _NO_ROOM else "warning"
+    yield finding("disk-full", log_dir.path, message, severity=severity, advice=advice)

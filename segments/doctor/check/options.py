@@ -1,0 +1,32 @@
+"""How to check."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from segments.disk.segment import Segment
+    from segments.disk.site import Cluster
+    from segments.doctor.check.scan import Scan
+    from segments.insight.settings import Settings
+
+# Bytes done, bytes in all, and what is being read. It may raise to stop the check.
+Progress = Callable[[int, int, str], object]
+
+
+class ScanStore(Protocol):
+    """Remembers what earlier checks read, for as long as a segment's files stay as they were."""
+
+    def get(self, segment: "Segment", deep: bool) -> "Scan | None": ...
+
+    def put(self, segment: "Segment", deep: bool, scan: "Scan") -> None: ...
+
+
+class CheckOptions(NamedTuple):
+    deep: bool = False
+    assume_crash: bool = False
+    now: int | None = None  # None: a sandbox's clock, or else the wall's
+    threads: int | None = None  # None: every core, up to `pool.MOST_THREADS`
+    max_read_rate: int | None = None  # bytes a second
+    forecast: bool = True
+    store: ScanStore | None = None
+    settings: "Callable[[Cluster], Settings] | None" = None  # where more is known than the files tell

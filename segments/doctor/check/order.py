@@ -1,0 +1,140 @@
+"""Offsets against their neighbours'. No CRC covers a base offset, so only its neighbours can show that it is wrong."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from segments.doctor.check.scan import Mark
+from segments.doctor.check.subject import Subject
+from segments.doctor.findings import Finding, finding, offsets_text
+from segments.policy.recovery_reading import INT_MAX
+
+
+class Order(NamedTuple):
+    marks: list[Mark]  # with wrong base offsets put right
+    findings: list[Finding]
+
+
+def judge_order(subject: Subject, at: int) -> Order:
+    segment, scan = subject.segments[at], subject.scans[at]
+    next_base = subject.next_base(at) if subject.was_read(at) else None
+    # The names of this segment and the next stand in for the batches on either side.
+    row = [_bound(0, segment.base_offset - 1), *scan.marks]
+    if next_base is not None:
+        row.append(_bound(scan.survey.size, next_base))
+    findings: list[Finding] = []
+    for number in range(1, len(row)):
+        if row[number].base_offset > row[number - 1].last_offset:
+            continue
+        if culprit := _culprit(row, number):
+            wrong, base_offset, exact = culprit
+            findings.append(_bad_offset(subject, at, row[wrong], base_offset, exact))
+            row[wrong] = _moved(row[wrong], base_offset)
+        elif not findings or findings[-1].code == "bad-offset":
+            findings += _overlap(subject, at, row, number)
+    if subject.is_active(at) and subject.was_read(at) and len(row) > 1 and _is_raised(subject, at, *row[-2:]):
+        findings.append(_bad_offset(subject, at, row[-1], row[-2].last_offset + 1, True))
+        row[-1] = _moved(row[-1], row[-2].last_offset + 1)
+
+    marks = [mark for mark in row if mark.size]
+    if beyond := next((mark for mark in marks if mark.last_offset - segment.base_offset > INT_MAX), None):
+        message = (
+            f"The segment starts at offset {segment.base_offset} and reaches {marks[-1].last_offset}. Its indexes "
+            f"cannot hold offsets more than {INT_MAX:,} apart, so look-ups and compaction fail here."
+        )
+        span, offsets = (beyond.position, marks[-1].end - beyond.position), (beyond.base_offset, marks[-1].last_offset)
+        findings.append(finding("offset-overflow", segment.log.path, message, span=span, offsets=offsets))
+    return Order(marks, findings)
+
+
+def _bound(position: int, offset: int) -> Mark:
+    return Mark(position, 0, offset, offset, -1, -1)
+
+
+def _moved(mark: Mark, base_offset: int) -> Mark:
+    return mark._replace(base_offset=base_offset, last_offset=base_offset + mark.span - 1)
+
+
+def _culprit(row: list[Mark], number: int) -> tuple[int, int, bool] | None:
+    """Of two batches out of order, the one that alone can be moved to fit: its number, where to, and if only there."""
+    fits = []
+    for wrong in (number, number - 1):
+        mark = row[wrong]
+        if not mark.size or mark.span < 1:
+            continue
+        floor = row[wrong - 1].last_offset + 1
+        following = row[wrong + 1] if wrong + 1 < len(row) else None
+        is_repeat = any((other.base_offset, other.crc) == (mark.base_offset, mark.crc) for other in row[:wrong][-3:])
+        room = following.base_offset - floor - mark.span if following else None
+        if not is_repeat and (room is None or room >= 0):
+            # With nothing after it, a batch fits unless the one before it is the one that jumped.
+            follows_on = wrong < 2 or row[wrong - 1].base_offset == row[wrong - 2].last_offset + 1
+            rank = (0 if follows_on else 3) if room is None else 1 if room == 0 else 2
+            fits.append((rank, wrong, floor, rank < 2 and row[wrong - 1].end == mark.position))
+    return min(fits)[1:] if fits else None
+
+
+def _is_raised(subject: Subject, at: int, before: Mark, last: Mark) -> bool:
+    """Nothing follows the log's last batch, and a gap alone proves nothing. Other files must speak against it."""
+    floor, scan = before.last_offset + 1, subject.scans[at]
+    if last.base_offset <= floor or before.end != last.position or last.is_wrapper:
+        return False
+    if any(offset > last.base_offset for offset in subject.reached.values()):
+        return False
+    base, end = subject.segments[at].base_offset, floor + last.span
+    indexed = [base + scan.offset_index.last_key] if scan.offset_index and scan.offset_index.entries else []
+    indexed += [base + scan.time_index.last_value] if scan.time_index and scan.time_index.entries else []
+    if last.last_offset in indexed:
+        return False
+    if end in subject.reached.values() or end - 1 in indexed:
+        return True
+    in_sequence = (
+        last.producer_id == before.producer_id >= 0 and last.base_sequence == before.base_sequence + before.span
+    )
+    # More offsets than a cut could have taken, and all by a single bit.
+    one_high_bit = (last.base_offset ^ floor).bit_count() == 1 and last.base_offset - floor >= 1 << 16
+    is_dense = not subject.looks_compacted
+    return is_dense and (
+        in_sequence or (one_high_bit and (subject.policy_is_known or last.last_offset - base <= INT_MAX))
+    )
+
+
+def _bad_offset(subject: Subject, at: int, mark: Mark, base_offset: int, exact: bool) -> Finding:
+    effect = "Consumers skip it" if mark.base_offset < base_offset else "Consumers skip the records after it"
+    if subject.is_active(at) and mark.end == subject.scans[at].survey.size:
+        effect = "The broker takes the log's end from it"
+    message = (
+        f"The batch says that it starts at offset {mark.base_offset}, but it belongs at {base_offset}"
+        f"{'' if exact else ' or a little later'}. No CRC covers this field. {effect}, without any error."
+    )
+    offsets = base_offset, base_offset + mark.span - 1
+    path = subject.segments[at].log.path
+    return finding("bad-offset", path, message, span=(mark.position, mark.size), offsets=offsets)
+
+
+def _overlap(subject: Subject, at: int, row: list[Mark], number: int) -> Iterator[Finding]:
+    segment, before, after = subject.segments[at], row[number - 1], row[number]
+    if not before.size and not after.size:
+        return  # two names for one offset
+    if not before.size:
+        earlier = subject.scans.get(at - 1)
+        if earlier and earlier.marks and earlier.marks[-1].last_offset >= after.base_offset:
+            last = min(earlier.marks[-1].last_offset, subject.scans[at].survey.last_offset)
+            offsets, name = (after.base_offset, max(last, after.last_offset)), subject.segments[at - 1].log.name
+            code, message = "offsets-overlap", f"It repeats {offsets_text(*offsets)}, which {name} holds already."
+        else:
+            offsets, code = (after.base_offset, segment.base_offset - 1), "offset-below-base"
+            message = (
+                f"It starts at offset {after.base_offset}, but its name says {segment.base_offset}. Look-ups miss the "
+                "offsets between, and recovering this segment stops the broker."
+            )
+        yield finding(code, segment.log.path, message, span=(after.position, after.size), offsets=offsets)
+        return
+    offsets = after.base_offset, before.last_offset
+    if after.size:
+        path, span = segment.log.path, (after.position, after.size)
+        message = f"After offset {before.last_offset} the log goes back to {after.base_offset}"
+    else:
+        path, span = subject.segments[at + 1].log.path, (0, None)
+        message = f"It is named for offset {after.base_offset}, but {segment.log.name} reaches {before.last_offset}"
+    message += f", so {offsets_text(*offsets)} can stand for two records, and consumers get only one of them."
+    yield finding("offsets-overlap", path, message, span=span, offsets=offsets)

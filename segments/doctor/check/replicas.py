@@ -1,0 +1,137 @@
+"""What only the whole cluster shows: replicas beside each other, and transactions beside their coordinator."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import combinations
+
+from segments.disk.site import Cluster
+from segments.doctor.check.partition import EpochRange, Replica
+from segments.doctor.findings import Finding, Severity, finding, offsets_text
+from segments.doctor.findings_codes import CODES
+from segments.errors import SegscopeError
+from segments.format import names
+from segments.policy import wording
+
+# What `repair --from` can mend.
+_LOST_RECORDS = ("bad-crc", "bad-length", "bad-records", "garbage", "zeroed-range", "torn-tail", "read-error")
+_LOST_RECORDS_TOO = ("missing-segment", "truncated-log")
+
+
+def by_partition(replicas: list[Replica]) -> Iterator[list[Replica]]:
+    groups: dict[tuple[str, int], list[Replica]] = {}
+    for replica in replicas:
+        if not replica.partition.stage:
+            groups.setdefault(replica.partition.key, []).append(replica)
+    return iter(groups.values())
+
+
+def _broker(replica: Replica) -> str:
+    return replica.partition.log_dir.broker.label
+
+
+def advise(copies: list[Replica]) -> None:
+    """Where records are lost, say which other replica has them whole."""
+    for replica in copies:
+        for at, found in enumerate(replica.findings):
+            if found.severity != "error" or found.code not in (*_LOST_RECORDS, *_LOST_RECORDS_TOO):
+                continue
+            whole = next((other for other in copies if other is not replica and _covers(other, replica, found)), None)
+            if whole and replica.partition.topic == names.METADATA_TOPIC:
+                advice = f"{_broker(whole)} has these records whole. {CODES['missing-metadata-log'].advice}"
+            elif replica.partition.topic == names.METADATA_TOPIC:
+                advice = CODES["missing-metadata-log"].advice
+            elif whole:
+                command = shlex.join(
+                    ["segscope", "repair", str(replica.partition.path), "--from", str(whole.partition.path)]
+                )
+                advice = (
+                    f"{_broker(whole)} has these offsets whole. If it is in sync, stop this broker, move this folder "
+                    f"out of the log dir and let the broker fetch it again. Or copy just these batches: `{command}`"
+                )
+            else:
+                continue
+            replica.findings[at] = found._replace(advice=advice)
+
+
+def _covers(other: Replica, replica: Replica, found: Finding) -> bool:
+    first = found.first_offset
+    last = first if found.last_offset is None else found.last_offset
+    if first is None or last is None or other.topic_id != replica.topic_id or _departure(replica, other):
+        return False
+    reached = other.end_offset or (other.epochs[-1].last_offset + 1 if other.epochs else 0)
+    harmed = (each for each in other.findings if each.severity == "error" or each.code in ("unreadable", "offset-gap"))
+    return (other.start_offset <= first <= last < reached) and all(
+        each.first_offset is not None and (each.first_offset > last or (each.last_offset or last) < first)
+        for each in harmed
+    )
+
+
+def _departure(one: Replica, other: Replica) -> tuple[int, EpochRange, EpochRange] | None:
+    """The first offset that the two have from different leaders."""
+    ours, theirs = list(reversed(one.epochs)), list(reversed(other.epochs))
+    while ours and theirs:
+        a, b = ours[-1], theirs[-1]
+        first = max(a.first_offset, b.first_offset)
+        if a.epoch != b.epoch and first <= min(a.last_offset, b.last_offset):
+            return first, a, b
+        (ours if a.last_offset <= b.last_offset else theirs).pop()
+    return None
+
+
+def judge_divergence(copies: list[Replica]) -> Iterator[tuple[Replica, Finding]]:
+    """One finding for each replica that a later leader has overruled."""
+    blamed = set()
+    for one, other in combinations(copies, 2):
+        if one.topic_id != other.topic_id or not (departure := _departure(one, other)):
+            continue
+        offset, *ranges = departure
+        latest = [copy.epochs[-1].epoch for copy in (one, other)]
+        (_, old, stale), (_, new, fresh) = sorted(
+            zip(latest, ranges, (one, other), strict=True), key=lambda side: side[:2]
+        )
+        if stale.partition in blamed:
+            continue
+        blamed.add(stale.partition)
+        watermarks = [copy.partition.checkpointed(names.HIGH_WATERMARKS) or 0 for copy in (stale, fresh)]
+        severity: Severity = "error" if min(watermarks) > offset else "warning"
+        offsets = offset, stale.epochs[-1].last_offset
+        message = (
+            f"At offset {offset} this replica has a batch of epoch {old.epoch}, and {_broker(fresh).lower()} one of "
+            f"epoch {new.epoch}. From there on they hold different records ({offsets_text(*offsets)} here)"
+            f"{', and both have served them' if severity == 'error' else ''}."
+        )
+        yield (
+            stale,
+            _at_offset(
+                stale, finding("replicas-diverge", stale.partition.path, message, severity=severity, offsets=offsets)
+            ),
+        )
+
+
+def judge_hanging(cluster: Cluster, copies: list[Replica], now: int) -> Iterator[tuple[Replica, Finding]]:
+    from segments.insight.transactions import describe_transactions  # few checks meet an open transaction
+
+    topic, number = copies[0].partition.key
+    for each in describe_transactions(cluster, now, topic=topic, partition=number).transactions:
+        if each.state == "hanging":
+            replica = next((copy for copy in copies if copy.partition.log_dir.broker.id == each.broker), copies[0])
+            message = (
+                f"Producer {each.producer_id} (epoch {each.producer_epoch}) opened a transaction at offset "
+                f"{each.first_offset}, {wording.duration(each.age_ms)} ago, and no marker will end it. {each.message} "
+                "read_committed consumers and the cleaner are stuck there."
+            )
+            offsets, advice = (each.first_offset, each.log_end_offset - 1), f"Abort it: `{each.abort_command}`"
+            found = finding("hanging-transaction", replica.partition.path, message, offsets=offsets, advice=advice)
+            yield replica, _at_offset(replica, found)
+
+
+def _at_offset(replica: Replica, found: Finding) -> Finding:
+    """Point it at the batch that holds its first offset."""
+    from segments.disk.lookup import find_offset
+
+    with suppress(SegscopeError, OSError):
+        place = find_offset(replica.partition, found.first_offset or 0)
+        if place and place.batch:
+            return found._replace(path=place.segment.log.path, position=place.batch.position, length=place.batch.size)
+    return found

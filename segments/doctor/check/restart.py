@@ -1,0 +1,59 @@
+"""Findings and the forecast, made to agree: a restart that fails always has an error to show for it."""
+
+from functools import partial
+
+from segments.disk.log_dir import LogDir
+from segments.disk.site import Broker
+from segments.doctor.check.log_dir import judge_space
+from segments.doctor.findings import Finding, finding
+from segments.doctor.forecast_result import Forecast
+from segments.policy import wording
+
+# Minutes on a spinning disk: longer than a liveness probe waits.
+_LONG_RECOVERY = 16 << 30
+
+
+def with_forecast(broker: Broker, findings: list[Finding], forecast: Forecast | None) -> list[Finding]:
+    findings = list(findings)
+    for log_dir in broker.log_dirs:
+        findings += judge_space(log_dir, partial(_expired, log_dir, forecast))
+    if forecast is None:
+        return findings
+
+    for reason in forecast.reasons:
+        if reason.effect not in ("fatal", "offline") or forecast.outcome == "unknown":
+            continue
+        near = [
+            each for each in findings if reason.path in (each.path, each.path.parent) or each.path == reason.path.parent
+        ]
+        if any(each.severity == "error" for each in near) or any(_covers(each, reason.code) for each in findings):
+            continue
+        if same := next((each for each in near if each.path == reason.path and each.severity == "warning"), None):
+            message = f"{same.message} It stops the next start: {reason.message}"
+            findings[findings.index(same)] = same._replace(severity="error", message=message)
+        elif not broker.live:  # what a live broker has half done is no fault
+            span = None if reason.position is None else (reason.position, None)
+            findings.append(finding("restart-fails", reason.path, reason.message, span=span))
+
+    if forecast.assumes.shutdown == "unclean" and forecast.recovery_bytes and not broker.partial:
+        crashed = next((each for each in broker.log_dirs if not each.clean_shutdown), broker.log_dirs[0])
+        size, is_long = wording.size(forecast.recovery_bytes), forecast.recovery_bytes >= _LONG_RECOVERY
+        message = (
+            f"After an unclean stop the broker must read {size} ({forecast.recovery_bytes:,} bytes) before it serves."
+        )
+        message += " A start that is killed before it has finished begins again." * is_long
+        findings.append(finding("unclean-shutdown", crashed.path, message, severity="warning" if is_long else "note"))
+    return findings
+
+
+def _covers(found: Finding, reason: str) -> bool:
+    """Where two things clash, the forecast and the check may each name a different one of them."""
+    if reason == "identity-mismatch":
+        return found.code in ("node-id-mismatch", "cluster-id-mismatch", "duplicate-directory-id")
+    return found.code == reason == "duplicate-partition"
+
+
+def _expired(log_dir: LogDir, forecast: Forecast | None) -> int:
+    outlooks = (each for each in forecast.partitions if each.log_dir == log_dir.path) if forecast else ()
+    sizes = ((log_dir.partitions.get(each.name), each.bytes_after_retention) for each in outlooks)
+    return sum(max(0, folder.usage.log_bytes - left) for folder, left in sizes if folder and left is not None)

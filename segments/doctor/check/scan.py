@@ -1,0 +1,107 @@
+"""What one read of a segment and its indexes shows, without any judgement.
+
+A `Scan` depends on those files alone, so segments are read in parallel and a scan is kept while they are unchanged.
+It is small whatever the segment's size: of all the batches it holds only the marks, those at either end and around
+each break. Between two marks that are not neighbours, offsets rise and the leader epoch stays the same.
+"""
+
+from typing import NamedTuple
+
+from segments.replay.survey import Survey
+
+
+class Mark(NamedTuple):
+    """Of a batch with a valid CRC."""
+
+    position: int
+    size: int
+    base_offset: int
+    last_offset: int
+    leader_epoch: int
+    crc: int
+    producer_id: int = -1
+    base_sequence: int = -1
+    is_wrapper: bool = False  # then `base_offset` is that of its last record
+
+    @property
+    def end(self) -> int:
+        return self.position + self.size
+
+    @property
+    def span(self) -> int:
+        return self.last_offset - self.base_offset + 1
+
+
+class Flaw(NamedTuple):
+    """A `format.damage.Damage`, or of kind `bad-records` a batch that is sound outside only."""
+
+    position: int
+    length: int
+    kind: str
+    cause: str
+    first_offset: int | None = None  # as the first harmed batch says of itself
+    last_offset: int | None = None
+    single: bool = False
+    intact: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.position + self.length
+
+
+class Gap(NamedTuple):
+    """The first place where offsets are skipped inside a segment, and how many such places there are."""
+
+    position: int
+    first_offset: int
+    last_offset: int
+    places: int
+
+
+class IndexScan(NamedTuple):
+    """`last_key` and `last_value` are the two fields of the last entry, as stored."""
+
+    size: int = 0
+    entries: int = 0  # without the zero padding
+    last_key: int = -1
+    last_value: int = -1
+    wrong_slot: int | None = None  # the first entry that is wrong
+    wrong_key: int = 0
+    wrong_value: int = 0
+    wrong_at: int | None = None  # where in the log that showed; None if the entry is out of order in itself
+    maybe_stale: bool = False  # all from there on could be left over from before a truncation
+    unreadable: str | None = None
+
+
+class Ending(NamedTuple):
+    """A transaction marker, where the segment alone cannot settle it, or where the `.txnindex` has it wrong."""
+
+    producer_id: int
+    offset: int
+    aborted: bool
+    first_offset: int | None  # of the transaction's data in this segment
+    indexed_from: int | None  # the first offset in its `.txnindex` entry, if it has one
+    is_first: bool  # the producer's first marker in the segment: the transaction may have begun earlier
+
+
+class Opening(NamedTuple):
+    """A transaction that is still open at the segment's end."""
+
+    producer_id: int
+    first_offset: int
+    position: int
+
+
+class Scan(NamedTuple):
+    survey: Survey = Survey()
+    marks: tuple[Mark, ...] = ()
+    flaws: tuple[Flaw, ...] = ()
+    gap: Gap | None = None
+    cut_short_at: int | None = None  # from here on there were too many breaks to keep
+    offset_index: IndexScan | None = None  # None where there is no such file
+    time_index: IndexScan | None = None
+    txn_index: IndexScan | None = None
+    endings: tuple[Ending, ...] = ()
+    openings: tuple[Opening, ...] = ()
+    unreadable: str | None = None  # why the `.log` would not open
+    vanished: bool = False

@@ -1,0 +1,259 @@
+"""Reading a segment into a `Scan`, in one piece or in several side by side."""
+
+from bisect import bisect_left
+from contextlib import ExitStack, suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+from segments.disk.files import File
+from segments.disk.segment import Segment
+from segments.doctor.check.reading import GentleSource, Meter
+from segments.doctor.check.scan import Flaw, Gap, IndexScan, Mark, Scan
+from segments.doctor.check.scanner_transactions import TransactionScanner
+from segments.format.audit import Audit
+from segments.format.batch import CODECS, HEADER_SIZE, Batch, Trait, parse_header
+from segments.format.damage import Damage
+from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY, OffsetIndex, TimeIndex
+from segments.format.kernel import kernel
+from segments.format.limits import MAX_TEXT_BYTES
+from segments.format.source import Source, read_bytes
+from segments.format.walk import Run, walk
+from segments.replay.survey import Survey
+
+MOST_MARKS = 20_000
+MOST_FLAWS = 200
+CHUNK = 512 << 10
+
+
+class Cut(NamedTuple):
+    """Where a piece starts: at a batch, and at a slot of each index."""
+
+    position: int = 0
+    offset_slot: int = 0
+    time_slot: int = 0
+
+
+class Piece(NamedTuple):
+    scan: Scan
+    first_time_entry: int | None
+    transactional: bool
+
+
+class _Entries:
+    """The slots from `start` to `stop` of an offset or time index."""
+
+    def __init__(self, file: File | None, timed: bool, start: int, stop: int | None, meter: Meter) -> None:
+        self.layout = TIME_ENTRY if timed else OFFSET_ENTRY
+        self.data = memoryview(b"")
+        self._timed = timed
+        self._scan: IndexScan | None = None
+        try:
+            if file:
+                with GentleSource(file, meter) as source:
+                    self._read(source, start, stop)
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            self._scan = IndexScan(unreadable=error.strerror or str(error))
+
+    def _read(self, source: GentleSource, start: int, stop: int | None) -> None:
+        used = len((TimeIndex if self._timed else OffsetIndex)(source.plain, 0))
+        count = max(0, (used if stop is None else stop) - start)
+        buffer = memoryview(bytearray(min(count * self.layout.size, MAX_TEXT_BYTES)))
+        self.data = buffer[: source.read_into(buffer, start * self.layout.size)]
+        self._scan = IndexScan(source.size, used)
+
+    def __len__(self) -> int:
+        return len(self.data) // self.layout.size
+
+    def __getitem__(self, slot: int) -> tuple[int, ...]:
+        return self.layout.unpack_from(self.data, slot * self.layout.size)
+
+    def scan(self, slot: int, wrong_at: int, end: int) -> IndexScan | None:
+        """`slot` and `wrong_at` are where the audit got to. What it never reached lies beyond the log's `end`."""
+        if self._scan is None or not len(self):
+            return self._scan
+        key, value = self[len(self) - 1]
+        scan = self._scan._replace(last_key=key, last_value=value)
+        rising = kernel.rising_entries(self.data, self._timed)
+        if (wrong := min(slot, rising)) == len(self):
+            return scan
+        rest = self.data[wrong * self.layout.size :]
+        return scan._replace(
+            wrong_slot=wrong,
+            wrong_key=self[wrong][0],
+            wrong_value=self[wrong][1],
+            wrong_at=None if rising <= slot else wrong_at if wrong_at >= 0 else end,
+            maybe_stale=kernel.rising_entries(rest, self._timed) == len(self) - wrong,
+        )
+
+
+def scan_piece(segment: Segment, deep: bool, meter: Meter, start: Cut, stop: Cut | None = None) -> Piece:
+    # The indexes first: a live broker writes a batch before its entries, so they cannot then point beyond the log.
+    offsets = _Entries(segment.index, False, start.offset_slot, stop and stop.offset_slot, meter)
+    times = _Entries(segment.time_index, True, start.time_slot, stop and stop.time_slot, meter)
+    with ExitStack() as stack:
+        transactions = stack.enter_context(TransactionScanner(segment.txn_index))
+        try:
+            log = stack.enter_context(GentleSource(segment.log, meter))
+        except FileNotFoundError:
+            return Piece(Scan(vanished=True), None, False)
+        except OSError as error:
+            return Piece(Scan(unreadable=error.strerror or str(error)), None, False)
+        log.size = min(log.size, stop.position) if stop else log.size
+        scanner = _Scanner(segment.base_offset, log.plain, offsets, times)
+        for item in walk(log, start.position, base_offset=segment.base_offset, chunk=CHUNK):
+            if isinstance(item, Damage):
+                scanner.add_damage(item)
+                continue
+            scanner.add_run(item)
+            if item.traits & Trait.TRANSACTIONAL:
+                transactions.add(item)
+            if deep or item.codecs >> len(CODECS):
+                from segments.doctor.check.scanner_records import record_flaws
+
+                for flaw in record_flaws(item):
+                    scanner.add_flaw(flaw)
+        scan = transactions.finish(scanner.finish())
+    return Piece(scan, times[0][0] if len(times) else None, transactions.met_any)
+
+
+class _Scanner:
+    def __init__(self, base_offset: int, log: Source, offsets: _Entries, times: _Entries) -> None:
+        self.base_offset = base_offset
+        self.log = log
+        self.offsets = offsets
+        self.times = times
+        self.survey = Survey()
+        self.state: tuple[int, ...] = Audit()
+        self.marks: dict[int, Mark] = {}
+        self.flaws: list[Flaw] = []
+        self.cut_short_at: int | None = None
+        self._after_damage = False
+
+    def add_run(self, run: Run) -> None:
+        self.survey = self.survey.plus(run)
+        if self._after_damage:
+            self._resume(run.first_offset)
+        marked, self.state = kernel.audit(
+            run.data, run.position, self.base_offset, self.offsets.data, self.times.data, self.state
+        )
+        if marked and self.cut_short_at is None:
+            self._mark(marked)
+            if len(self.marks) > MOST_MARKS:
+                self.cut_short_at = run.end
+
+    def add_damage(self, damage: Damage) -> None:
+        self.survey = self.survey.plus(damage)
+        self._after_damage = True
+        claim = (damage.header.base_offset, damage.header.last_offset) if damage.header else (None, None)
+        self.add_flaw(Flaw(*damage[:2], damage.kind.value, damage.cause, *claim, damage.single, damage.intact))
+
+    def add_flaw(self, flaw: Flaw) -> None:
+        if self.cut_short_at is None and len(self.flaws) < MOST_FLAWS:
+            self.flaws.append(flaw)
+        elif self.cut_short_at is None:
+            self.cut_short_at = flaw.position
+
+    def _resume(self, first_offset: int) -> None:
+        """The harmed batches' timestamps are lost, so the time entries that name them are taken on trust."""
+        state = Audit(*self.state)
+        slot, newest = state.time_slot, state.max_timestamp
+        while slot < len(self.times) and self.base_offset + self.times[slot][1] < first_offset:
+            slot, newest = slot + 1, max(newest, self.times[slot][0])
+        self.state, self._after_damage = state._replace(resumed=1, max_timestamp=newest), False
+
+    def _header(self, position: int) -> Batch | None:
+        with suppress(OSError):
+            return parse_header(read_bytes(self.log, position, HEADER_SIZE), position)
+        return None
+
+    def _mark(self, positions: list[int]) -> None:
+        for position in positions:
+            if position >= 0 and position not in self.marks and (batch := self._header(position)):
+                sequence = batch.producer_id, batch.base_sequence
+                self.marks[position] = Mark(*batch[:5], batch.crc, *sequence, batch.is_wrapper)
+
+    def finish(self) -> Scan:
+        state, end = Audit(*self.state), self.survey.size
+        self._mark([state.before_last_at, state.last_at])
+        after_gap = self._header(state.gap_at) if state.gaps else None
+        offset_slot = state.offset_slot
+        if state.offset_fault_at < 0 < offset_slot and state.last_at >= 0:
+            relative, position = self.offsets[offset_slot - 1]
+            if position <= state.last_at and self.base_offset + relative > state.last_offset:
+                offset_slot -= 1  # no later batch has its offset either
+        offset_index = self.offsets.scan(offset_slot, state.offset_fault_at, end)
+        if offset_index and offset_index.maybe_stale and (last := self._header(max(offset_index.last_value, 0))):
+            is_live = last.last_offset == self.base_offset + offset_index.last_key
+            offset_index = offset_index._replace(maybe_stale=not is_live)
+        return Scan(
+            self.survey,
+            tuple(sorted(self.marks.values())),
+            tuple(self.flaws),
+            after_gap and Gap(state.gap_at, state.gap_from, after_gap.base_offset - 1, state.gaps),
+            self.cut_short_at,
+            offset_index,
+            self.times.scan(state.time_slot, state.time_fault_at, end),
+        )
+
+
+def plan_cuts(segment: Segment, pieces: int) -> list[Cut]:
+    """Where the offset index says that batches start. `join` finds out if it lied."""
+    cuts = [Cut()]
+    if pieces < 2 or segment.txn_index:
+        return cuts
+    with suppress(OSError), segment.open_index(OffsetIndex) as offsets, segment.open_index(TimeIndex) as times:
+        for number in range(1, pieces):
+            wanted = segment.size * number // pieces
+            slot = bisect_left(offsets, wanted, key=lambda entry: entry.position)
+            position = offsets[slot].position if slot < len(offsets) else segment.boundary_after(wanted)
+            if position > cuts[-1].position and (batch := segment.batch_at(position)):
+                cuts.append(Cut(position, slot, bisect_left(times, batch.base_offset, key=lambda entry: entry.offset)))
+    return cuts
+
+
+def join(pieces: list[Piece]) -> Scan | None:
+    """The scan of the whole, if the pieces are faultless and fit together. Otherwise it takes one read from the start,
+    since only that tells real batches from stored copies, and one cause from its consequences."""
+    scans = [piece.scan for piece in pieces]
+    if len(scans) == 1:
+        return scans[0]
+    indexes = [index for scan in scans for index in (scan.offset_index, scan.time_index) if index]
+    if (
+        any(piece.transactional for piece in pieces)
+        or any(scan.flaws or scan.cut_short_at or not scan.survey.flawless or not scan.marks for scan in scans)
+        or any(index.wrong_slot is not None or index.unreadable for index in indexes)
+    ):
+        return None
+    whole = scans[0]
+    for before, piece in pairwise(pieces):
+        scan, last, first = piece.scan, before.scan.marks[-1], piece.scan.marks[0]
+        newer = piece.first_time_entry is None or piece.first_time_entry > whole.survey.max_timestamp
+        if last.end != first.position or first.base_offset <= last.last_offset or not newer:
+            return None
+        gaps = [whole.gap, scan.gap]
+        if first.base_offset > last.last_offset + 1 and not first.is_wrapper:
+            gaps.insert(1, Gap(first.position, last.last_offset + 1, first.base_offset - 1, 1))
+        found = [gap for gap in gaps if gap]
+        whole = Scan(
+            _sum(whole.survey, scan.survey),
+            whole.marks + scan.marks,
+            gap=found[0]._replace(places=sum(gap.places for gap in found)) if found else None,
+            offset_index=_later(whole.offset_index, scan.offset_index),
+            time_index=_later(whole.time_index, scan.time_index),
+        )
+    return whole
+
+
+def _sum(first: Survey, second: Survey) -> Survey:
+    return second._replace(
+        batch_count=first.batch_count + second.batch_count,
+        record_count=first.record_count + second.record_count,
+        first_offset=first.first_offset,
+        max_timestamp=max(first.max_timestamp, second.max_timestamp),
+    )
+
+
+def _later(first: IndexScan | None, second: IndexScan | None) -> IndexScan | None:
+    return second if second and second.last_key >= 0 else first

@@ -1,0 +1,115 @@
+"""One segment's transaction markers, laid beside its `.txnindex`.
+
+`replay.producers` needs the state at the segment's start, which a scan does not have. So what a segment cannot settle
+alone is handed on: each producer's first marker, and the transactions still open at its end.
+"""
+
+from collections.abc import Iterator
+from typing import Self
+
+from segments.disk.files import File, FileSource
+from segments.doctor.check.scan import Ending, IndexScan, Opening, Scan
+from segments.errors import FormatError
+from segments.format.batch import HEADER_SIZE, Batch, parse_header
+from segments.format.indexes import TXN_ENTRY, AbortedTxn, TransactionIndex
+from segments.format.kernel import kernel
+from segments.format.walk import Run
+
+_MOST_WRONG = 1000
+
+
+class TransactionScanner:
+    def __init__(self, file: File | None) -> None:
+        self.met_any = False
+        self._index: IndexScan | None = None
+        self._source: FileSource | None = None
+        self._entries: Iterator[AbortedTxn] = iter(())
+        self._slot = -1
+        self._open: dict[int, Opening] = {}
+        self._last_markers: dict[int, int] = {}
+        self._endings: list[Ending] = []
+        try:
+            if file:
+                self._source = file.open()
+                index = TransactionIndex(self._source, 0)
+                self._index, self._entries = IndexScan(self._source.size, len(index)), index.entries()
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            self._index = IndexScan(unreadable=error.strerror or str(error))
+        self._entry = self._next_entry()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._source:
+            self._source.close()
+
+    def add(self, run: Run) -> None:
+        self.met_any = True
+        for at in kernel.producer_turns(run.data):
+            batch = parse_header(run.data[at : at + HEADER_SIZE], run.position + at)
+            assert batch  # the kernel has just read it
+            if batch.is_control:
+                self._end(batch._replace(data=bytes(run.data[at : at + batch.size])))
+            elif batch.is_transactional and batch.record_count and batch.producer_id not in self._open:
+                self._open[batch.producer_id] = Opening(batch.producer_id, batch.base_offset, batch.position)
+
+    def finish(self, scan: Scan) -> Scan:
+        self._pass_entries_before(1 << 63, scan.survey.size)
+        return scan._replace(txn_index=self._index, endings=tuple(self._endings), openings=tuple(self._open.values()))
+
+    def _end(self, batch: Batch) -> None:
+        from segments.format.control import marker_of  # most logs have no transactions
+
+        try:
+            marker = marker_of(batch)
+        except FormatError:
+            return
+        producer, offset = batch.producer_id, batch.base_offset
+        if marker is None:  # compaction emptied it, which it does once the transaction's records are gone
+            return
+        self._pass_entries_before(offset, batch.position)
+        indexed_from = None
+        if self._entry and (self._entry.producer_id, self._entry.last_offset) == (producer, offset):
+            indexed_from, self._entry = self._entry.first_offset, self._next_entry()
+        opening, previous = self._open.pop(producer, None), self._last_markers.get(producer)
+        self._last_markers[producer] = offset
+        first_offset = opening.first_offset if opening else None
+        ending = Ending(producer, offset, not marker.committed, first_offset, indexed_from, previous is None)
+        if previous is None or (
+            is_misindexed(ending, first_offset, previous) and len(self._endings) < len(self._last_markers) + _MOST_WRONG
+        ):
+            self._endings.append(ending)
+
+    def _pass_entries_before(self, offset: int, position: int) -> None:
+        """No marker answers to these."""
+        while self._entry and self._entry.last_offset < offset:
+            self._blame(self._entry.first_offset, self._entry.last_offset, position)
+            self._entry = self._next_entry()
+
+    def _next_entry(self) -> AbortedTxn | None:
+        self._slot += 1
+        try:
+            return next(self._entries, None)
+        except FormatError as error:
+            if self._index:  # this stops a start, so it outranks an earlier fault
+                self._index = self._index._replace(wrong_slot=(error.position or 0) // TXN_ENTRY.size, wrong_at=None)
+        except OSError as error:
+            self._index = IndexScan(unreadable=error.strerror or str(error))
+        return None
+
+    def _blame(self, first_offset: int, last_offset: int, position: int) -> None:
+        if self._index and self._index.wrong_slot is None:
+            self._index = self._index._replace(
+                wrong_slot=self._slot, wrong_key=first_offset, wrong_value=last_offset, wrong_at=position
+            )
+
+
+def is_misindexed(ending: Ending, first_offset: int | None, previous_marker: int = -1) -> bool:
+    """An entry may start before the data that is left, since retention and compaction remove aborted records."""
+    if ending.indexed_from is None:
+        return ending.aborted and first_offset is not None
+    covers = first_offset is None or previous_marker < ending.indexed_from <= first_offset
+    return not ending.aborted or not covers

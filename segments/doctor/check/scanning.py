@@ -1,0 +1,93 @@
+"""Scanning partition after partition on a pool of threads, with only a few of them in memory at a time."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from segments.disk.partition import Partition
+from segments.disk.segment import Segment
+from segments.doctor.check.options import CheckOptions, Progress
+from segments.doctor.check.pool import Pool, Task
+from segments.doctor.check.reading import Meter
+from segments.doctor.check.scan import Scan
+from segments.doctor.check.scanner import Cut, Piece, join, plan_cuts, scan_piece
+from segments.format.limits import MIB
+from segments.format.names import FileKind
+
+_SMALLEST_PIECE = 16 * MIB
+_WORTH_A_THREAD = MIB // 2  # below this the work is mostly Python's, which threads only slow down
+_MOST_AHEAD = 512
+
+
+class Scanning:
+    def __init__(self, pool: Pool, meter: Meter, options: CheckOptions, progress: Progress | None, total: int) -> None:
+        self.pool = pool
+        self.meter = meter
+        self.options = options
+        self.unchanged_segments = 0
+        self._progress = progress
+        self._total = total
+        self._unchanged_bytes = 0
+        self._name = ""
+
+    def report(self) -> None:
+        if self._progress:
+            self._progress(min(self.meter.bytes_read + self._unchanged_bytes, self._total), self._total, self._name)
+
+    def partitions(self, partitions: Iterable[Partition]) -> Iterator[tuple[Partition, list[Segment], dict[int, Scan]]]:
+        """Each with all its segments, and the scans of those that were asked for."""
+        ahead: deque[tuple[Partition, list[Segment], dict[int, Scan | list[Task[Piece]]]]] = deque()
+        waiting = 0
+        for partition in (*partitions, None):
+            if partition:
+                whole, segments, wanted = _in_context(partition)
+                ahead.append((whole, segments, {at: self._start(segments[at]) for at in wanted}))
+                waiting += len(segments) + 1
+            while ahead and (partition is None or waiting > _MOST_AHEAD):
+                whole, segments, started = ahead.popleft()
+                self._name, waiting = whole.name, waiting - len(segments) - 1
+                yield whole, segments, {at: self._finish(segments[at], each) for at, each in started.items()}
+                self.report()
+
+    def _start(self, segment: Segment) -> Scan | list[Task[Piece]]:
+        store, deep = self.options.store, self.options.deep
+        if store and (known := store.get(segment, deep)):
+            self.unchanged_segments += 1
+            self._unchanged_bytes += segment.size
+            return known
+        if segment.size < _WORTH_A_THREAD:
+            self.report()
+            return self._keep(segment, scan_piece(segment, deep, self.meter, Cut()).scan)
+        # A file is cut up only where there are too few of them to keep every thread busy.
+        share = 4 * self.pool.size * segment.size // max(self._total, 1) if self.pool.size > 1 else 1
+        cuts = plan_cuts(segment, min(share, segment.size // _SMALLEST_PIECE))
+        bounds = zip(cuts, [*cuts[1:], None], strict=True)
+        return [self.pool.submit(partial(scan_piece, segment, deep, self.meter, *each)) for each in bounds]
+
+    def _finish(self, segment: Segment, started: Scan | list[Task[Piece]]) -> Scan:
+        if isinstance(started, Scan):
+            return started
+        scan = join([task.result(self.report) for task in started])
+        if scan is None:
+            again = self.pool.submit(partial(scan_piece, segment, self.options.deep, self.meter, Cut()))
+            scan = again.result(self.report).scan
+        return self._keep(segment, scan)
+
+    def _keep(self, segment: Segment, scan: Scan) -> Scan:
+        if self.options.store:
+            self.options.store.put(segment, self.options.deep, scan)
+        return scan
+
+
+def _in_context(partition: Partition) -> tuple[Partition, list[Segment], Iterable[int]]:
+    """A file that was named alone is still judged beside its siblings: an index needs its log, and a log its place."""
+    if partition.stage == "delete":
+        return partition, [], ()
+    if partition.only is None:
+        return partition, partition.segments, range(len(partition.segments))
+    whole = Partition(partition.log_dir, partition.name)
+    if any(segment.log.name not in {each.log.name for each in whole.segments} for segment in partition.segments):
+        return partition, partition.segments, range(len(partition.segments))  # a log under another name
+    indexes = (FileKind.LOG, FileKind.INDEX, FileKind.TIME_INDEX, FileKind.TXN_INDEX)
+    named = {file.base_offset for file in partition.files.values() if file.kind in indexes}
+    return whole, whole.segments, [at for at, each in enumerate(whole.segments) if each.base_offset in named]

@@ -1,0 +1,118 @@
+"""Kafka's small files, each by itself: do they parse, and what does a broker do if they do not?"""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from segments.disk.files import File
+from segments.disk.segment import walk_file
+from segments.doctor.check.subject import Subject
+from segments.doctor.findings import Finding, Severity, finding
+from segments.errors import FormatError, SegscopeError
+from segments.format import checkpoints, names
+from segments.format.damage import Damage, DamageKind
+from segments.format.names import FileKind
+from segments.format.snapshot import parse_snapshot
+from segments.policy.recovery_files import effect_of_bad_file
+
+Parsed = TypeVar("Parsed")
+
+EFFECTS = {
+    "fatal": "The broker refuses to start.",
+    "offline": "At the next start this takes the whole log dir offline.",
+}
+
+
+def parse(
+    file: File, parser: Callable[[bytes], Parsed], blame: Callable[[File, FormatError], Finding], into: list[Finding]
+) -> Parsed | None:
+    """None where the file has gone, or a finding says why it cannot be had."""
+    try:
+        return file.parse(parser)
+    except FormatError as error:
+        into.append(blame(file, error))
+    except SegscopeError as error:
+        if error.code != "not-found":
+            into.append(finding("unreadable", file.path, f"It {error.message.removeprefix(f'{file.path}: ')}."))
+    return None
+
+
+def bad_text(code: str) -> Callable[[File, FormatError], Finding]:
+    def blame(file: File, error: FormatError) -> Finding:
+        effect = EFFECTS[effect_of_bad_file(file.name, error) or "offline"]
+        return finding(code, file.path, f"{bad_line(error)} {effect}", span=line_span(file, error.line))
+
+    return blame
+
+
+def bad_line(error: FormatError) -> str:
+    return f"Line {error.line}: {error.cause}." if error.line else f"{error.cause[:1].upper()}{error.cause[1:]}."
+
+
+def line_span(file: File, line: int | None, starting: bytes = b"") -> tuple[int, int] | None:
+    """The bytes of the line with that number, or else of the first that has that start."""
+
+    def find(data: bytes) -> tuple[int, int] | None:
+        position = 0
+        for number, text in enumerate(data.splitlines(keepends=True), 1):
+            if number == line or (starting and text.startswith(starting)):
+                return position, len(text.rstrip(b"\r\n"))
+            position += len(text)
+        return None
+
+    try:
+        return file.parse(find)
+    except SegscopeError:
+        return None
+
+
+def read_history(subject: Subject, into: list[Finding]) -> list[checkpoints.EpochEntry] | None:
+    """The rows of `leader-epoch-checkpoint`; None where it is bad."""
+    file = subject.partition.files.get(names.LEADER_EPOCHS)
+    history = parse(file, checkpoints.parse_leader_epochs, bad_text("bad-checkpoint"), into) if file else []
+    for line, entry in enumerate(history or (), 3):
+        assert file and history
+        if min(entry) < 0:
+            error = FormatError("an epoch or an offset is negative", line=line, code="not-a-number")
+            into.append(bad_text("bad-checkpoint")(file, error))
+            return None
+        before = history[line - 4] if line > 3 else None
+        if before and (entry.epoch <= before.epoch or entry.start_offset < before.start_offset):
+            message = f"Line {line}: epoch {entry.epoch} at offset {entry.start_offset} does not follow the row before."
+            into.append(finding("bad-epoch-history", file.path, message, span=line_span(file, line)))
+            return None
+    return history
+
+
+def judge_snapshots(subject: Subject) -> list[Finding]:
+    def blame(file: File, error: FormatError) -> Finding:
+        if error.code == "too-large":
+            return finding("over-limit", file.path, bad_line(error))
+        return finding("bad-snapshot", file.path, bad_line(error), span=(0, file.size))
+
+    findings: list[Finding] = []
+    for file in subject.partition.files_of(FileKind.PRODUCER_SNAPSHOT):
+        parse(file, parse_snapshot, blame, findings)
+    snapshots = subject.partition.files_of(FileKind.KRAFT_SNAPSHOT) if subject.is_metadata else []
+    for file in snapshots:
+        findings += judge_metadata_snapshot(file, "error" if file is snapshots[-1] else "warning")
+    return findings
+
+
+def judge_metadata_snapshot(file: File, severity: Severity) -> Iterator[Finding]:
+    """A node loads its newest snapshot and its bootstrap checkpoint. The others it only serves to its peers."""
+    code = "bad-metadata-snapshot" if file.base_offset else "bad-bootstrap-checkpoint"
+    effect = EFFECTS["fatal"] if severity == "error" else "A newer snapshot stands in for it."
+    last, records = None, 0
+    for item in walk_file(file):
+        if isinstance(item, Damage):
+            if item.kind is DamageKind.UNREADABLE and item.length >= file.size:
+                yield finding("unreadable", file.path, f"{item.cause.capitalize()}.")
+            else:
+                message = f"After {records:,} good records, {item.cause}. {effect}"
+                message = message if records else f"{item.cause[:1].upper()}{item.cause[1:]}. {effect}"
+                yield finding(code, file.path, message, severity=severity, span=(item.position, item.length))
+            return
+        last, records = item.last_batch(), records + item.record_count
+    if not file.size or (last and (not last.is_control or not last.position)):
+        message = f"It {'ends without its footer' if last else 'is empty'}. {effect}"
+        yield finding(code, file.path, message, severity=severity, span=(file.size, 0))

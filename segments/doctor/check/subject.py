@@ -1,0 +1,104 @@
+"""A partition folder that has been scanned, with all that judging it takes."""
+
+import os
+from bisect import bisect_right
+from functools import cached_property
+from typing import NamedTuple
+
+from segments.disk.log_dir import ROOT_FILES, LogDir
+from segments.disk.partition import Partition
+from segments.disk.segment import Segment
+from segments.doctor.check.scan import Scan
+from segments.format import names
+from segments.format.names import FileKind
+from segments.insight.settings import Settings
+from segments.policy.config import LogConfig
+from segments.policy.recovery import Shutdown
+
+
+class Circumstances(NamedTuple):
+    """Of a log dir."""
+
+    shutdown: Shutdown | None  # how the next start will find it; None for a copy without root files
+    running: bool
+    live: bool  # a real broker is writing
+    partial: bool  # a missing file may just not have been copied
+    settings: Settings
+    now: int
+
+
+def shutdown_of(log_dir: LogDir, running: bool, assume_crash: bool) -> Shutdown | None:
+    if assume_crash:
+        return "unclean"
+    if running:
+        return "running"
+    if log_dir.clean_shutdown:
+        return "clean"
+    return "unclean" if any(os.path.lexists(log_dir.path / name) for name in ROOT_FILES) else None
+
+
+class Subject:
+    """`segments` are all that the folder has, and `scans` lacks those that the PATH left out."""
+
+    def __init__(
+        self, partition: Partition, segments: list[Segment], scans: dict[int, Scan], circumstances: Circumstances
+    ) -> None:
+        self.partition = partition
+        self.segments = segments
+        self.scans = scans
+        self.is_metadata = partition.topic == names.METADATA_TOPIC
+        self.shutdown, self.running, self.live, self.partial, self._settings, self.now = circumstances
+        if self.is_metadata and self.shutdown:
+            self.shutdown = "unclean"  # it is recovered in full at every start
+
+    @cached_property
+    def config(self) -> LogConfig:
+        return self._settings.log_config(self.partition.topic, self.partition.log_dir.broker)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Every segment in the folder was read."""
+        return len(self.scans) == len(self.segments) and all(map(self.was_read, self.scans))
+
+    @cached_property
+    def looks_compacted(self) -> bool:
+        """By its settings, or by having fewer records than offsets in more than the one place that damage leaves."""
+        if self.is_metadata:
+            return False
+        thinned = 0
+        for at, scan in self.scans.items():
+            first, survey = scan.marks[0] if scan.marks else None, scan.survey
+            if first and survey.flawless and not first.is_wrapper:
+                thinned += survey.record_count < survey.last_offset - self.segments[at].base_offset + 1
+                thinned += bool(scan.gap and scan.gap.places > 1)
+        return self.config.compact or thinned > 1
+
+    @cached_property
+    def policy_is_known(self) -> bool:
+        return self.is_metadata or not self._settings.is_assumed(self.partition.topic, self.partition.log_dir.broker)
+
+    def was_read(self, at: int) -> bool:
+        scan = self.scans.get(at)
+        return scan is not None and not scan.unreadable and not scan.vanished and scan.cut_short_at is None
+
+    def is_active(self, at: int) -> bool:
+        return at == len(self.segments) - 1
+
+    def next_base(self, at: int) -> int | None:
+        return None if self.is_active(at) else self.segments[at + 1].base_offset
+
+    def is_recovered(self, at: int) -> bool:
+        """Whether the next start reads this segment through and rebuilds its indexes."""
+        if self.segments[at].index is None:
+            return True
+        recovery_point = self.partition.checkpointed(names.RECOVERY_POINTS) or 0
+        first = bisect_right(self.segments, recovery_point, key=lambda segment: segment.base_offset) - 1
+        return self.shutdown == "unclean" and at >= first
+
+    @cached_property
+    def reached(self) -> dict[str, int]:
+        """Offsets that other files say the log has reached, by the file's name."""
+        claims = {name: self.partition.checkpointed(name) for name in (names.RECOVERY_POINTS, names.HIGH_WATERMARKS)}
+        for file in self.partition.files_of(FileKind.PRODUCER_SNAPSHOT)[-1:]:
+            claims[file.name] = file.base_offset
+        return {name: offset for name, offset in claims.items() if offset}
