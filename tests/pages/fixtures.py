@@ -4,7 +4,7 @@ import pytest
 
 from tests.browser.harness import Server, open_chromium, watched_page
 
-__all__ = ["browse", "chromium", "django_db_modify_db_settings", "live", "page"]
+__all__ = ["browse", "chromium", "django_db_modify_db_settings", "home_with_demo", "live", "page"]
 
 
 @pytest.fixture(scope="session")
@@ -35,12 +35,25 @@ def browse(settings, transactional_db, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def live(tmp_path_factory):
+def home_with_demo(tmp_path_factory, demo):
+    """`home_with_demo()` is a new home folder with its own copy of the demo, which a server then need not make."""
+    from tests.conftest import copy_sparse
+
+    def make():
+        home = tmp_path_factory.mktemp("home")
+        copy_sparse(demo, home / "sandboxes" / "demo")
+        return home
+
+    return make
+
+
+@pytest.fixture
+def live(home_with_demo):
     """`live(path, "--hide-payloads")` runs `segscope serve` until the test ends. See `Server`."""
     servers = []
 
     def start(*arguments, home=None):
-        servers.append(Server(arguments, home or tmp_path_factory.mktemp("home")))
+        servers.append(Server(arguments, home or home_with_demo()))
         return servers[-1]
 
     yield start
