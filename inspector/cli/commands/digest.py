@@ -1,0 +1,47 @@
+"""`segscope digest PATH --out FILE`"""
+
+import argparse
+import os
+import re
+from pathlib import Path
+
+from inspector.cli import options, output
+from segments.errors import SegscopeError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_path(parser, many=True)
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the digest, for `segscope compare`")
+    parser.add_argument("--topic", help="only this topic")
+    parser.add_argument("--offsets", type=_offsets, metavar="FIRST-LAST", help="only these offsets, in finer detail")
+    options.add_json(parser)
+
+
+def _offsets(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*([0-9]{1,18})\s*[-–]\s*([0-9]{1,18})\s*", text)
+    if not match or int(match[1]) > int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a range of offsets. Write it like 4096-8191")
+    return int(match[1]), int(match[2])
+
+
+def run(args: argparse.Namespace) -> int:
+    from segments.doctor.compare.digest import encode_digest, is_digest, make_digest
+    from segments.policy import wording
+
+    site, out = options.site(args), Path(os.path.realpath(args.out))
+    inspected = [*(each.path for each in site.log_dirs if each.only is None), *(each.path for each in site.partitions)]
+    if any(out.is_relative_to(folder.resolve()) for folder in inspected):
+        raise SegscopeError("bad-out", f"--out {args.out} lies inside a log dir. Choose a place outside it.")
+    if out.is_dir() or (out.is_file() and out.stat().st_size and not is_digest(out)):
+        raise SegscopeError("bad-out", f"--out {args.out} exists and is not a digest, so it is not replaced.")
+    if not out.parent.is_dir():
+        raise SegscopeError("bad-out", f"--out {args.out}: the folder {out.parent} does not exist.")
+    with output.Progress("Reading") as progress:
+        digest = make_digest(site, args.topic, args.offsets, progress)
+    size = out.write_bytes(encode_digest(digest))
+    if args.json:
+        output.print_json({"out": out, "bytes": size, "partitions": len(digest.replicas)})
+    else:
+        count = wording.plural(len(digest.replicas), "partition")
+        output.line(f"Wrote {out}: {count} in {wording.size(size)}, without keys or values.")
+    return 0

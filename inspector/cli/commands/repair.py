@@ -1,0 +1,69 @@
+"""`segscope repair PATH`: prints the plan, or carries it out in place or on a copy."""
+
+import argparse
+import os
+from pathlib import Path
+
+from inspector.cli import options, output
+from segments.errors import SegscopeError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_path(parser, many=True)
+    add = parser.add_argument
+    add(
+        "--from",
+        dest="replicas",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="REPLICA",
+        help="a PATH with healthy copies of the damaged partitions; may be repeated",
+    )
+    add("--out", type=Path, metavar="DIR", help="write a repaired copy of PATH, and leave PATH as it is")
+    add("--in-place", action="store_true", help="repair PATH itself; its broker must be stopped")
+    add("--backup", type=Path, metavar="DIR", help="for --in-place: a new folder outside the log dirs")
+    add("--allow-loss", action="store_true", help="cut out batches that can be neither copied nor mended")
+    add("--allow-guess", action="store_true", help="mend a flipped bit at odds of error above 1 in 10,000")
+    add("--deep", action="store_true", help="also treat batches whose records cannot be read as damaged")
+    options.add_json(parser)
+    parser.epilog = "With neither --out nor --in-place, the plan is printed. Exit 1: something is left unrepaired."
+
+
+def run(args: argparse.Namespace) -> int:
+    from inspector.cli import repair_text
+    from segments.doctor.plan.result import Request
+    from segments.doctor.plan.run import make_plan
+    from segments.engine.sandbox import open_sandbox
+    from segments.repair.run import repair_copy, repair_in_place
+
+    if args.out and (args.in_place or args.backup):
+        raise SegscopeError("usage", "Choose one: --out DIR for a repaired copy, or --in-place --backup DIR.")
+    if args.in_place != bool(args.backup):
+        raise SegscopeError("usage", "--in-place and --backup DIR go together: the originals are kept there for undo.")
+    request = Request(
+        paths=tuple(Path(os.path.abspath(path)) for path in options.paths(args)),
+        broker=args.broker,
+        cluster=args.cluster,
+        replicas=tuple(Path(os.path.abspath(path)) for path in args.replicas),
+        allow_loss=args.allow_loss,
+        allow_guess=args.allow_guess,
+        deep=args.deep,
+    )
+    with output.Progress("Repair") as progress:
+        if args.out:
+            done = repair_copy(request, args.out, progress=progress)
+        else:
+            done = repair_in_place(request, args.backup, open_sandbox, progress=progress) if args.in_place else None
+        plan = done.plan if done else make_plan(request, progress=progress).plan
+    if args.json:
+        output.print_json(
+            done.as_json() if done else plan._asdict() | {"backup": None, "out": None, "after": None, "notes": []}
+        )
+    else:
+        repair_text.print_plan(plan, done=done is not None)
+        if done:
+            repair_text.print_result(done)
+        else:
+            repair_text.print_next_step(plan, request)
+    return 0 if (done.succeeded if done else plan.suffices) else 1

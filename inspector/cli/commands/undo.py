@@ -1,0 +1,30 @@
+"""`segscope undo BACKUP`"""
+
+import argparse
+from pathlib import Path
+
+from inspector.cli import options, output
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("backup", metavar="BACKUP", type=Path, help="the folder that was given to `repair --backup`")
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from segments.engine.sandbox import open_sandbox
+    from segments.policy.wording import plural
+    from segments.repair.undo import undo
+
+    undone = undo(args.backup, open_sandbox)
+    if args.json:
+        output.print_json(undone)
+        return 0
+    for verb, paths in (("restored", undone.restored), ("removed ", undone.removed)):
+        for path in paths:
+            output.line(f"{verb} {path}")
+    if count := len(undone.restored) + len(undone.removed):
+        output.line(f"Undid {plural(count, 'change')}. Every byte is as it was before the repair, the damage included.")
+    else:
+        output.line("Nothing to undo: the files are as they were before the repair.")
+    return 0

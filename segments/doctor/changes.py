@@ -1,0 +1,102 @@
+"""What a plan would do to the files. New content is described, not held: a segment may be 2 GiB."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+from segments.disk.files import File, FileSource
+from segments.errors import SegscopeError
+from segments.format.source import BytesSource, Source
+
+
+class Slice(NamedTuple):
+    file: File
+    position: int
+    length: int
+
+
+Piece = Slice | bytes
+Content = Callable[[], AbstractContextManager[Source]]
+
+
+class Edit(NamedTuple):
+    """The bytes from `position` to `end` give way to `pieces`."""
+
+    position: int
+    end: int
+    pieces: tuple[Piece, ...] = ()
+
+    @property
+    def growth(self) -> int:
+        return size_of(self.pieces) - (self.end - self.position)
+
+
+class Change(NamedTuple):
+    """Without `content`, the file or folder is moved to the backup."""
+
+    name: str
+    content: Content | None = None
+    size: int = 0  # of the content, at most
+    like: Path | None = None  # whose owner, mode and time a file takes that did not exist
+
+
+class Commit(NamedTuple):
+    """Changes in one folder that a starting broker must see all or none of: one file, or a log and its indexes."""
+
+    log_dir: Path
+    folder: Path
+    changes: tuple[Change, ...]
+
+
+def size_of(pieces: Iterable[Piece]) -> int:
+    return sum(len(piece) if isinstance(piece, bytes) else piece.length for piece in pieces)
+
+
+def edited(file: File, edits: Iterable[Edit]) -> tuple[Piece, ...]:
+    pieces: list[Piece] = []
+    position = 0
+    for edit in sorted(edits, key=lambda edit: edit.position):
+        assert position <= edit.position, "edits never overlap"
+        pieces += [Slice(file, position, edit.position - position), *edit.pieces]
+        position = edit.end
+    return tuple(piece for piece in [*pieces, Slice(file, position, file.size - position)] if size_of([piece]))
+
+
+def write_bytes(name: str, data: bytes, like: Path | None = None) -> Change:
+    return Change(name, lambda: nullcontext(BytesSource(data)), len(data), like)
+
+
+def write_pieces(name: str, pieces: Sequence[Piece], like: Path | None = None) -> Change:
+    return Change(name, lambda: spliced(pieces), size_of(pieces), like)
+
+
+@contextmanager
+def spliced(pieces: Sequence[Piece]) -> Iterator[Source]:
+    """The pieces, read as one file."""
+    with ExitStack() as stack:
+        files = {piece.file for piece in pieces if isinstance(piece, Slice)}
+        yield _Spliced(pieces, {file: stack.enter_context(file.open()) for file in files})
+
+
+class _Spliced:
+    def __init__(self, pieces: Sequence[Piece], sources: dict[File, FileSource]) -> None:
+        self._pieces = pieces
+        self._sources = sources
+        self._starts = list(accumulate((size_of([piece]) for piece in pieces), initial=0))
+        self.size = self._starts[-1]
+
+    def read_into(self, buffer: memoryview, position: int) -> int:
+        filled, wanted = 0, min(len(buffer), self.size - position)
+        while filled < wanted:
+            number = bisect_right(self._starts, position + filled) - 1
+            piece, skip = self._pieces[number], position + filled - self._starts[number]
+            part = buffer[filled : min(wanted, self._starts[number + 1] - position)]
+            if isinstance(piece, bytes):
+                part[:] = piece[skip : skip + len(part)]
+            elif self._sources[piece.file].read_into(part, piece.position + skip) < len(part):
+                raise SegscopeError("changed", f"{piece.file.path}: has shrunk since the plan was made.")
+            filled += len(part)
+        return filled

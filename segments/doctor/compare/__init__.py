@@ -1,0 +1,1 @@
+"""Replicas side by side, and the digests that stand in for those on other hosts."""

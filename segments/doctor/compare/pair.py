@@ -1,0 +1,193 @@
+"""Where two replicas first differ: exactly between two folders, and as finely as its buckets allow with a digest.
+
+Only offsets that both hold, outside damage, are compared. Compaction explains a missing record or batch, a delete
+horizon and a new CRC; it never explains another leader epoch, or another record at the same offset.
+"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from segments.disk.partition import Partition
+from segments.doctor.compare import digest
+from segments.doctor.compare.digest import Bucket, Summary
+from segments.doctor.mend.outline import header_of
+from segments.errors import FormatError
+from segments.format.batch import Batch, iter_batches
+from segments.format.records import iter_records
+from segments.format.walk import Run
+
+
+class Side(NamedTuple):
+    summary: Summary
+    partition: Partition | None  # None where a digest stands in
+    digest: Path | None = None
+
+    def epoch_at(self, offset: int) -> int | None:
+        return next(
+            (each.epoch for each in self.summary.epochs if each.first_offset <= offset <= each.last_offset), None
+        )
+
+    def is_damaged(self, first: int, last: int) -> bool:
+        ranges = self.summary.damage
+        return any(
+            each.first_offset <= last and (each.last_offset is None or first <= each.last_offset) for each in ranges
+        )
+
+
+class Found(NamedTuple):
+    """`kind` is `epoch`, `records` or `missing`. Unless `exact`, the difference lies somewhere between the offsets."""
+
+    kind: str
+    first_offset: int
+    last_offset: int
+    exact: bool = True
+    lacking: Side | None = None
+
+
+class Verdict(NamedTuple):
+    found: Found | None
+    unverified: int = 0  # offsets that both may hold, of which the digest cannot tell
+
+
+def first_difference(left: Side, right: Side) -> Verdict:
+    pair = _Pair(left, right)
+    by_epoch = pair.by_epoch()
+    found = pair.by_batch(left.partition, right.partition) if left.partition and right.partition else pair.by_bucket()
+    if by_epoch and (found is None or by_epoch.first_offset <= found.last_offset):
+        # The bucket may differ for this very reason.
+        return Verdict(
+            by_epoch if found is None or not found.exact or found.first_offset >= by_epoch.first_offset else found
+        )
+    return Verdict(found, pair.unverified)
+
+
+class _Pair:
+    def __init__(self, left: Side, right: Side) -> None:
+        self.sides = left, right
+        self.compacted = left.summary.compacted or right.summary.compacted
+        self.start = max(max(side.summary.first_offset, side.summary.log_start_offset) for side in self.sides)
+        self.limit = min(side.summary.limit for side in self.sides)
+        self.unverified = 0
+
+    def by_epoch(self) -> Found | None:
+        lefts, rights = (list(side.summary.epochs) for side in self.sides)
+        start, at_left, at_right = max(side.summary.log_start_offset for side in self.sides), 0, 0
+        while at_left < len(lefts) and at_right < len(rights):
+            left, right = lefts[at_left], rights[at_right]
+            first, last = max(start, left.first_offset, right.first_offset), min(left.last_offset, right.last_offset)
+            if first <= last and left.epoch != right.epoch and not self._is_damaged(first, first):
+                return Found("epoch", first, last)
+            at_left, at_right = at_left + (left.last_offset == last), at_right + (right.last_offset == last)
+        return None
+
+    def by_batch(self, ours: Partition, theirs: Partition) -> Found | None:
+        cursors = left, right = _Cursor(ours, self.start), _Cursor(theirs, self.start)
+        while True:
+            fresh = [cursor.refill() for cursor in cursors]
+            common = min(len(left.data), len(right.data))
+            # Healthy replicas are equal byte for byte, so try that a buffer at a time.
+            if common and any(fresh) and bytes(left.data[:common]) == bytes(right.data[:common]):
+                left.data, right.data = left.data[common:], right.data[common:]
+                continue
+            one, other = left.peek(), right.peek()
+            if one and other and one.base_offset <= other.last_offset and other.base_offset <= one.last_offset:
+                first, last = min(one.base_offset, other.base_offset), max(one.last_offset, other.last_offset)
+                if last >= self.start and not self._agree(one, other) and not self._is_damaged(first, last):
+                    return Found("epoch" if one.leader_epoch != other.leader_epoch else "records", first, last)
+                for cursor, batch in ((left, one), (right, other)):
+                    if batch.last_offset == min(one.last_offset, other.last_offset):
+                        cursor.data = cursor.data[batch.size :]
+                continue
+            number = int(one is None or (other is not None and other.last_offset < one.base_offset))
+            if (lone := (one, other)[number]) is None or (not (one and other) and lone.base_offset >= self.limit):
+                return None
+            if found := self._missing(lone.base_offset, lone.last_offset, self.sides[1 - number]):
+                return found
+            cursors[number].data = cursors[number].data[lone.size :]
+
+    def by_bucket(self) -> Found | None:
+        shift = max(side.summary.shift for side in self.sides)
+        first = max(side.summary.first_offset for side in self.sides)
+        lefts, rights = (
+            {each.last_offset >> shift: each for each in self._buckets(side, first, shift)} for side in self.sides
+        )
+        for key in sorted({*lefts, *rights}):
+            one, other = lefts.get(key), rights.get(key)
+            present = [each for each in (one, other) if each]
+            low, high = min(each.first_offset for each in present), max(each.last_offset for each in present)
+            exact = not any(each.flags & digest.SEVERAL for each in present)
+            if high < self.start or low >= self.limit or (one and other and one.checksum == other.checksum):
+                continue
+            if not (one and other) and not self._overlaps(present[0], rights if one else lefts):
+                if found := self._missing(low, high, self.sides[one is not None]):
+                    return found._replace(exact=exact)
+                continue
+            at_edge = not exact and (low < first or high >= self.limit)
+            if at_edge or self._is_damaged(low, high) or (self.compacted and _may_be_cleaned(one, other)):
+                self.unverified += min(high, self.limit - 1) - max(low, self.start) + 1
+            else:
+                return Found("records", max(low, self.start), high, exact)
+        return None
+
+    def _buckets(self, side: Side, first: int, shift: int) -> list[Bucket]:
+        if side.partition:
+            return digest.gather(side.partition, first, self.limit, sys.maxsize, shift)[1]
+        return digest.merge(digest.unpack(side.summary), shift)
+
+    @staticmethod
+    def _overlaps(bucket: Bucket, others: dict[int, Bucket]) -> bool:
+        """Whether the other side holds these offsets too, in batches with other bounds."""
+        return any(
+            each.first_offset <= bucket.last_offset and bucket.first_offset <= each.last_offset
+            for each in others.values()
+        )
+
+    def _missing(self, first: int, last: int, lacking: Side) -> Found | None:
+        if self.compacted or last < self.start or first >= self.limit or self._is_damaged(first, last):
+            return None
+        return Found("missing", max(first, self.start), last, True, lacking)
+
+    def _is_damaged(self, first: int, last: int) -> bool:
+        return any(side.is_damaged(first, last) for side in self.sides)
+
+    def _agree(self, one: Batch, other: Batch) -> bool:
+        if one.leader_epoch != other.leader_epoch:
+            return False
+        framed_alike = (one.base_offset, one.last_offset) == (other.base_offset, other.last_offset)
+        if framed_alike and one.crc == other.crc:
+            return True
+        # The cleaner keeps the bounds of a magic 2 batch, and moves those of a legacy wrapper.
+        if not self.compacted or (one.magic == 2 and (not framed_alike or one.producer_id != other.producer_id)):
+            return False
+        try:
+            ours = {record.offset: hash(record[:5]) for record in iter_records(one)}
+            return all(ours.get(record.offset, hash(record[:5])) == hash(record[:5]) for record in iter_records(other))
+        except FormatError:
+            return False
+
+
+def _may_be_cleaned(one: Bucket | None, other: Bucket | None) -> bool:
+    if not (one and other) or one[:3] != other[:3]:
+        return True
+    return one.record_count <= one.last_offset - one.first_offset or bool((one.flags | other.flags) & digest.STAMPED)
+
+
+class _Cursor:
+    """`data` is what is left of the current run: empty at the end of the log."""
+
+    def __init__(self, partition: Partition, start: int) -> None:
+        items = (item for segment in partition.segments_from(start) for item in segment.walk())
+        self._runs: Iterator[Run] = (item for item in items if isinstance(item, Run))
+        self.data = memoryview(b"")
+
+    def refill(self) -> bool:
+        if self.data or (run := next(self._runs, None)) is None:
+            return False
+        self.data = run.data
+        return True
+
+    def peek(self) -> Batch | None:
+        batch = next(iter_batches(self.data), None)
+        return batch._replace(base_offset=header_of(batch).base_offset) if batch and batch.is_wrapper else batch

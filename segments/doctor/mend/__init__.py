@@ -1,0 +1,1 @@
+"""Finding the right bytes of a damaged batch from the batch itself and its neighbours."""

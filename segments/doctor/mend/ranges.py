@@ -1,0 +1,144 @@
+"""Mending a damaged range without loss: a length or magic that the CRC vouches for, or one flipped bit.
+
+A stored CRC is never computed afresh. Each mend makes the bytes match the CRC that the producer gave them, or, for a
+flip inside the CRC itself, differs from it in that one bit.
+"""
+
+from collections.abc import Iterator
+
+from segments.disk.segment import Segment
+from segments.doctor.changes import Edit
+from segments.doctor.mend.bit import SAFE_ODDS, locate_flip, odds_text
+from segments.doctor.mend.outline import Mend, Obstacle, Part, header_of
+from segments.errors import FormatError
+from segments.format import limits
+from segments.format.batch import HEADER_SIZE, LOG_OVERHEAD, MAGIC_AT, Batch, header_size, is_plausible, parse_header
+from segments.format.damage import Damage, DamageKind
+from segments.format.kernel import kernel
+from segments.format.records import iter_records
+from segments.format.source import CHUNK, Source, read_bytes
+
+LENGTH_AT = 8
+
+_OUT_OF_REACH = {
+    DamageKind.UNREADABLE: Obstacle(
+        "read-error",
+        "Bytes that cannot be read cannot be backed up. Copy the file to a sound disk with ddrescue, and repair that.",
+        may_cut=False,
+    ),
+    DamageKind.TOO_LARGE: Obstacle("over-limit", "The batch itself is sound.", "--max-batch-bytes", may_cut=False),
+}
+
+
+def mend_range(segment: Segment, damage: Damage, *, allow_guess: bool) -> Iterator[Part]:
+    """The range, batch by batch as far as its lengths can be followed. Each part is mended or broken."""
+    if obstacle := _OUT_OF_REACH.get(damage.kind):
+        yield Part(segment, damage.position, damage.end, cause=damage.cause, damage=damage, obstacle=obstacle)
+        return
+    with segment.log.open() as source:
+        position = damage.position
+        while position < damage.end:
+            part = Part(segment, position, damage.end, cause=damage.cause, damage=damage)
+            head = read_bytes(source, position, HEADER_SIZE + 1)
+            header = parse_header(head, position)
+            framed = header is not None and header_size(header.magic) <= header.size <= damage.end - position
+            if header and framed and not damage.intact:
+                part.end = header.end
+            if (framed or damage.intact) and part.end - position <= limits.max_batch_bytes():
+                _mend(part, bytearray(read_bytes(source, position, part.end - position)), allow_guess)
+            if part.first is None:
+                credible = header is not None and is_plausible(header, head)
+                part.claim = header if credible else None
+                if not credible or not _leads_on(source, part.end, damage.end):
+                    part.end = damage.end
+            yield part
+            position = part.end
+
+
+def is_zeros(part: Part) -> bool:
+    with part.segment.log.open() as source:
+        chunks = (read_bytes(source, at, min(CHUNK, part.end - at)) for at in range(part.position, part.end, CHUNK))
+        return all(chunk == bytes(len(chunk)) for chunk in chunks)
+
+
+def _leads_on(source: Source, position: int, end: int) -> bool:
+    """Whether a broken batch's length can be believed."""
+    head = read_bytes(source, position, HEADER_SIZE + 1)
+    header = parse_header(head, position)
+    return position == end or (header is not None and is_plausible(header, head))
+
+
+def _mend(part: Part, data: bytearray, allow_guess: bool) -> None:
+    position, stated_magic = part.position, data[MAGIC_AT]
+    stated, length = int.from_bytes(data[LENGTH_AT:LOG_OVERHEAD], signed=True), len(data) - LOG_OVERHEAD
+    data[LENGTH_AT:LOG_OVERHEAD] = length.to_bytes(4)
+    mends = []
+    if stated != length:
+        edit = Edit(position + LENGTH_AT, position + LOG_OVERHEAD, (length.to_bytes(4),))
+        mends.append(
+            Mend("restore-length", edit, f"Set the length from {stated:,} to {length:,}, where the CRC matches.")
+        )
+    if not _is_whole(data) and stated_magic != 2:
+        data[MAGIC_AT] = 2
+        if _is_whole(data):
+            edit = Edit(position + MAGIC_AT, position + MAGIC_AT + 1, (b"\x02",))
+            mends.append(
+                Mend("restore-magic", edit, f"Set the magic from {stated_magic} to 2, with which the CRC matches.")
+            )
+        else:
+            data[MAGIC_AT] = stated_magic
+    if not _is_whole(data):
+        if not (flip := _flip_back(data, position)):
+            return
+        assert flip.odds
+        if flip.odds > SAFE_ODDS and not allow_guess:
+            odds = f"the odds that other damage looks the same are {odds_text(flip.odds)}"
+            message = (
+                f"One flipped bit at byte {flip.edit.position:,} would explain it, but in a batch this large {odds}."
+            )
+            part.obstacle = Obstacle("needs-guess", message, "--allow-guess")
+            return
+        mends.append(flip)
+    batch = _batch(data, position)
+    part.first = part.last = header_of(batch)
+    part.mends, part.traits = mends, batch.attributes
+    part.cause = part.cause if mends else ""
+
+
+def _flip_back(data: bytearray, position: int) -> Mend | None:
+    """Changes `data` where it succeeds."""
+    magic = data[MAGIC_AT]
+    # A legacy CRC covers the magic, so the flip may be what makes it read as 2 or more.
+    for legacy in (False, True) if magic == 2 else (True,):
+        flip = locate_flip(data, legacy=legacy)
+        if flip is None or (legacy and magic > 1 and flip.position != MAGIC_AT):
+            continue
+        data[flip.position] ^= 1 << flip.bit
+        if _is_whole(data) and _has_readable_records(_batch(data, position)):
+            at = position + flip.position
+            message = (
+                f"Flip bit {flip.bit} of byte {at:,} back, with which the CRC matches. "
+                f"The odds that other damage looks like one flipped bit are {odds_text(flip.odds)}."
+            )
+            return Mend("flip-bit", Edit(at, at + 1, (bytes([data[flip.position]]),)), message, flip.odds)
+        data[flip.position] ^= 1 << flip.bit
+    return None
+
+
+def _is_whole(data: bytearray) -> bool:
+    return kernel.scan(data, True)[0] == len(data)
+
+
+def _batch(data: bytearray, position: int) -> Batch:
+    header = parse_header(data, position)
+    assert header  # it has just been scanned
+    return header._replace(data=bytes(data))
+
+
+def _has_readable_records(batch: Batch) -> bool:
+    try:
+        for _ in iter_records(batch):
+            pass
+    except FormatError as error:
+        return error.code == "too-large"
+    return is_plausible(batch, batch.data)

@@ -1,0 +1,182 @@
+"""From a check's findings to a repair plan. Nothing is changed here.
+
+Every finding ends as a step or is named as unrepaired. The commits are ordered so that stopping after any of them is no
+worse than not having begun: the metadata log first, whose damage would cost every partition; then each partition's
+segments before the files that derive from them; and last whatever has kept the broker from starting.
+"""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from segments.disk.discovery import discover
+from segments.disk.partition import Partition
+from segments.disk.site import Broker, Site
+from segments.doctor.changes import Commit
+from segments.doctor.check.options import CheckOptions, Progress
+from segments.doctor.check.run import check_site
+from segments.doctor.findings import Finding
+from segments.doctor.forecast_result import Forecast
+from segments.doctor.plan.case import Case
+from segments.doctor.plan.log_dir import LogDirPlan
+from segments.doctor.plan.partition import PartitionPlan
+from segments.doctor.plan.result import Advice, Outlook, Plan, Request, Restart, Unrepaired, Work, ranges_text
+from segments.errors import SegscopeError
+from segments.format.names import FileKind, parse_file_name
+from segments.insight.settings import Settings
+
+_BY_HAND = "Restore it from another replica or a backup while the broker is stopped."
+
+
+class Planned(NamedTuple):
+    plan: Plan
+    commits: Sequence[Commit]
+
+
+def site_of(request: Request) -> Site:
+    """A segment cannot be judged without its neighbours, so a file stands for its folder."""
+    paths = [path.parent if _is_segment_file(path) else path for path in request.paths]
+    site = discover(paths, broker=request.broker, cluster=request.cluster)
+    for partition in site.partitions:
+        if partition.only is not None:
+            path = partition.path / min(partition.only)
+            raise SegscopeError("usage", f"{path}: is not named as Kafka names its files. Give a folder to repair.")
+    return site
+
+
+def make_plan(request: Request, site: Site | None = None, progress: Progress | None = None) -> Planned:
+    site = site or site_of(request)
+    replicas = list(discover(request.replicas).partitions) if request.replicas else []
+    checked = check_site(site, CheckOptions(deep=request.deep), progress=progress)
+    planner = _Planner(request, replicas, [each for each in checked.findings if each.severity != "note"])
+    for cluster in site.clusters:
+        settings = Settings(cluster)
+        for broker in cluster.brokers:
+            planner.add(broker, settings, checked.restart)
+    work = planner.finish()
+    identity = repr((work.steps, [_stamp(commit.folder / c.name) for commit in work.commits for c in commit.changes]))
+    plan = Plan(
+        id=hashlib.sha256(identity.encode(errors="backslashreplace")).hexdigest()[:16],
+        complete=checked.complete,
+        advice=tuple(planner.advice()),
+        steps=tuple(work.steps),
+        unrepaired=tuple(work.unrepaired),
+        partitions=tuple(planner.outlooks),
+        restart=tuple(Restart(each.broker, each.outcome, each.summary) for each in checked.restart),
+    )
+    return Planned(plan, work.commits)
+
+
+class _Planner:
+    def __init__(self, request: Request, replicas: Sequence[Partition], findings: Sequence[Finding]) -> None:
+        self.request = request
+        self.replicas = replicas
+        self.findings = findings
+        self.work = Work()
+        self.plans: dict[Path, PartitionPlan] = {}
+        self.outlooks: list[Outlook] = []
+        self._by_folder: dict[Path, list[Finding]] = defaultdict(list)
+        for each in findings:
+            for folder in (each.path, each.path.parent):
+                self._by_folder[folder].append(each)
+
+    def add(self, broker: Broker, settings: Settings, forecasts: Sequence[Forecast]) -> None:
+        plans = [
+            PartitionPlan(
+                Case(partition, self._by_folder[partition.path], self.request, settings, self._sources(partition))
+            )
+            for partition in broker.partitions
+            if partition.path in self._by_folder
+        ]
+        losses = {
+            (p.log_dir, p.topic, p.partition): p.losses for each in forecasts for p in each.partitions if p.losses
+        }
+        for plan in sorted(plans, key=lambda plan: not plan.case.is_metadata):
+            self.plans[plan.case.partition.path] = plan
+            self.work.extend(plan.work, broker.id)
+        for log_dir in broker.log_dirs:
+            own = [plan for plan in plans if plan.case.partition.log_dir is log_dir]
+            root = LogDirPlan(log_dir, self._by_folder.get(log_dir.path, []), own)
+            root.plan(allow_guess=self.request.allow_guess)
+            self.work.extend(root.work, broker.id)
+            # A wrong row in a checkpoint costs records too, in a folder where nothing is wrong.
+            for partition in log_dir.partitions.values():
+                lost = () if partition.stage else losses.get((log_dir.path, *partition.key), ())
+                found = self.plans.get(partition.path)
+                if lost or (found and found.log.broken):
+                    found = found or PartitionPlan(Case(partition, (), self.request, settings, ()))
+                    rows = {name: rows[partition.key] for name, rows in root.rows.items() if partition.key in rows}
+                    self.outlooks.append(found.outlook(lost, rows))
+
+    def _sources(self, partition: Partition) -> list[Partition]:
+        """A single folder is taken whatever its name, such as `orders-0.bak`: its topic id decides."""
+        named = [each for each in self.replicas if each.key == partition.key]
+        if not named and len(self.replicas) == 1 and self.replicas[0].topic == self.replicas[0].name:
+            named = [each for each in self.replicas if each.name.startswith(f"{partition.name}.") or each.topic_id]
+        others = (each for each in named if os.path.realpath(each.path) != os.path.realpath(partition.path))
+        return sorted(others, key=lambda each: bool(each.stage))
+
+    def finish(self) -> Work:
+        work = self.work
+        if files := [Path(os.path.realpath(path)) for path in self.request.paths if _is_segment_file(path)]:
+            work = self._narrowed(files)
+        handled = {each.path for each in work.steps if not each.path.name.endswith(".log")}
+        handled |= {each.path for each in work.unrepaired if not each.path.name.endswith(".log")}
+        for each in self.findings:
+            plan = self.plans.get(each.path.parent) or self.plans.get(each.path)
+            if each.path in handled and each.code != "wrong-owner":
+                continue
+            if not (plan and plan.explains(each)) and not (each.code == "restart-fails" and work.steps):
+                advice = _BY_HAND if "`segscope repair`" in each.advice else each.advice
+                place = (each.broker, each.position, each.length, each.first_offset, each.last_offset)
+                work.unrepaired.append(Unrepaired(each.code, each.path, each.message, advice, each.severity, *place))
+        work.unrepaired.sort(key=lambda each: each.severity != "error")
+        return work
+
+    def _narrowed(self, files: Sequence[Path]) -> Work:
+        """Where a PATH is one file, only its own segment is changed."""
+
+        def is_asked(path: Path) -> bool:
+            given = [file for file in files if file.parent == Path(os.path.realpath(path.parent))]
+            return not given or any(file.name.partition(".")[0] == path.name.partition(".")[0] for file in given)
+
+        steps = [step for step in self.work.steps if is_asked(step.path)]
+        commits = [commit for commit in self.work.commits if is_asked(commit.folder / commit.changes[0].name)]
+        advice = "Give the partition's folder as PATH."
+        others = {step.path: step for step in self.work.steps if not is_asked(step.path)}.values()
+        outside = [
+            Unrepaired("outside-path", step.path, "It needs repair too.", advice, "error", step.broker)
+            for step in others
+        ]
+        if any(name.endswith((".swap", ".cleaned")) for name in (step.path.name for step in others)):
+            steps, commits = [], []
+        return Work(steps, self.work.unrepaired + outside, commits)
+
+    def advice(self) -> Iterator[Advice]:
+        troubled: set[object] = {
+            path for path, plan in self.plans.items() if any(f.severity == "error" for f in plan.case.findings)
+        }
+        advice = [each for plan in self.plans.values() for each in plan.advice(troubled)]
+        yield from sorted(advice, key=lambda each: each.code != "fetch-again")
+        for each in self.outlooks:
+            if each.restart_after_repair_loses:
+                lost = ranges_text(each.restart_after_repair_loses)
+                message = f"Do not start the broker yet: {each.path.name} would still lose {lost}."
+                yield Advice("do-not-start", each.broker, each.path, message)
+
+
+def _is_segment_file(path: Path) -> bool:
+    name = parse_file_name(path.name)
+    in_partition = name.base_offset is not None or name.kind in (FileKind.LEADER_EPOCHS, FileKind.PARTITION_METADATA)
+    return in_partition and os.path.isfile(path)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_ctime_ns

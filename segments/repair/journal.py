@@ -1,0 +1,81 @@
+"""A backup folder: the originals, and the journal that says what a repair did.
+
+    segscope-repair.json      each step, with every file's state before and after it
+    files/1-kafka-logs/…      what was replaced or moved away, as it lay in the first log dir
+
+The journal is written before any step is taken. How far the steps got is told by the files themselves, each of which
+is as before or as after, so a step needs no further write that could fail.
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from segments.disk.sandbox import stays_inside
+from segments.disk.stored import from_stored, read_stored, to_stored
+from segments.errors import FormatError
+from segments.format.source import BytesSource
+from segments.repair import files
+from segments.repair.files import State
+
+VERSION = 1
+JOURNAL = "segscope-repair.json"
+DRAFT = f"{JOURNAL}.tmp"
+
+# While it is `preparing`, nothing in service has changed.
+Status = Literal["preparing", "applying", "done", "undone"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str  # below the step's folder
+    before: State | None
+    after: State | None
+
+
+@dataclass(frozen=True)
+class JournalStep:
+    log_dir: int  # its place in `Journal.log_dirs`
+    folder: str  # a partition's, or empty for the log dir itself
+    entries: tuple[Entry, ...]
+    other_logs: dict[str, int] = field(default_factory=dict)  # the sizes of the folder's untouched segments
+
+
+@dataclass(frozen=True)
+class Journal:
+    version: int
+    status: Status
+    started_at: int
+    log_dirs: tuple[str, ...]
+    created_locks: tuple[str, ...]
+    descriptions: tuple[str, ...]
+    steps: tuple[JournalStep, ...]
+
+    def folder(self, step: JournalStep) -> Path:
+        return Path(self.log_dirs[step.log_dir], step.folder)
+
+    def kept(self, backup: Path, step: JournalStep, entry: Entry) -> Path:
+        """Where the original lies."""
+        log_dir = f"{step.log_dir + 1}-{Path(self.log_dirs[step.log_dir]).name}"
+        return backup / "files" / log_dir / step.folder / entry.name
+
+    def entries(self) -> Iterator[tuple[JournalStep, Entry]]:
+        return ((step, entry) for step in self.steps for entry in step.entries)
+
+
+def write_journal(backup: Path, journal: Journal) -> None:
+    files.remove(backup / DRAFT)
+    files.write_file(backup / DRAFT, BytesSource(to_stored(journal).encode()))
+    files.rename(backup / DRAFT, backup / JOURNAL)
+
+
+def read_journal(backup: Path) -> Journal:
+    path = backup / JOURNAL
+    journal = from_stored(Journal, read_stored(path, VERSION), path)
+    for step, entry in journal.entries():
+        placed = 0 <= step.log_dir < len(journal.log_dirs) and os.path.isabs(journal.log_dirs[step.log_dir])
+        if not (placed and stays_inside(entry.name) and stays_inside(step.folder or "root")):
+            raise FormatError(f"{entry.name!r} lies outside the log dirs", path=str(path))
+    return journal

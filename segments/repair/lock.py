@@ -1,0 +1,124 @@
+"""Holding Kafka's own lock on log dirs, so that a broker which comes back meanwhile stops at the door."""
+
+import errno
+import fcntl
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from segments.disk.lock import HELD_BY_US, lock_holder
+from segments.disk.log_dir import ROOT_FILES
+from segments.disk.sandbox import enclosing_sandbox
+from segments.errors import SegscopeError
+from segments.format.names import LOCK
+
+# Keeps the engine out of a sandbox for a while, and lets it take in what changed.
+SandboxGuard = Callable[[Path], AbstractContextManager[object]]
+
+_DRAFT = ".lock.segscope"
+_THREADS = threading.Lock()
+
+
+class Locks:
+    def __init__(self) -> None:
+        self.files: dict[Path, int] = {}
+        self.created: set[Path] = set()  # log dirs whose lock file is removed at the end
+
+    def renew(self) -> None:
+        """A process loses a POSIX lock when any of its threads closes the file. That must never go unnoticed."""
+        for log_dir, file in self.files.items():
+            _take(log_dir, file)
+
+
+@contextmanager
+def holding(log_dirs: Iterable[Path], guard: SandboxGuard) -> Iterator[Locks]:
+    places = sorted({log_dir.resolve() for log_dir in log_dirs})
+    for log_dir in places:
+        _refuse_if_held(log_dir)
+    locks = Locks()
+    with ExitStack() as stack:
+        for sandbox in sorted(set(filter(None, map(enclosing_sandbox, places)))):
+            stack.enter_context(guard(sandbox))
+        for log_dir in places:
+            # The folder above a partition that was copied somewhere is no broker's.
+            if any(os.path.lexists(log_dir / name) for name in (LOCK, *ROOT_FILES)):
+                stack.enter_context(_locked(log_dir, locks))
+        yield locks
+
+
+@contextmanager
+def _locked(log_dir: Path, locks: Locks) -> Iterator[None]:
+    # POSIX locks do not keep two threads of one process apart.
+    with _THREADS:
+        if log_dir in HELD_BY_US:
+            raise SegscopeError("busy", f"{log_dir}: another repair or undo is at work there.")
+        HELD_BY_US.add(log_dir)
+    try:
+        created = _create(log_dir)
+        file = os.open(log_dir / LOCK, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            _take(log_dir, file)
+            locks.files[log_dir] = file
+            if created:
+                locks.created.add(log_dir)
+            try:
+                yield
+            finally:
+                if log_dir in locks.created:
+                    with suppress(OSError, SegscopeError):
+                        _take(log_dir, file)
+                        os.unlink(log_dir / LOCK)
+        finally:
+            os.close(file)
+    finally:
+        HELD_BY_US.discard(log_dir)
+
+
+def _create(log_dir: Path) -> bool:
+    """A lock file that the broker cannot open would stop it, so it gets its owner before it gets its name."""
+    draft, owner = log_dir / _DRAFT, os.stat(log_dir)
+    if os.path.lexists(draft):
+        os.unlink(draft)
+    if os.path.lexists(log_dir / LOCK):
+        return False
+    os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644))
+    try:
+        try:
+            os.chown(draft, owner.st_uid, owner.st_gid)
+        except PermissionError:
+            os.chmod(draft, 0o666)
+        try:
+            os.link(draft, log_dir / LOCK)
+        except FileExistsError:
+            return False
+        except OSError:  # a file system without hard links
+            os.close(os.open(log_dir / LOCK, os.O_WRONLY | os.O_CREAT, 0o666))
+        return True
+    finally:
+        os.unlink(draft)
+
+
+def _take(log_dir: Path, file: int) -> None:
+    try:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # A broker that stops removes the file, and the next one makes a new one.
+        ours = os.path.samestat(os.fstat(file), os.lstat(log_dir / LOCK))
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EAGAIN, errno.ENOENT):
+            raise SegscopeError("no-lock", f"{log_dir / LOCK}: cannot be locked: {error.strerror}") from None
+        ours = False
+    if not ours:
+        raise _held(log_dir, 0)
+
+
+def _refuse_if_held(log_dir: Path) -> None:
+    if (pid := lock_holder(log_dir)) is not None:
+        raise _held(log_dir, pid)
+
+
+def _held(log_dir: Path, pid: int) -> SegscopeError:
+    who = f"process {pid}" if pid > 0 else "another process"
+    message = f"{log_dir}: is locked by {who}, a running broker or another repair. Stop it first."
+    return SegscopeError("broker-running", message)

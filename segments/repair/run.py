@@ -1,0 +1,95 @@
+"""A repair from start to end: plan, write, and check again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from segments.disk.discovery import discover
+from segments.disk.site import Site
+from segments.doctor.check.options import CheckOptions
+from segments.doctor.check.run import check_site
+from segments.doctor.findings import Finding
+from segments.doctor.plan.result import Plan, Request, Restart
+from segments.doctor.plan.run import make_plan, site_of
+from segments.errors import SegscopeError
+from segments.repair.copy import Layout, write_copy
+from segments.repair.lock import SandboxGuard, holding
+from segments.repair.writer import Progress, require_fresh_folder, write
+
+
+class Recheck(NamedTuple):
+    complete: bool
+    findings: tuple[Finding, ...]  # errors and warnings
+    restart: tuple[Restart, ...]
+
+
+class Repaired(NamedTuple):
+    plan: Plan
+    backup: Path | None  # None where nothing was changed in place
+    out: Path | None
+    after: Recheck
+    notes: tuple[str, ...] = ()
+
+    @property
+    def succeeded(self) -> bool:
+        return self.plan.suffices and self.after.complete and all(f.severity != "error" for f in self.after.findings)
+
+    def as_json(self) -> dict[str, object]:
+        return self.plan._asdict() | {"backup": self.backup, "out": self.out, "after": self.after, "notes": self.notes}
+
+
+def _silent(done: float, total: float | None, detail: str) -> None:
+    pass
+
+
+def repair_in_place(
+    request: Request, backup: Path, guard: SandboxGuard, *, plan_id: str | None = None, progress: Progress = _silent
+) -> Repaired:
+    """The plan is made under the locks. With `plan_id`, it must be the one that the user has seen.
+
+    `progress` may raise to cancel; it is not called while files change places.
+    """
+    site = site_of(request)
+    backup = require_fresh_folder(backup, "--backup", _folders(site, request))
+    with holding((log_dir.path for log_dir in site.log_dirs), guard) as locks:
+        site = site_of(request)  # a broker may have written until a moment ago
+        if unlocked := {log_dir.path.resolve() for log_dir in site.log_dirs if not log_dir.partial} - set(locks.files):
+            raise SegscopeError("changed", f"{min(unlocked)}: has just appeared. Run the repair again.")
+        plan, commits = make_plan(request, site, progress)
+        if plan_id not in (None, plan.id):
+            raise SegscopeError("changed", "The files have changed since this plan was made. Nothing was changed.")
+        if commits:
+            write(commits, backup, (f"{step.path}: {step.message}" for step in plan.steps), locks, progress)
+        return Repaired(plan, backup if commits else None, None, _recheck(request, progress))
+
+
+def repair_copy(request: Request, out: Path, *, progress: Progress = _silent) -> Repaired:
+    """The original is only read, so a broker may be running on it."""
+    if len(request.paths) > 1:
+        raise SegscopeError("usage", "--out copies one PATH, and several were given.", field="out")
+    site = site_of(request)
+    given = request.paths[0]
+    out = require_fresh_folder(out, "--out", [*_folders(site, request), *([given] if given.is_dir() else [])])
+    plan, commits = make_plan(request, site, progress)
+    layout = Layout(given, site_of(replace(request, broker=None, cluster=None)), out)
+    notes = write_copy(layout, commits, progress)
+    if any(broker.live for broker in site.brokers):
+        notes.append("A broker was running on the original, so the copy is what a crash would have left.")
+    return Repaired(plan, None, out, _recheck(replace(request, paths=(out,), cluster=None), progress), tuple(notes))
+
+
+def _folders(site: Site, request: Request) -> Sequence[Path]:
+    """Where nothing of ours may be put. A partition folder may be a link to another disk."""
+    sites = [site, *([discover(request.replicas)] if request.replicas else [])]
+    whole = [log_dir.path for each in sites for log_dir in each.log_dirs if log_dir.only is None]
+    return [*whole, *(partition.path for each in sites for partition in each.partitions)]
+
+
+def _recheck(request: Request, progress: Progress) -> Recheck:
+    def report(done: int, total: int, detail: str) -> None:
+        progress(done, total, f"Checking again: {detail}")
+
+    checked = check_site(site_of(request), CheckOptions(deep=request.deep), progress=report)
+    findings = tuple(each for each in checked.findings if each.severity != "note")
+    return Recheck(checked.complete, findings, tuple(Restart(f.broker, f.outcome, f.summary) for f in checked.restart))
