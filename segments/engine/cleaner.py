@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
+from segments.disk.lookup import seek
 from segments.engine.cleaner_batches import BatchCleaner
 from segments.engine.cluster import Cluster
 from segments.engine.log import Log
-from segments.engine.reading import aborted_transactions, segment_path, walk_segment
+from segments.engine.reading import aborted_transactions, disk_segment, segment_path, walk_segment
 from segments.engine.segment import SegmentWriter
 from segments.errors import FormatError, SegscopeError
 from segments.format.damage import Damage
@@ -73,9 +74,8 @@ class _Round:
         self.segments = segments
         self.found = found
         self.batches = BatchCleaner(log)
-        self.aborted = [
-            entry for segment in segments for entry in aborted_transactions(log.folder, segment.base_offset)
-        ]
+        entries = (txn for segment in segments for txn in aborted_transactions(log.folder, segment.base_offset))
+        self.aborted = [txn for txn in entries if txn.last_offset >= log.start]
         self.read_bytes = self.written_bytes = 0
         self.total_bytes = found.clean_bytes + 2 * found.dirty_bytes
 
@@ -116,11 +116,16 @@ class _Round:
         if capacity < 1:
             message = "log.cleaner.dedupe.buffer.size and the load factor leave no room for a single key."
             raise SegscopeError("invalid-config", message, field="log.cleaner.dedupe.buffer.size")
-        self.batches.transactions.add_aborted(txn[:2] for txn in self._aborted_between(start, end))
         dirty, covered = compaction.segments_between(self.segments, start, end), start - 1
         for segment in dirty:
+            position = 0
+            if segment is dirty[0]:
+                self.batches.transactions.add_aborted(t[:2] for t in self._aborted_between(segment.base_offset, end))
+                # From where Kafka reads, since that decides which aborts it takes for finished.
+                found = seek(disk_segment(self.log.folder, segment.base_offset), start)
+                position = found.entry.position if found.entry and not found.entry_is_wrong else 0
             covered = max(covered, segment.base_offset - 1)
-            for run in self._runs(segment):
+            for run in self._runs(segment, position):
                 with self._naming(segment):
                     reached, full = self.batches.map(run, start, capacity)
                 covered = max(covered, reached)
@@ -168,8 +173,8 @@ class _Round:
             if txn.last_stable_offset >= end:
                 return
 
-    def _runs(self, segment: CleanerSegment) -> Iterator[Run]:
-        for item in walk_segment(self.log.folder, segment.base_offset):
+    def _runs(self, segment: CleanerSegment, position: int = 0) -> Iterator[Run]:
+        for item in walk_segment(self.log.folder, segment.base_offset, position):
             if isinstance(item, Damage):
                 path = str(segment_path(self.log.folder, segment.base_offset))
                 raise FormatError(item.cause, position=item.position, path=path, code=item.kind.value)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from shutil import disk_usage
 
+from segments.disk import site
 from segments.disk.discovery import discover
 from segments.disk.files import File
 from segments.disk.partition import Partition
@@ -35,8 +36,11 @@ _CHUNK = 1 << 20
 class Source:
     """Of each partition, the replica that reaches furthest. The copy has one replica a partition."""
 
-    def __init__(self, path: Path, topic: str | None, root: Path) -> None:
-        self.cluster = cluster = discover([path]).one_cluster(topic)
+    def __init__(self, original: Path | site.Cluster, topic: str | None, root: Path) -> None:
+        cluster = original if isinstance(original, site.Cluster) else discover([original]).one_cluster(topic)
+        path = cluster.log_dirs[0].path if isinstance(original, site.Cluster) else original
+        if topic is not None:
+            cluster.topic(topic)
         if any(root.is_relative_to(log_dir.path.resolve()) and not log_dir.partial for log_dir in cluster.log_dirs):
             raise SegscopeError("inside-log-dir", f"{root} lies in a log dir that is being copied.", field="path")
         self.settings = Settings(cluster)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from segments.disk import sandbox as stored
+from segments.disk import site
 from segments.disk.files import parse_file
 from segments.disk.sandbox import BrokerState, Run, SandboxState
 from segments.engine import journal, store
@@ -38,7 +39,7 @@ def create_sandbox(
     clock: int | None = None,
     settings: Mapping[str, object] | None = None,
     server_properties: Path | None = None,
-    copy: Path | None = None,
+    copy: Path | site.Cluster | None = None,
     topic: str | None = None,
     progress: Progress | None = None,
     cancelled: Callable[[], bool] | None = None,

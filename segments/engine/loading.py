@@ -6,6 +6,7 @@ from segments.engine.reading import base_offsets, opened, segment_path
 from segments.engine.rebuilding import producers_at, recover_segment, reopen
 from segments.format import names
 from segments.format.names import FileKind
+from segments.format.snapshot import ProducerEntry
 from segments.format.source import CHUNK, read_bytes
 from segments.policy import wording
 from segments.policy.recovery import LoadPlan
@@ -21,20 +22,23 @@ def load(log: Log, partition: Partition, plan: LoadPlan, clean: bool) -> None:
     memory.cleaner_offset = partition.checkpointed(names.CLEANER_OFFSETS)
     log.epochs = LeaderEpochs(partition.leader_epochs)
     memory.epochs = [list(entry) for entry in log.epochs.entries]
-    # Kafka takes a cleanly stopped log without snapshots for one that never had producers.
-    stateless = clean and not partition.files_of(FileKind.PRODUCER_SNAPSHOT)
 
     loader = _Steps(log)
     for step in plan.steps:
         loader.take(step)
     loader.relist()
+    # Kafka takes a cleanly stopped log without snapshots for one that never had producers.
+    stateless = clean and not loader.recovered and not partition.files_of(FileKind.PRODUCER_SNAPSHOT)
 
     memory.log_start_offset, memory.log_end_offset = plan.log_start_offset, plan.log_end_offset
     memory.recovery_point = plan.recovery_point
     log.epochs.truncate_from_end(log.end)
     log.epochs.truncate_from_start(checkpointed_start)
     for offset in sorted({*plan.snapshots} - {*log.snapshots}):
-        log.write_snapshot(offset, Producers() if stateless else producers_at(log, offset))
+        met = loader.states.get(offset)
+        log.write_snapshot(
+            offset, Producers(met) if met is not None else Producers() if stateless else producers_at(log, offset)
+        )
     log.producers = Producers() if stateless else producers_at(log, log.end)
     reopen(log, log.bases[-1])
     for cut in plan.cuts:
@@ -52,8 +56,8 @@ class _Steps:
         self.log = log
         self.journal = log.journal
         self.recovered: list[Step] = []
+        self.states: dict[int, list[ProducerEntry]] = {}  # at each offset where a recovered segment starts or ends
         self._stale = True
-        self._state: tuple[int, Producers] | None = None  # the last recovered segment, and the producers after it
 
     def relist(self) -> None:
         if self._stale:
@@ -86,11 +90,11 @@ class _Steps:
 
     def _recover(self, base_offset: int, size: int) -> None:
         log = self.log
-        earlier = [base for base in log.bases if base < base_offset][-1:]
-        follows = self._state and [self._state[0]] == earlier
-        producers = self._state[1] if self._state and follows else producers_at(log, base_offset)
-        recover_segment(log, base_offset, size, producers)
-        self._state = base_offset, producers
+        if base_offset not in self.states:
+            self.states[base_offset] = producers_at(log, base_offset).entries()
+        producers = Producers(self.states[base_offset])
+        end = recover_segment(log, base_offset, size, producers)
+        self.states[end] = producers.entries()
 
     def _split(self, base_offset: int, step: Step) -> None:
         log, now = self.log, self.log.work.clock

@@ -64,8 +64,9 @@ def producers_at(log: Log, offset: int) -> Producers:
     return producers
 
 
-def recover_segment(log: Log, base_offset: int, size: int, producers: Producers) -> None:
-    """Keep `size` bytes, and index them afresh. `producers` is the state at the segment's start, and moves on."""
+def recover_segment(log: Log, base_offset: int, size: int, producers: Producers) -> int:
+    """Keep `size` bytes, index them afresh, and return the next offset. `producers` moves from its start to its end."""
+    next_offset = base_offset
     now, writer = log.work.clock, SegmentWriter(log.journal, log.folder, log.new_segment(base_offset))
     if size < writer.log.stat().st_size:
         log.journal.resize(writer.log, size, size, now)
@@ -78,11 +79,13 @@ def recover_segment(log: Log, base_offset: int, size: int, producers: Producers)
             if isinstance(run, Damage):
                 break
             writer.add_entries(writer.indexer.add(run.data), now)
+            next_offset = run.last_offset + 1
             log.epochs.add_run(run)
             for transaction in producers.add_run(run):
                 if not transaction.committed:
                     writer.add_aborted(transaction.index_entry, now)
     writer.seal(now)
+    return next_offset
 
 
 def reopen(log: Log, base_offset: int) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from segments.engine.producer import ProducerRecord
 from segments.errors import FormatError, SegscopeError
+from segments.format.batch import NO_TIMESTAMP
 from segments.format.quantities import parse_time
 from segments.format.record_layout import Header
 from segments.policy.config_keys import Key
@@ -23,7 +24,7 @@ READER_PROPERTIES = {
     "ignore.error": "false",
 }
 _USED_FIELDS = ("key", "key_base64", "value", "value_base64", "headers", "timestamp", "partition")
-_OTHER_FIELDS = ("topic", "offset", "timestamp_type", "decoded")  # `read` prints them, and a new log has its own
+_OTHER_FIELDS = ("topic", "offset", "timestamp_type", "decoded", "decode_error", "mark")  # `read` prints these too
 
 Parse = Callable[[bytes], ProducerRecord | None]
 
@@ -108,11 +109,15 @@ class RecordReader:
             _bytes_of(fields, "key"),
             _bytes_of(fields, "value"),
             _headers(fields.get("headers")),
-            self._timestamp(fields.get("timestamp")),
+            self._timestamp(fields),
             _whole_number(fields.get("partition"), "partition"),
         )
 
-    def _timestamp(self, value: object) -> int | None:
+    def _timestamp(self, fields: dict[str, Any]) -> int | None:
+        """In a line from `read`, null is a record that has no timestamp. Elsewhere it is one that needs the clock's."""
+        value = fields.get("timestamp")
+        if value is None and "timestamp" in fields and "timestamp_type" in fields:
+            return NO_TIMESTAMP
         return parse_time(value, self._now) if isinstance(value, str) else _whole_number(value, "timestamp")
 
 
