@@ -25,7 +25,7 @@ import org.apache.kafka.storage.log.metrics.BrokerTopicStats;
  * Each line is a time, a command and its arguments. Bytes are in hex, and "-" stands for null.
  */
 public class LogDriver implements Time, Scheduler {
-    record Task(long due, Runnable work) {}
+    record Task(long due, boolean delayed, Runnable work) {}
 
     final long wallStart = System.currentTimeMillis() - 2000;
     final List<Task> tasks = new ArrayList<>();
@@ -44,8 +44,12 @@ public class LogDriver implements Time, Scheduler {
         for (String line; (line = script.readLine()) != null; ) {
             Deque<String> words = new ArrayDeque<>(List.of(line.split(" ")));
             driver.now = Long.parseLong(words.pop());
-            driver.run(words.pop(), words);
-            driver.runTasks();
+            try {
+                driver.run(words.pop(), words);
+            } catch (ApiException | RecordValidationException refusal) {
+                System.out.println("refused " + refusal);
+            }
+            driver.runTasks(line.endsWith(" wait"));
             driver.stampFiles();
         }
         System.exit(0);
@@ -75,7 +79,9 @@ public class LogDriver implements Time, Scheduler {
             case "roll" -> log.roll();
             case "retention" -> log.deleteOldSegments();
             case "delete-records" -> log.maybeIncrementLogStartOffset(Long.parseLong(words.pop()), LogStartOffsetIncrementReason.ClientRecordDeletion);
-            case "compact" -> compact();
+            case "compact" -> {
+                while (compact()) {}
+            }
             case "restart" -> restart(words.pop().equals("clean"), Integer.parseInt(words.pop()));
             case "wait" -> {}
             case "list" -> list();
@@ -132,29 +138,29 @@ public class LogDriver implements Time, Scheduler {
     }
 
     void append(MemoryRecords records, AppendOrigin origin) throws Exception {
-        try {
-            log.appendAsLeader(records, epoch, origin, RequestLocal.noCaching(), VerificationGuard.SENTINEL, (short) 1);
-            log.updateHighWatermark(log.logEndOffset());
-        } catch (ApiException refusal) {
-            System.out.println("refused " + refusal.getClass().getSimpleName());
-        }
+        log.appendAsLeader(records, epoch, origin, RequestLocal.noCaching(), VerificationGuard.SENTINEL, (short) 1);
+        log.updateHighWatermark(log.logEndOffset());
     }
 
     /** One turn of the cleaner thread: Kafka's own choice of whether to clean, and its own checkpoint file. */
-    void compact() throws Exception {
+    boolean compact() throws Exception {
         ConcurrentMap<TopicPartition, UnifiedLog> logs = new ConcurrentHashMap<>(Map.of(log.topicPartition(), log));
         LogCleanerManager manager = new LogCleanerManager(List.of(folder.getParentFile()), logs, failures);
         Optional<LogToClean> dirty = manager.grabFilthiestCompactedLog(this, new PreCleanStats());
         if (dirty.isPresent()) {
             Throttler unlimited = new Throttler(Double.MAX_VALUE, Long.MAX_VALUE, "cleaner-io", "bytes", this);
-            int mapBytes = Integer.getInteger("map.bytes", 1 << 20);
+            int mapBytes = Integer.parseInt(settings.getProperty("log.cleaner.dedupe.buffer.size"));
             Cleaner cleaner = new Cleaner(0, new SkimpyOffsetMap(mapBytes), 256 << 10, 64 << 20, 0.9, unlimited, this, partition -> {});
             manager.doneCleaning(log.topicPartition(), folder.getParentFile(), cleaner.clean(dirty.get()).getKey());
         }
         manager.removeMetrics();
+        return dirty.isPresent();
     }
 
     void list() throws Exception {
+        // Kafka makes the active indexes on first use, such as the next fetch.
+        log.activeSegment().offsetIndex();
+        log.activeSegment().timeIndex();
         StringBuilder line = new StringBuilder("files " + log.logStartOffset() + " " + log.logEndOffset());
         for (File file : new TreeSet<>(List.of(folder.listFiles()))) {
             java.util.zip.CRC32 crc = new java.util.zip.CRC32();
@@ -164,9 +170,10 @@ public class LogDriver implements Time, Scheduler {
         System.out.println(line);
     }
 
-    void runTasks() {
+    /** Delayed deletions run only when the script waits, as they do in a sandbox. */
+    void runTasks(boolean waiting) {
         for (Task task : List.copyOf(tasks)) {
-            if (task.due <= now && tasks.remove(task)) task.work.run();
+            if (task.due <= now && (waiting || !task.delayed) && tasks.remove(task)) task.work.run();
         }
     }
 
@@ -189,7 +196,7 @@ public class LogDriver implements Time, Scheduler {
     public void resizeThreadPool(int size) {}
 
     public ScheduledFuture<?> schedule(String name, Runnable work, long delay, long period) {
-        if (period <= 0) tasks.add(new Task(now + delay, work));
+        if (period <= 0) tasks.add(new Task(now + delay, delay > 0, work));
         return (ScheduledFuture<?>) java.lang.reflect.Proxy.newProxyInstance(
                 getClass().getClassLoader(), new Class<?>[] {ScheduledFuture.class}, (proxy, method, arguments) -> true);
     }

@@ -1,0 +1,58 @@
+"""The engine beside Kafka 4.4's own log classes, under one clock: the same files after every step."""
+
+from pathlib import Path
+
+import pytest
+
+from segments.format.records import iter_records
+from tests.engine.helpers import batches_in
+from tests.engine.history import History
+from tests.oracle.kafka import need_kafka
+
+pytestmark = pytest.mark.kafka
+DRIVER = Path(__file__).parent / "java" / "LogDriver.java"
+
+
+def listings(kafka, script):
+    """For each `list` in the script: the log start offset, and each file's size and CRC."""
+    for line in kafka.run(DRIVER, input="\n".join(script) + "\n", log_level="ERROR").stdout.splitlines():
+        kind, start, *rest = line.split()
+        if kind == "files":
+            files = (entry.split(":") for entry in rest[1:])
+            yield int(start), {name: (int(size), int(crc)) for name, size, crc in files}
+
+
+def steps_beside_kafka(histories):
+    expected = [step for history in histories for step in history.expected]
+    return zip(
+        expected, listings(need_kafka(), [line for history in histories for line in history.script]), strict=True
+    )
+
+
+def meaning(path):
+    """A partition's batches without their compressed bytes."""
+    return [
+        (batch._replace(position=0, size=0, crc=0, data=b""), [record[:5] for record in iter_records(batch)])
+        for batch in batches_in(path)
+    ]
+
+
+@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(100, 200), marks=pytest.mark.full)])
+def test_random_histories_leave_the_same_bytes(tmp_path, seeds):
+    need_kafka()
+    seen = set()
+    for (label, start, ours), theirs in steps_beside_kafka([History(seed, tmp_path, 70) for seed in seeds]):
+        assert (start, ours) == theirs, label
+        seen.update(name.partition(".")[2] for name in ours)
+    assert seen >= {"log", "index", "timeindex", "txnindex", "snapshot", "log.deleted", "txnindex.deleted"}
+
+
+@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(100, 130), marks=pytest.mark.full)])
+def test_recompressed_histories_leave_the_same_records(tmp_path, seeds):
+    need_kafka()
+    histories = [History(seed, tmp_path, 70, recompressed=True) for seed in seeds]
+    for (label, start, ours), (their_start, theirs) in steps_beside_kafka(histories):
+        assert (start, ours.keys()) == (their_start, theirs.keys()), label
+    for history in histories:
+        assert meaning(history.ours) == meaning(history.theirs), history.seed
+    assert any(batch.codec != "none" for history in histories for batch in batches_in(history.ours))
