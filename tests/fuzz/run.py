@@ -62,10 +62,14 @@ def main():
     if args.child:
         fuzz(args.targets[0], args.work, args.seconds)
     children = {target: start(target, args.work, args.seconds) for target in args.targets}
+    faults = 0
     for target, child in children.items():
-        failed, lines = child.wait(), (args.work / f"{target}.txt").read_text(errors="replace").splitlines()
-        print(f"{target}: {'FAULT' if failed else 'no fault'}", *lines[-60 if failed else -7 :], sep="\n  ")
-    return any(child.returncode for child in children.values())
+        _, failed, usage = os.wait4(child.pid, 0)
+        lines = (args.work / f"{target}.txt").read_text(errors="replace").splitlines()
+        verdict = f"{'FAULT' if failed else 'no fault'} in {usage.ru_utime + usage.ru_stime:.0f} s of CPU time"
+        print(f"{target}: {verdict}", *lines[-60 if failed else -6 :], sep="\n  ")
+        faults += bool(failed)
+    return faults > 0
 
 
 if __name__ == "__main__":

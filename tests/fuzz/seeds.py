@@ -5,9 +5,10 @@ import struct
 from segments.format import control
 from segments.format.batch import CODECS
 from segments.format.build import NewRecord, Producer, build_batch
+from segments.format.kernel import twin
 from segments.format.snapshot import ProducerEntry, encode_snapshot
 from tests.format.logs import batch, legacy, plain_batches
-from tests.fuzz.kernel_targets import KNOBS
+from tests.fuzz.kernel_targets import KNOBS, calls
 from tests.fuzz.parser_targets import TARGETS
 
 
@@ -26,8 +27,9 @@ def logs():
 
 
 def for_the_kernel():
-    wide = KNOBS.pack(0, *[1 << 39] * 11, 61, 40, 1, 7, 200, 3, 1, 0)
-    return [log + knobs for log in logs() for knobs in (bytes(KNOBS.size), wide)]
+    wide = KNOBS.pack(0, *[1 << 39] * 11, 61, 40, 1, 7, 200, 3, 9, 1, 0)[:-1]
+    functions = range(len(calls(twin, b"")))
+    return [log + knobs + bytes([each]) for log in logs() for knobs in (bytes(len(wide)), wide) for each in functions]
 
 
 def _payloads():

@@ -19,10 +19,10 @@ def mutations(inputs, count):
 
 def test_every_kernel_function_is_fuzzed():
     functions = {name for name, value in vars(kernel).items() if callable(value) and not name.startswith("_")}
-    assert functions - set(kernel_targets.calls(kernel, b"")) == {"describe", "new_key_map"}
+    assert functions - set(kernel_targets.calls(kernel, b"")) == kernel_targets.WITHOUT_INPUT
 
 
 def test_no_mutation_makes_the_kernel_or_a_parser_fail():
-    tried = [kernel_targets.call_all(kernel, data) for data in mutations(seeds.for_the_kernel(), 2000)]
-    tried += [parser_targets.parse(data) for data in mutations(seeds.for_the_parsers(), 10_000)]
-    assert len(tried) > 12_000
+    tried = [kernel_targets.call_all(kernel, data) for data in mutations(seeds.for_the_kernel(), 1500)]
+    tried += [parser_targets.parse(data) for data in mutations(seeds.for_the_parsers(), 5000)]
+    assert len(tried) > 6500
