@@ -1,0 +1,153 @@
+"""Starts real Kafka on the cases. `python -m tests.forecast.observe [WORD]` records in observed.json what it does.
+
+An observation is the broker's fate, and for each partition its log start and end offset once loaded, then its start
+offset and bytes after retention; null where it is not served. Only what differs from the undamaged base is kept.
+"""
+
+import json
+import re
+import shutil
+import sys
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+
+from tests.forecast.bases import ARCHIVE, PARTITIONS, SETTINGS
+from tests.forecast.cases import CASES
+from tests.oracle.broker import PATIENCE, Broker, BrokerFailed, ZooKeeperBroker
+from tests.oracle.kafka import CURRENT, LAST_WITH_ZOOKEEPER, LOG4J, Kafka
+
+OBSERVED = Path(__file__).with_name("observed.json")
+NAMES = [f"{topic}-{number}" for topic, count in PARTITIONS.items() for number in range(count)]
+AT_ONCE = {"log.initial.task.delay.ms": 0, "log.retention.check.interval.ms": 200}
+LOADED = re.compile(r"Completed load of Log\(dir=\S+/([a-z]+-\d+), .*? logStartOffset=(\d+), logEndOffset=(\d+)\)")
+CHECKED = "Log cleanup completed"
+
+
+def unpack(folder):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(folder, filter="tar")
+    return folder
+
+
+def release_of(base):
+    return LAST_WITH_ZOOKEEPER if base.startswith("zk") else CURRENT
+
+
+def plan_starts(cases):
+    """A list of starts, each a list of (case, the partition that it harms or None)."""
+    starts = []
+    for case in cases:
+        for start in starts if case.topic else ():
+            taken = sum(other.topic == case.topic for other, _ in start)
+            if start[0][0].base == case.base and start[0][1] and taken < PARTITIONS[case.topic]:
+                start.append((case, f"{case.topic}-{taken}"))
+                break
+        else:
+            starts.append([(case, case.topic and f"{case.topic}-0")])
+    return starts
+
+
+def apply(case, partition, root):
+    case.harm(next(root.glob(f"?/{partition}")) if partition else root)
+
+
+def observe(start, bases, work):
+    """{case name: observation} from one start of real Kafka."""
+    base, root = start[0][0].base, work / "data"
+    shutil.copytree(bases / base, root)
+    for case, partition in start:
+        apply(case, partition, root)
+    with _broker(base, root, work) as broker:
+        fate, partitions = _watch(broker, root)
+    shutil.rmtree(root)
+    return {
+        case.name: {"broker": fate, "partitions": {case.topic: partitions[own]} if own and partitions else partitions}
+        for case, own in start
+    }
+
+
+def _broker(base, root, work):
+    (work / "log4j.properties").write_text(f"{LOG4J}log4j.logger.kafka.log.LogManager=DEBUG\n")
+    flags = [
+        f"-Dlog4j.configuration=file:{work / 'log4j.properties'}",
+        "-Dorg.slf4j.simpleLogger.log.org.apache.kafka.storage.internals.log.LogManager=debug",
+    ]
+    arguments = Kafka(release_of(base)), [root / "a", root / "b"], work
+    if base.startswith("zk"):
+        return ZooKeeperBroker(*arguments, root / "zookeeper", SETTINGS | AT_ONCE, java_flags=flags)
+    return Broker(*arguments, SETTINGS | AT_ONCE, java_flags=flags)
+
+
+def _watch(broker, root):
+    def survives_checks(count):
+        wanted, deadline = broker.log.count(CHECKED) + count, time.monotonic() + PATIENCE
+        while broker.process.poll() is None and broker.log.count(CHECKED) < wanted:
+            assert time.monotonic() < deadline, broker.log[-3000:]
+            time.sleep(0.1)
+        return broker.process.poll() is None
+
+    try:
+        broker.start()
+    except BrokerFailed:
+        return "fails", {}
+    if not survives_checks(5):
+        return "fails", {}
+    offline = re.findall(r"Stopping serving replicas in dir (\S+)", broker.log)
+    if offline:
+        names = [name for name in NAMES if not any(Path(folder, name).exists() for folder in offline)]
+    else:
+        names = []  # all that the cluster still has
+    broker.offsets(*names)  # returns once each has its leader, and with it the high watermark that retention needs
+    assert survives_checks(2)
+    served = broker.offsets(*names)
+    strays = set(re.findall(r"Log in \S+/(\S+) marked stray", broker.log))
+    loaded = {name: [int(start), int(end)] for name, start, end in LOADED.findall(broker.log) if name not in strays}
+    partitions = dict.fromkeys(NAMES)
+    for name in NAMES:
+        start_after_retention, end = served.get(name, (-1, -1))
+        if end >= 0:
+            start, loaded_end = loaded.get(name, (0, 0))
+            assert end == loaded_end, name
+            size = sum(path.stat().st_size for path in root.glob(f"?/{name}/0*.log"))
+            partitions[name] = [start, end, start_after_retention, size]
+    return "log-dir-offline" if offline else "starts", partitions
+
+
+def recorded():
+    """{case name: observation}, each with all of its partitions again."""
+    stored = json.loads(OBSERVED.read_text())
+    for case in CASES:
+        if not case.topic and (found := stored.get(case.name)) and found["broker"] != "fails":
+            found["partitions"] = stored[f"{case.base}: no damage"]["partitions"] | found["partitions"]
+    return stored
+
+
+def record(observations):
+    lines = []
+    for case in filter(lambda case: case.name in observations, CASES):
+        found, healthy = observations[case.name], observations[f"{case.base}: no damage"]
+        if found is not healthy:
+            changed = {
+                name: row for name, row in found["partitions"].items() if row != healthy["partitions"].get(name, 0)
+            }
+            found = found | {"partitions": changed}
+        lines.append(f"{json.dumps(case.name)}: {json.dumps(found)}")
+    OBSERVED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def main(words):
+    observations = recorded() if OBSERVED.exists() else {}
+    wanted = [case for case in CASES if not words or any(word in case.name for word in words)]
+    with tempfile.TemporaryDirectory() as folder:
+        bases = unpack(Path(folder, "bases"))
+        for number, start in enumerate(plan_starts(wanted)):
+            work = Path(folder, str(number))
+            work.mkdir()
+            observations |= observe(start, bases, work)
+            record(observations)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
