@@ -52,8 +52,8 @@ ROLL = Scenario(
 
 
 def _denser(box: Sandbox) -> None:
-    box.roll(TOPIC)
     box.alter_topic(TOPIC, {"index.interval.bytes": 512})
+    box.roll(TOPIC)  # a segment keeps the interval that it was made with
     orders(box, 300)
 
 
@@ -72,8 +72,8 @@ SPARSE_INDEX = Scenario(
         ),
         Step(
             "Write 300 more",
-            "Now every fourth or fifth batch has an entry of 8 bytes: its last offset and its position. To find an offset "
-            "the broker searches these entries, jumps there, and reads about 4 KiB at most.",
+            "Now every fourth or fifth batch has an entry of 8 bytes: its last offset and its position. To find an "
+            "offset the broker searches these entries, jumps there, and reads about 4 KiB at most.",
             lambda box: orders(box, 300),
             (Look("Entries over the batches", ".index"), Look("Step through a look-up", "lookup", offset=222)),
         ),

@@ -2,10 +2,12 @@
 
 from contextlib import nullcontext
 
+from segments.doctor.plan.result import Request
 from segments.engine.options import Ending, ProducerOptions
 from segments.engine.sandbox import Sandbox
 from segments.lab.damage import damage
 from segments.lab.story import TOPIC, Look, Scenario, Step, orders
+from segments.repair.run import repair_in_place
 
 _DOCTOR = Look("The doctor's forecast", "doctor")
 _STRIP = Look("The partition's strip", "partition")
@@ -65,12 +67,10 @@ def _restart(box: Sandbox) -> None:
 
 
 def _mend(box: Sandbox) -> None:
-    from segments.doctor.plan_result import Request
-    from segments.repair.run import repair_in_place
-
     def change() -> str:
+        backup = box.root / "backups/flipped-bit"
         # The scenario holds the sandbox's lock already.
-        repaired = repair_in_place(Request((box.root,)), box.root / "backups/flipped-bit", lambda root: nullcontext())
+        repaired = repair_in_place(Request(paths=(box.root,)), backup, lambda root: nullcontext())
         return " ".join(step.message for step in repaired.plan.steps) or "There was nothing to mend."
 
     box.change_files("repair", change)
