@@ -5,6 +5,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNEL := $(wildcard segments/format/kernel/native/*)
 FUZZ_SECONDS ?= 1200
+# Without cached bytecode every command compiles itself anew, which slows the tests and skews the benchmarks.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-full lint fuzz bench bundle
 

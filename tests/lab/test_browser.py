@@ -49,7 +49,7 @@ def test_produce_roll_retention_chart_batch_hex(page, live):
     expect(page).to_have_url(re.compile(r"100\.log\?.*position=[1-9]"))
     settle(page)
     page.get_by_text("baseOffset", exact=True).first.click()
-    expect(page.locator(".hex .lit")).to_have_count(8)
+    expect(page.locator(".hex .lit")).to_have_count(2 * 8)  # as digits and as text
 
 
 def test_a_long_run_shows_progress_and_can_be_cancelled(page, live):
