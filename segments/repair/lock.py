@@ -3,6 +3,8 @@
 import errno
 import fcntl
 import os
+import struct
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -27,7 +29,7 @@ class Locks:
         self.created: set[Path] = set()  # log dirs whose lock file is removed at the end
 
     def renew(self) -> None:
-        """A process loses a POSIX lock when any of its threads closes the file. That must never go unnoticed."""
+        """A process loses a plain POSIX lock when any thread closes the file. That must never go unnoticed."""
         for log_dir, file in self.files.items():
             _take(log_dir, file)
 
@@ -102,7 +104,7 @@ def _create(log_dir: Path) -> bool:
 
 def _take(log_dir: Path, file: int) -> None:
     try:
-        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _lock(file)
         # A broker that stops removes the file, and the next one makes a new one.
         ours = os.path.samestat(os.fstat(file), os.lstat(log_dir / LOCK))
     except OSError as error:
@@ -111,6 +113,18 @@ def _take(log_dir: Path, file: int) -> None:
         ours = False
     if not ours:
         raise _held(log_dir, 0)
+
+
+def _lock(file: int) -> None:
+    """Linux has a kind that shuts Kafka out just the same, and lasts until this very descriptor is closed."""
+    if sys.platform == "linux":
+        try:
+            fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
+            return
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _refuse_if_held(log_dir: Path) -> None:

@@ -5,6 +5,7 @@ places under names that a broker discards. Only then does anything in service ch
 """
 
 import os
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -85,14 +86,16 @@ def write(
         for step, places in zip(journal.steps, staged, strict=True):
             locks.renew()
             exchange.exchange(journal.folder(step), places, [entry.name for entry in step.entries if not entry.after])
+    except (OSError, SegscopeError) as error:
+        command = shlex.join(["segscope", "undo", str(backup)])
+        raise failure(error, f"The repair stopped part-way. Nothing is lost: `{command}` takes it back.") from None
+    with suppress(OSError):  # undo goes by the files, so a disk that has just filled up does no harm here
         write_journal(backup, replace(journal, status="done"))
-    except OSError as error:
-        raise failure(
-            error, f"The repair stopped part-way. Nothing is lost: `segscope undo {backup}` takes it back."
-        ) from None
 
 
-def failure(error: OSError, consequence: str) -> SegscopeError:
+def failure(error: OSError | SegscopeError, consequence: str) -> SegscopeError:
+    if isinstance(error, SegscopeError):
+        return SegscopeError(error.code, f"{error.message} {consequence}")
     cause = ": ".join(map(str, filter(None, (error.filename, error.strerror or error))))
     return SegscopeError("write-failed", f"{cause}. {consequence}")
 

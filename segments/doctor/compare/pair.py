@@ -4,14 +4,13 @@ Only offsets that both hold, outside damage, are compared. Compaction explains a
 horizon and a new CRC; it never explains another leader epoch, or another record at the same offset.
 """
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from segments.disk.partition import Partition
-from segments.doctor.compare import digest
-from segments.doctor.compare.digest import Bucket, Summary
+from segments.doctor.compare.buckets import SEVERAL, STAMPED, Bucket, buckets_of, merge, unpack
+from segments.doctor.compare.summary import Summary
 from segments.doctor.mend.outline import header_of
 from segments.errors import FormatError
 from segments.format.batch import Batch, iter_batches
@@ -110,17 +109,14 @@ class _Pair:
     def by_bucket(self) -> Found | None:
         shift = max(side.summary.shift for side in self.sides)
         first = max(side.summary.first_offset for side in self.sides)
-        lefts, rights = (
-            {each.last_offset >> shift: each for each in self._buckets(side, first, shift)} for side in self.sides
-        )
-        for key in sorted({*lefts, *rights}):
-            one, other = lefts.get(key), rights.get(key)
+        lefts, rights = (self._buckets(side, first, shift) for side in self.sides)
+        for one, other, shared in _paired(lefts, rights, shift):
             present = [each for each in (one, other) if each]
             low, high = min(each.first_offset for each in present), max(each.last_offset for each in present)
-            exact = not any(each.flags & digest.SEVERAL for each in present)
+            exact = not any(each.flags & SEVERAL for each in present)
             if high < self.start or low >= self.limit or (one and other and one.checksum == other.checksum):
                 continue
-            if not (one and other) and not self._overlaps(present[0], rights if one else lefts):
+            if not shared:
                 if found := self._missing(low, high, self.sides[one is not None]):
                     return found._replace(exact=exact)
                 continue
@@ -131,18 +127,10 @@ class _Pair:
                 return Found("records", max(low, self.start), high, exact)
         return None
 
-    def _buckets(self, side: Side, first: int, shift: int) -> list[Bucket]:
+    def _buckets(self, side: Side, first: int, shift: int) -> Iterator[Bucket]:
         if side.partition:
-            return digest.gather(side.partition, first, self.limit, sys.maxsize, shift)[1]
-        return digest.merge(digest.unpack(side.summary), shift)
-
-    @staticmethod
-    def _overlaps(bucket: Bucket, others: dict[int, Bucket]) -> bool:
-        """Whether the other side holds these offsets too, in batches with other bounds."""
-        return any(
-            each.first_offset <= bucket.last_offset and bucket.first_offset <= each.last_offset
-            for each in others.values()
-        )
+            return buckets_of(side.partition, first, self.limit, shift)
+        return merge(unpack(side.summary), shift)
 
     def _missing(self, first: int, last: int, lacking: Side) -> Found | None:
         if self.compacted or last < self.start or first >= self.limit or self._is_damaged(first, last):
@@ -168,10 +156,27 @@ class _Pair:
             return False
 
 
+def _paired(
+    lefts: Iterator[Bucket], rights: Iterator[Bucket], shift: int
+) -> Iterator[tuple[Bucket | None, Bucket | None, bool]]:
+    """In order, and whether both sides hold some of those offsets, be it in batches with other bounds."""
+    heads, reached = [next(lefts, None), next(rights, None)], [-1, -1]
+    while keys := [head.last_offset >> shift for head in heads if head]:
+        one, other = due = [head if head and head.last_offset >> shift == min(keys) else None for head in heads]
+        bucket, far = one or other, int(one is not None)
+        assert bucket
+        waiting = heads[far]
+        overlaps = reached[far] >= bucket.first_offset or bool(waiting and waiting.first_offset <= bucket.last_offset)
+        yield one, other, overlaps or bool(one and other)
+        for number, source in enumerate((lefts, rights)):
+            if taken := due[number]:
+                heads[number], reached[number] = next(source, None), taken.last_offset
+
+
 def _may_be_cleaned(one: Bucket | None, other: Bucket | None) -> bool:
     if not (one and other) or one[:3] != other[:3]:
         return True
-    return one.record_count <= one.last_offset - one.first_offset or bool((one.flags | other.flags) & digest.STAMPED)
+    return one.record_count <= one.last_offset - one.first_offset or bool((one.flags | other.flags) & STAMPED)
 
 
 class _Cursor:

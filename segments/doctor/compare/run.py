@@ -9,16 +9,9 @@ from typing import Literal, NamedTuple
 from segments.disk.discovery import discover
 from segments.disk.partition import Partition
 from segments.disk.site import Cluster
-from segments.doctor.compare.digest import (
-    DamagedRange,
-    EpochRange,
-    Progress,
-    Summary,
-    is_digest,
-    read_digest,
-    summarise,
-)
+from segments.doctor.compare.digest import Progress, is_digest, read_digest
 from segments.doctor.compare.pair import Found, Side, first_difference
+from segments.doctor.compare.summary import DamagedRange, EpochRange, Summary, summarise
 from segments.doctor.findings import offsets_text
 from segments.errors import SegscopeError
 from segments.format.names import parse_folder_name

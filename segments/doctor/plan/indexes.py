@@ -84,9 +84,12 @@ def _stripped(*versions: bytes) -> list[bytes]:
     return [version.rstrip(b"\0") for version in versions]
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=1)
 def _build(pieces: tuple[Piece, ...], base_offset: int, interval: int) -> dict[FileKind, bytes]:
-    """Built again when it is written, so that a plan for many segments does not hold all their indexes."""
+    """Built again when it is written, so that a plan for many segments does not hold all their indexes.
+
+    A piece names its file with its inode and change time, so a file that has changed is never taken for the old one.
+    """
     builder, offsets, times = IndexBuilder(base_offset, interval), bytearray(), bytearray()
     for run in _runs(pieces, base_offset):
         if skipped := run.position - builder.state.size:  # damage that stays

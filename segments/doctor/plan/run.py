@@ -1,9 +1,4 @@
-"""From a check's findings to a repair plan. Nothing is changed here.
-
-Every finding ends as a step or is named as unrepaired. The commits are ordered so that stopping after any of them is no
-worse than not having begun: the metadata log first, whose damage would cost every partition; then each partition's
-segments before the files that derive from them; and last whatever has kept the broker from starting.
-"""
+"""From a check's findings to a repair plan. Every finding ends as a step, or is named as unrepaired."""
 
 import hashlib
 import os
@@ -22,6 +17,7 @@ from segments.doctor.findings import Finding
 from segments.doctor.forecast_result import Forecast
 from segments.doctor.plan.case import Case
 from segments.doctor.plan.log_dir import LogDirPlan
+from segments.doctor.plan.order import in_safe_order
 from segments.doctor.plan.partition import PartitionPlan
 from segments.doctor.plan.result import Advice, Outlook, Plan, Request, Restart, Unrepaired, Work, ranges_text
 from segments.errors import SegscopeError
@@ -67,7 +63,7 @@ def make_plan(request: Request, site: Site | None = None, progress: Progress | N
         partitions=tuple(planner.outlooks),
         restart=tuple(Restart(each.broker, each.outcome, each.summary) for each in checked.restart),
     )
-    return Planned(plan, work.commits)
+    return Planned(plan, in_safe_order(work.commits, checked.restart))
 
 
 class _Planner:
@@ -123,7 +119,8 @@ class _Planner:
         work = self.work
         if files := [Path(os.path.realpath(path)) for path in self.request.paths if _is_segment_file(path)]:
             work = self._narrowed(files)
-        handled = {each.path for each in work.steps if not each.path.name.endswith(".log")}
+        # A log can have several faults, of which its plan tells which it has dealt with.
+        handled = {each.path for each in work.steps if each.code == "move-away" or not each.path.name.endswith(".log")}
         handled |= {each.path for each in work.unrepaired if not each.path.name.endswith(".log")}
         for each in self.findings:
             plan = self.plans.get(each.path.parent) or self.plans.get(each.path)

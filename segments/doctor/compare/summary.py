@@ -1,0 +1,120 @@
+"""What a replica holds, apart from its records: offsets, leader epochs and damage."""
+
+import os
+from dataclasses import dataclass
+
+from segments.disk.partition import Partition
+from segments.errors import FormatError
+from segments.format import names
+from segments.format.batch import Batch, Trait
+from segments.format.damage import Damage, DamageKind
+from segments.format.records import iter_records
+from segments.insight.settings import Settings
+
+_MOST_DAMAGE = 1000
+
+
+@dataclass(frozen=True)
+class EpochRange:
+    epoch: int
+    first_offset: int
+    last_offset: int
+
+
+@dataclass(frozen=True)
+class DamagedRange:
+    first_offset: int
+    last_offset: int | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    topic: str
+    partition: int
+    path: str
+    stage: str
+    broker: int | None
+    cluster_id: str | None
+    topic_id: str | None
+    compacted: bool  # records may be missing for that reason
+    log_start_offset: int
+    log_end_offset: int
+    epochs: tuple[EpochRange, ...]
+    damage: tuple[DamagedRange, ...]
+    # The buckets cover the batches that end from `first_offset` up to `limit`.
+    first_offset: int = 0
+    limit: int = 0
+    shift: int = 0
+    buckets: str = ""
+
+
+def summarise(partition: Partition, settings: Settings) -> Summary:
+    """All but the buckets, at the speed of the walk."""
+    broker, epochs, damage = partition.log_dir.broker, list[EpochRange](), list[DamagedRange]()
+    start = end = partition.segments[0].base_offset if partition.segments else 0
+    harmed = thinned = gaps = False
+    settled = partition.log_dir.clean_shutdown
+
+    def note(epoch: int, first: int, last: int) -> None:
+        nonlocal end, harmed, gaps
+        if first < end and epochs:
+            damage.append(DamagedRange(min(first, epochs[-1].last_offset), last))
+        elif harmed:
+            damage.append(DamagedRange(end, max(end, first - 1)))
+        gaps, harmed, end = gaps or (first > end and not harmed), False, last + 1
+        if epochs and epochs[-1].epoch == epoch:
+            first = epochs.pop().first_offset
+        epochs.append(EpochRange(epoch, first, last))
+
+    for segment in partition.segments:
+        for item in segment.walk():
+            if isinstance(item, Damage):
+                # The end of a log that is being written, or was when its broker died, is merely behind.
+                unfinished = item.at_end and item.kind in (DamageKind.TORN_TAIL, DamageKind.ZEROS)
+                harmed = harmed or not (unfinished and segment is partition.segments[-1] and not settled)
+                continue
+            span = item.last_offset - item.first_offset + 1
+            thin = item.record_count < span and not item.traits & (Trait.GAP | Trait.LEGACY | Trait.DISORDER)
+            thinned, gaps = (
+                thinned or thin or bool(item.traits & Trait.DELETE_HORIZON),
+                gaps or bool(item.traits & Trait.GAP),
+            )
+            if item.traits & (Trait.EPOCHS | Trait.DISORDER):
+                for batch in item.batches():
+                    note(batch.leader_epoch, batch.base_offset, batch.last_offset)
+            else:
+                note(item.first_epoch, item.first_offset, item.last_offset)
+            if len(damage) > _MOST_DAMAGE:
+                damage[-2:] = [DamagedRange(damage[-2].first_offset, None)]
+    log_end = max(end, partition.log_end_offset)
+    if harmed:
+        damage.append(DamagedRange(end, log_end - 1 if log_end > end else None))
+    if partition.listing.error:
+        raise partition.listing.error
+    compacted = (
+        thinned
+        or settings.log_config(partition.topic, broker).compact
+        or partition.checkpointed(names.CLEANER_OFFSETS) is not None
+        or (gaps and _nothing_tells(partition, settings) and _has_keys(partition))
+    )
+    identity = (partition.stage, broker.id, broker.cluster.id, partition.topic_id)
+    offsets = (partition.log_start_offset, log_end, tuple(epochs), tuple(damage), start, log_end)
+    return Summary(*partition.key, str(partition.path), *identity, compacted, *offsets)
+
+
+def _nothing_tells(partition: Partition, settings: Settings) -> bool:
+    """Whether it is compacted: neither its settings nor the cleaner's checkpoint are at hand."""
+    log_dir = partition.log_dir
+    has_rows = not partition.stage and os.path.exists(log_dir.path / names.CLEANER_OFFSETS)
+    return settings.is_assumed(partition.topic, log_dir.broker) and not has_rows
+
+
+def _has_keys(partition: Partition) -> bool:
+    """A compacted topic takes no record without a key."""
+    for batch in (item for segment in partition.segments for item in segment.batches()):
+        if isinstance(batch, Batch) and batch.record_count and not batch.is_control:
+            try:
+                return all(record.key is not None for record in iter_records(batch))
+            except FormatError:
+                continue
+    return True
