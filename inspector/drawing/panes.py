@@ -44,7 +44,7 @@ def field_tree(found: Dissection) -> SafeString:
 
     def item(space: str, field: Field, tint: str, is_open: bool) -> str:
         number = next(numbers)
-        children = field.children if number < _MOST_FIELDS else ()
+        children = field.children if number < _MOST_FIELDS or field.name == "record" else ()
         tint = _TINTS.get(field.name, tint)
         inner = "".join(item(space, one, f"t{(1, 2, 5, 4, 6)[at % 5]}", False) for at, one in enumerate(children))
         expanded = f' aria-expanded="{str(is_open).lower()}"' if children else ""
@@ -53,19 +53,20 @@ def field_tree(found: Dissection) -> SafeString:
             f'<li role="treeitem" aria-selected="false" tabindex="{-1 if number else 0}"{expanded}'
             f' class="{tint}{" error" * (field.kind == "fault")}" data-tint="{"" if children else tint}"'
             f' data-space="{space}" data-start="{field.start}" data-end="{field.end}">'
-            f"<div><i></i><b>{escape(visible(field.name))}</b><span>{_value(field)}</span>"
+            f"<div><i></i><b>{escape(visible(field.name[:80]))}</b><span>{_value(field)}</span>"
             f'<em title="{escape(visible(note))}">{escape(visible(note))}</em></div>'
             + (f'<ul role="group">{inner}</ul>' if children else "")
             + "</li>"
         )
 
     first_record = next((at for at, (_, field) in enumerate(found.fields) if field.name == "record"), 0)
-    return mark_safe("".join(item(*one, "", at in (0, first_record)) for at, one in enumerate(found.fields)))
+    opened = (0,) if found.focus else (0, first_record)
+    return mark_safe("".join(item(*one, "", at in opened) for at, one in enumerate(found.fields)))
 
 
 def _value(field: Field) -> str:
-    if field.value is None or (field.children and isinstance(field.value, bytes)):
+    if field.value is None:
         return ""
     if isinstance(field.value, bytes):
-        return payload(field.value, 100)
+        return payload(field.value, 100) if not field.children or field.value.startswith((b"{", b"[")) else ""
     return escape(visible(str(field.value)[:200]))

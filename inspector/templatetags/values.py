@@ -1,5 +1,6 @@
 """Filters that word a value. What is unknown (None) shows as a dash."""
 
+import codecs
 import unicodedata
 from datetime import UTC, datetime, timedelta
 
@@ -111,18 +112,16 @@ def payload(value: bytes | str | None, limit: int = 120) -> str:
         return format_html('<span class="null">{}</span>', "hidden")
     if not value:
         return format_html('<span class="null">{}</span>', "empty")
-    text = value[: limit + 1] if isinstance(value, str) else _as_text(bytes(value[: 4 * limit + 4]))
+    text = value[: limit + 1] if isinstance(value, str) else _as_text(value, 4 * limit + 4)
     if text is None:
         shown = bytes(value[: limit // 3]).hex(" ")  # type: ignore[arg-type]
         return format_html('<span class="payload binary">{}{}</span>', shown, " …" * (len(value) > limit // 3))
     return format_html('<span class="payload">{}{}</span>', visible(text[:limit]), "…" * (len(text) > limit))
 
 
-def _as_text(start: bytes) -> str | None:
+def _as_text(data: bytes, length: int) -> str | None:
     try:
-        text = start.decode()
-    except UnicodeDecodeError as error:
-        if error.reason != "unexpected end of data" or not error.start:
-            return None
-        text = start[: error.start].decode() + "\ufffd"
+        text = codecs.getincrementaldecoder("utf-8")().decode(bytes(data[:length]), final=len(data) <= length)
+    except UnicodeDecodeError:
+        return None
     return None if "\0" in text else text

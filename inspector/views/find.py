@@ -15,6 +15,7 @@ from segments.disk.site import Cluster
 
 _MOST = 50
 _LOOKED_AT = 500
+_WRAPPING = " \t\r\n\xa0\ufeff'\"`“”‘’"
 # "orders", "orders-0", "orders-0@42", "orders:0:42", "orders 0 offset 1,042", "42"
 _FILLER = re.compile(r"[\s:@/]+(?:(?:at\s+)?offset[\s:=]+|partition[\s:=]+)?", re.IGNORECASE)
 
@@ -22,7 +23,7 @@ _FILLER = re.compile(r"[\s:@/]+(?:(?:at\s+)?offset[\s:=]+|partition[\s:=]+)?", r
 @require_http_methods(["GET", "HEAD", "POST"])
 def find(request: HttpRequest) -> HttpResponse:
     """A stack trace is too long for an address, so the box posts it, under the name that the Doctor takes."""
-    text = (request.POST.get("error") or request.GET.get("q", "")).strip().strip("\ufeff'\"`“”‘’").strip()
+    text = (request.POST.get("error") or request.GET.get("q", "")).strip(_WRAPPING)
     first = sites.cluster(request)
     clusters = [first, *(one for one in sites.site().clusters if one.key != first.key)]
     words = [word for word in _FILLER.split(f" {text[:400]}") if word]

@@ -11,6 +11,7 @@ from django_htmx.http import trigger_client_event
 from inspector.drawing.partition_charts import segment_sizes, timeline
 from inspector.drawing.strip import Mark, Strip
 from inspector.templatetags.values import visible
+from inspector.views.settings import settings_for
 from inspector.web import links, sites
 from inspector.web.harm import harms
 from inspector.web.listings import file_json, file_table, listing
@@ -21,7 +22,6 @@ from segments.disk.replicas import Replicas
 from segments.insight.file_contents import FOLDER_STAGES
 from segments.insight.groups import positions_in
 from segments.insight.partition_outline import copies_of, outline, time_spans, transactions
-from segments.insight.settings import Settings
 
 NEWEST = 8
 _TIMELINE_SEGMENTS = 60
@@ -75,7 +75,7 @@ def partition_offset(request: HttpRequest, dir_id: str, folder: str, offset: int
 
 def _segment_bytes(partition: Partition) -> int:
     broker = partition.log_dir.broker
-    return Settings(broker.cluster).log_config(partition.topic, broker).segment_bytes
+    return settings_for(broker.cluster).log_config(partition.topic, broker).segment_bytes
 
 
 def _now(request: HttpRequest, partition: Partition) -> dict[str, Any]:

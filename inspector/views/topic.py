@@ -6,20 +6,20 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from inspector.drawing.partition_charts import partition_sizes
+from inspector.views.settings import settings_for, settings_table
 from inspector.web import links, sites
 from inspector.web.respond import json_response, page, routes, wants_json
 from inspector.web.tables import Table
 from segments.disk.partition import Partition
 from segments.disk.site import Topic
 from segments.insight.overview import skew
-from segments.insight.settings import Settings
 from segments.insight.topics import PartitionInfo, describe_topics
 
 
 @require_safe
 def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
     cluster = sites.cluster(request)
-    settings = Settings(cluster)
+    settings = settings_for(cluster)
     info = describe_topics(settings).get(topic)
     folders = Topic(topic, {}, []) if info and topic not in cluster.topics else cluster.topic(topic)
     known = {one.partition: one for one in info.partitions} if info else {}
@@ -60,6 +60,7 @@ def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
         "one_copy": sum(sizes.values()),
         "figure": partition_sizes(list(largest.values())),
         "set_aside": set_aside,
+        "settings": settings_table(cluster, topic),
         "config": settings.log_config(topic),
         "assumed": settings.is_assumed(topic),
     }

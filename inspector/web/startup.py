@@ -65,6 +65,7 @@ def install(chosen: ServerOptions) -> None:
     settings.SEGSCOPE = chosen
     if chosen.url_prefix:
         settings.FORCE_SCRIPT_NAME = settings.CSRF_COOKIE_PATH = chosen.url_prefix
+        settings.STATIC_URL = f"{chosen.url_prefix}/static/"
 
 
 def start() -> None:

@@ -14,6 +14,7 @@ from segments.format import names
 from segments.format.names import FileKind
 
 SANDBOX_FILE = "sandbox.json"
+_BACKUP_FILE = "segscope-repair.json"
 _DEEPEST = 24
 _PARTITION_FILES = {names.PARTITION_METADATA, names.LEADER_EPOCHS, names.QUORUM_STATE}
 # Where a Kafka home keeps its settings: Apache's layouts, then Confluent's.
@@ -130,6 +131,8 @@ class Finder:
             return
         if SANDBOX_FILE in files:
             self._add_sandbox(folder)
+            return
+        if depth and _BACKUP_FILE in files:  # The originals that a repair has kept are no log dir.
             return
         for name in files:
             if name.endswith(".properties") and name != names.META_PROPERTIES and (depth <= 3 or "server" in name):

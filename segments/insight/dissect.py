@@ -13,6 +13,7 @@ from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY, TXN_ENTRY
 from segments.format.names import FileKind
 from segments.format.records import Record, iter_records, records_bytes
 from segments.format.source import BytesSource, Source, read_bytes
+from segments.payloads.json_spans import with_json_spans
 from segments.payloads.meaning import Meaning, interpret
 from segments.payloads.registry import Registry
 
@@ -258,7 +259,8 @@ def _with_meanings(tree: Field, decoded: Decoded) -> Field:
         meaning = {"key": decoded.key, "value": decoded.value}.get(one.name)
         if meaning is None:
             return one
-        return one._replace(note=meaning.note or meaning.label, children=one.children or meaning.fields(one.start))
+        children = one.children or with_json_spans(meaning).fields(one.start)
+        return one._replace(note=meaning.note or meaning.label, children=children)
 
     return tree._replace(children=tuple(map(explained, tree.children)))
 

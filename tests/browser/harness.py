@@ -102,3 +102,15 @@ def watched_page(browser, **options):
 def settle(page):
     """Wait until no link is being followed, every fragment has loaded and every chart is drawn."""
     page.wait_for_selector("html:not([data-busy], :has(.loading, .chart:not([data-drawn])))", state="attached")
+
+
+def follow(page, url):
+    """As a click on a link to `url` would, which spares the browser from loading the scripts again."""
+    page.evaluate(
+        """(url) => new Promise((shown) => {
+          document.body.addEventListener("htmx:afterSettle", (event) => event.target === document.body && shown());
+          segscope.visit(url);
+        })""",
+        url,
+    )
+    settle(page)

@@ -1,0 +1,115 @@
+"""Pages of a large segment beside those of a small one, and the Overview of a large broker beside `du`."""
+
+import json
+import os
+import statistics
+import subprocess
+import time
+from contextlib import contextmanager
+from urllib.request import urlopen
+
+from benchmarks.harness import MB, MIB, Command, Row, Timing
+from segments.disk.log_dir import LogDir
+from segments.format.build import NewRecord, build_batch
+from segments.format.names import FileKind, segment_file_name
+from tests.browser.harness import Server
+
+PARTITIONS = 10_000
+SEGMENTS_EACH = 10
+REQUESTS_A_RUN = 5
+
+
+def run(bench):
+    yield from _segment_pages(bench)
+    yield from _overview(bench)
+
+
+@contextmanager
+def _serving(bench, *paths):
+    with bench.scratch() as home:
+        server = Server([*paths, "--no-token"], home)
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+def _get(url):
+    with urlopen(url) as response:
+        return response.read()
+
+
+def _addresses(server, log):
+    """Each in the middle of the file, with a byte that is no batch's first."""
+    partition = f"/dirs/{LogDir(log.parent.parent.resolve()).id}/partitions/{log.parent.name}"
+    file, middle = f"{partition}/files/{log.stem}", log.stat().st_size // 2
+    batch = json.loads(_get(f"{server.url}/api/v1{file}.log?position={middle}"))["items"][0]
+    offset, index_middle = batch["base_offset"], log.with_suffix(".index").stat().st_size
+    found = {
+        "Segment page": f"{file}.log?position={middle}",
+        "Dump tab": f"{file}.log?tab=dump&position={middle}",
+        "Hex tab": f"{file}.log?tab=hex&position={middle}",
+        "Index page and chart": f"{file}.index?position={min(index_middle // 2, middle // 512)}",
+        "Index chart, zoomed": f"{file}.index?tab=chart&x0={offset // 2}&x1={offset}",
+        "Time index page and chart": f"{file}.timeindex",
+        "Look-up page": f"{partition}/lookup?offset={offset}",
+        "Partition page": partition,
+    }
+    return {name: server.url + address for name, address in found.items()}
+
+
+def _segment_pages(bench):
+    for shape, words, only in (("170b", "170-byte", None), ("16k", "16 KiB", "Segment page")):
+        logs = bench.segment(shape), bench.segment(shape, MIB)
+        with _serving(bench, logs[0].parent.parent) as one, _serving(bench, logs[1].parent.parent) as other:
+            large, small = _addresses(one, logs[0]), _addresses(other, logs[1])
+            for name in [only] if only else large:
+                calls = [
+                    lambda url=url: [_get(url) for _ in range(REQUESTS_A_RUN)] for url in (large[name], small[name])
+                ]
+                ours, theirs = (Timing(timing.seconds / REQUESTS_A_RUN) for timing in bench.race(*calls))
+                yield Row(f"{name}, {words} batches", ours, "the same page at 1 MiB", theirs, at_most=2)
+
+
+def _write_tree(folder, partitions):
+    (folder / "meta.properties").write_text("version=0\nbroker.id=1\ncluster.id=bench\n")
+    batches = [build_batch([NewRecord(1_700_000_000_000 + at, None, b"x")], at) for at in range(SEGMENTS_EACH)]
+    for number in range(partitions):
+        partition = folder / f"topic{number // 20}-{number % 20}"
+        partition.mkdir()
+        for offset, batch in enumerate(batches):
+            (partition / segment_file_name(offset)).write_bytes(batch)
+            for kind in (FileKind.INDEX, FileKind.TIME_INDEX):
+                (partition / segment_file_name(offset, kind)).touch()
+
+
+def _peak_memory(server):
+    """Linux keeps the peak; elsewhere `ps` has the present."""
+    status = f"/proc/{server.process.pid}/status"
+    if os.path.exists(status):
+        with open(status) as lines:
+            return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.process.pid)])) * 1024
+
+
+def _timed(url):
+    start = time.perf_counter()
+    _get(url)
+    return time.perf_counter() - start
+
+
+def _overview(bench):
+    partitions = max(600, PARTITIONS * bench.size >> 30)
+    tree = bench.cached(f"tree-{partitions}", lambda folder: _write_tree(folder, partitions))
+    (du,) = bench.race(Command(["du", "-s", tree]))
+    first, later, memory = [], [], 0
+    for _ in range(min(bench.runs, 3)):
+        with _serving(bench, tree) as server:
+            first.append(_timed(server.url))
+            later += [_timed(server.url) for _ in range(5)]
+            _get(f"{server.url}/dirs/{LogDir(tree.resolve()).id}?sort=-size&page=3")
+            _get(f"{server.url}/topics/topic1")
+            memory = max(memory, _peak_memory(server))
+    work = f"Overview of {partitions:,} partitions with {partitions * SEGMENTS_EACH:,} segments"
+    yield Row(f"First {work}", Timing(statistics.median(first), memory), "`du`", du, at_most=3, max_memory=300 * MB)
+    yield Row(f"Later {work}", Timing(statistics.median(later)), "`du`", du, at_most=0.3)

@@ -1,0 +1,167 @@
+"""The Overview, the Log dir, Topic, Partition and Look-up pages, and the box that leads to them."""
+
+import pytest
+
+from inspector.web import names
+from segments.format.names import segment_file_name
+from tests.pages.crawl import crawl
+from tests.pages.sample import FIRST, T0, address, batch, commit, make_log_dir, transactional, write_segment
+
+
+@pytest.fixture
+def dirs(tmp_path):
+    """Two brokers, of which the second lags."""
+    one, two = make_log_dir(tmp_path / "one", 1), make_log_dir(tmp_path / "two", 2)
+    for log_dir in (one, two):
+        write_segment(log_dir / "orders-0", 0, [batch(2 * at) for at in range(20)])
+    write_segment(one / "orders-0", 40, [batch(40), transactional(42, 7)])
+    write_segment(one / "orders-1", 0, [batch(0)])
+    write_segment(one / "__consumer_offsets-0", 0, [commit("billing", "orders", 0, 30, 0)])
+    (one / "replication-offset-checkpoint").write_text("0\n1\norders 0 40\n")
+    (one / "server.log").write_text("[2024-01-01] INFO Kafka Server started\n")
+    return one, two
+
+
+@pytest.fixture
+def client(browse, dirs):
+    return browse(*dirs)
+
+
+def test_the_overview_counts_what_is_on_disk(client, dirs):
+    result = client.get("/api/v1/overview").json()
+
+    logs = [path for log_dir in dirs for path in log_dir.glob("orders-*/*.log")]
+    orders = next(topic for topic in result["topics"] if topic["name"] == "orders")
+    assert (orders["partitions"], orders["replicas"], orders["segments"]) == (2, 3, len(logs))
+    assert orders["log_bytes"] == sum(path.stat().st_size for path in logs)
+    assert [broker["id"] for broker in result["brokers"]] == [1, 2]
+
+
+def test_a_long_list_sorts_filters_and_pages_on_the_server(browse, tmp_path):
+    log_dir = make_log_dir(tmp_path / "logs")
+    for number in range(60):
+        write_segment(log_dir / f"t-{number}", 0, [batch(0, value=b"x" * (number + 1))])
+    client, url = browse(log_dir), "/api/v1" + address(log_dir)
+
+    def listed(**query):
+        return [row["partition"] for row in client.get(url, query).json()["partitions"]]
+
+    assert listed(limit=3, page=2) == [3, 4, 5]
+    assert listed(limit=2, sort="-size") == [59, 58]
+    assert listed(q="T-5", limit=3) == [5, 50, 51]
+    assert client.get(url, {"limit": 1001}).json()["error"]["code"] == "too-many-rows"
+
+
+def test_the_topic_page_puts_partitions_against_brokers(client):
+    result = client.get("/api/v1/topics/orders").json()
+
+    found = [
+        (row["partition"], row["log_end_offset"], [copy["broker"] for copy in row["copies"]])
+        for row in result["partitions"]
+    ]
+    assert found == [(0, 44, [1, 2]), (1, 2, [1])]
+    assert result["configs"]["retention.ms"] == {"value": "604800000", "source": "assumed"}
+    assert "Did you mean 'orders'" in client.get("/api/v1/topics/order").json()["error"]["message"]
+
+
+def test_the_partition_page_has_every_lane_of_the_strip(client, dirs):
+    url = address(dirs[0], "orders-0")
+    result = client.get(f"/api/v1{url}").json()
+
+    assert [(one["broker"], one["log_end_offset"], one["high_watermark"]) for one in result["replicas"]] == [
+        (1, 44, 40),
+        (2, 40, None),
+    ]
+    assert [(one["group"], one["lag"]) for one in result["groups"]] == [("billing", 14)]
+    assert result["transactions"] == {"last_stable_offset": 42, "open": [{"producer_id": 7, "first_offset": 42}]}
+    page = client.get(url).content.decode()
+    assert all(words in page for words in ("billing", "lag 14", "producer 7", "pending", "-rw-"))
+
+
+def test_following_goes_on_across_a_roll(client, dirs):
+    url = address(dirs[0], "orders-0") + "/now?segments=2-40"
+    assert "HX-Trigger" not in client.get(url)
+
+    write_segment(dirs[0] / "orders-0", 44, [batch(44)])
+    response = client.get(url)
+
+    assert b"value-45" in response.content
+    assert b"value-43" in response.content
+    assert "segments-changed" in response["HX-Trigger"]
+
+
+@pytest.mark.parametrize(
+    "query", [{"offset": "27"}, {"offset": " 0x1b "}, {"time": T0 + 26_500}, {"time": "2023-11-14T22:13:47Z"}]
+)
+def test_the_look_up_ends_at_the_batch(client, dirs, query):
+    result = client.get(f"/api/v1{address(dirs[0], 'orders-0')}/lookup", query).json()
+
+    assert (result["offset"], result["batch_base_offset"], result["batch_last_offset"]) == (27, 26, 27)
+    assert 0 < result["scan_from"] == result["index_entry"]["position"] <= result["position"]
+    titles = [step["title"].split()[0] for step in result["steps"]]
+    assert (titles[:2], titles[-3:]) == (["Pick", "Read"], ["Take", "Scan", "Arrive"])
+
+
+def test_a_bad_time_is_refused_beside_its_field(client, dirs):
+    response = client.get(f"{address(dirs[0], 'orders-0')}/lookup", {"time": "yesterday-ish"})
+    assert response.status_code == 400
+    assert b'id="id_time_error"' in response.content
+
+
+@pytest.mark.parametrize(
+    ("typed", "end"),
+    [
+        ("orders", "/topics/orders?cluster=test-cluster"),
+        ("\ufeff “ORD” ", "/topics/orders?cluster=test-cluster"),
+        ("orders-1", "/partitions/orders-1"),
+        ("orders-0@41", f"{segment_file_name(40)}?offset=41"),
+        ("orders:0:7", f"{FIRST}?offset=7"),
+        ("orders-0 at offset 7", f"{FIRST}?offset=7"),
+        ("orders partition 0 offset 7", f"{FIRST}?offset=7"),
+        ("orders 7", f"{FIRST}?offset=7"),
+        ("41", f"{segment_file_name(40)}?offset=41"),
+        ("orders-0 1,000", "/lookup?offset=1000&step=99"),
+    ],
+)
+def test_the_box_leads_to_what_was_typed(client, typed, end):
+    assert client.post("/find", {"error": typed}, follow=True).redirect_chain[-1][0].endswith(end)
+
+
+def test_the_box_hands_an_error_to_the_doctor(client):
+    response = client.post("/find", {"error": "Record batch for partition orders-0 at offset 7 is invalid"})
+    assert response.status_code == 307
+    assert response["Location"].startswith("/doctor")
+
+
+def test_small_files_are_decoded_and_a_service_log_is_text(client, dirs):
+    def get(name):
+        return client.get("/api/v1" + address(dirs[0], name=name)).json()
+
+    assert get("replication-offset-checkpoint")["rows"] == [{"topic": "orders", "partition": 0, "offset": 40}]
+    assert "Kafka Server started" in get("server.log")["text"]
+    (dirs[0] / "replication-offset-checkpoint").write_text("0\n1\norders zero 40\n")
+    assert "line 3" in get("replication-offset-checkpoint")["problem"]
+
+
+def test_a_path_that_goes_away_becomes_a_note(client, dirs):
+    dirs[1].rename(dirs[1].with_name("moved"))
+    result = client.get("/api/v1/overview").json()
+    assert [broker["id"] for broker in result["brokers"]] == [1]
+    assert [note["path"] for note in result["notes"]] == [str(dirs[1])]
+
+
+@pytest.mark.parametrize("name", ["orders", "a/b", "..", ".", "", "~41", "caf\udce9", "日本 語?#%"])
+def test_any_name_survives_an_address(name):
+    encoded = names.encode(name)
+    assert names.decode(encoded) == name
+    assert encoded.strip(".") and encoded.isascii() and not set(encoded) & set("/?#% ")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "name", ["magic0-from-fetch", "magic1-zk", "win-kraft-crlf", "kraft-zeroed-bootstrap-3brokers"]
+)
+def test_every_kind_of_page_opens_on_real_directories(browse, corpus, name):
+    visits = crawl(browse(corpus / name))
+    assert "file" in {visit.route for visit in visits}
+    assert [(visit.url, visit.status) for visit in visits if visit.status >= 404] == []
