@@ -5,8 +5,8 @@ import sys
 from collections import Counter
 
 from inspector.cli import output
-from segments.doctor.check.result import CheckResult, tally
-from segments.doctor.findings import Finding, offsets_text
+from segments.doctor.check.result import OUTCOMES, CheckResult, headline_of, place_of
+from segments.doctor.findings import Finding
 from segments.doctor.forecast_result import Forecast
 from segments.policy import wording
 
@@ -16,7 +16,7 @@ _COLOURS = {"error": "1;31", "warning": "1;33", "unknown": "1;33", "ok": "1;32",
 
 
 def print_result(result: CheckResult) -> None:
-    verdict, checked = result.verdict, result.checked
+    verdict = result.verdict
     _heading(verdict.tone, "", f"{verdict.headline}.")
     _paragraph("", verdict.why)
     _paragraph("Next: ", verdict.next_step)
@@ -34,33 +34,24 @@ def print_result(result: CheckResult) -> None:
 
     for forecast in result.restart:
         _forecast(forecast)
-    amounts = f"{wording.plural(checked.partitions, 'partition')}, {wording.plural(checked.segments, 'segment')}"
-    how = f"{', every record parsed' * checked.deep} in {wording.duration(checked.ended_at - checked.started_at)}"
-    found_text = (tally(result.findings) or "no errors or warnings") + "; not all could be read" * (not result.complete)
-    output.line(f"\nChecked {amounts}, {wording.size(checked.bytes)}{how}: {found_text}.")
+    found_text = (result.tally or "no errors or warnings") + "; not all could be read" * (not result.complete)
+    output.line(f"\nChecked {result.extent}: {found_text}.")
 
 
 def _finding(found: Finding, advise: bool) -> None:
     output.line()
     _heading(found.severity, f"{found.severity.upper()} ", f"{found.title} [{found.code}]")
     output.line(f"  {output.escape(str(found.path))}")
-    place = [] if found.broker is None else [f"broker {found.broker}"]
-    if found.position is not None:
-        place.append(
-            f"position {found.position}" + (f", {wording.plural(found.length, 'byte')}" if found.length else "")
-        )
-    if found.first_offset is not None:
-        place.append(offsets_text(found.first_offset, found.last_offset))
-    _paragraph("", " · ".join(place))
+    _paragraph("", place_of(found))
     _paragraph("", found.message)
     _paragraph("Do: ", found.advice if advise else "")
 
 
 def _forecast(forecast: Forecast) -> None:
-    tone = {"starts": "ok", "unknown": "note"}.get(forecast.outcome, "error")
+    tone = OUTCOMES[forecast.outcome][0]
     assumed = f"Kafka {forecast.assumes.kafka_version}, {forecast.assumes.shutdown} shutdown"
     output.line()
-    _heading(tone, "RESTART ", f"{forecast.summary.partition(': ')[0].rstrip('.')} ({assumed})")
+    _heading(tone, "RESTART ", f"{headline_of(forecast)} ({assumed})")
     for reason in forecast.reasons[:_MOST_REASONS]:
         _paragraph("- ", reason.message)
     if len(forecast.reasons) > _MOST_REASONS:

@@ -34,14 +34,14 @@ def run(args: argparse.Namespace) -> int:
     with output.Progress("Checking") as progress:
         result = check_site(site, how, progress)
 
-    if args.report:
-        report.save(args.report, output.plain(result), site.paths)
     if args.json:
         output.print_json(result)
     else:
         from inspector.cli.check_text import print_result
 
         print_result(result)
+    if args.report:  # last, so that a full disk does not cost the result
+        report.save(args.report, result, site.paths)
     if result.number_of("error"):
         return 1
     return 2 if not result.complete else 1 if args.strict and result.number_of("warning") else 0

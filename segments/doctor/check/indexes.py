@@ -105,7 +105,7 @@ def _judge(subject: Subject, at: int, file: File, index: IndexScan, in_order: bo
 
 
 def _is_own_fault(subject: Subject, at: int, index: IndexScan, in_order: bool) -> bool:
-    """Past damage that is not just one batch, bytes may have moved or gone, and the entries are right about the past."""
+    """After damage that is not just one batch, bytes may have moved or gone since the entries were written."""
     if index.wrong_at is None:
         return True
     scan = subject.scans[at]
@@ -154,5 +154,6 @@ def _lowered_end(subject: Subject, at: int) -> str | None:
         except SegscopeError as failure:
             return f"After a clean stop the broker reads on from its last entry, and fails: {failure.message}."
         if end <= survey.last_offset:
-            return f"After a clean stop the broker trusts it, and takes the log to end at {end}, not {survey.last_offset + 1}."
+            true_end = survey.last_offset + 1
+            return f"After a clean stop the broker trusts it, and takes the log to end at {end}, not {true_end}."
     return None

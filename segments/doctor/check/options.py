@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from segments.disk.segment import Segment
     from segments.disk.site import Cluster
     from segments.doctor.check.scan import Scan
+    from segments.doctor.findings import Finding
     from segments.insight.settings import Settings
 
 # Bytes done, bytes in all, and what is being read. It may raise to stop the check.
@@ -30,3 +31,4 @@ class CheckOptions(NamedTuple):
     forecast: bool = True
     store: ScanStore | None = None
     settings: "Callable[[Cluster], Settings] | None" = None  # where more is known than the files tell
+    on_found: "Callable[[list[Finding]], object] | None" = None  # is told early, of a stopped broker's folders

@@ -4,12 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from segments.doctor.findings import Finding
+from segments.doctor.findings import Finding, offsets_text
 from segments.doctor.forecast_result import Forecast
 from segments.policy import wording
 
 Tone = Literal["error", "warning", "unknown", "ok"]
 INCOMPLETE = ("unreadable", "read-error", "over-limit")
+OUTCOMES: dict[str, tuple[Tone, str]] = {
+    "starts": ("ok", "Will start"),
+    "loses-data": ("error", "Will start, but lose data"),
+    "log-dir-offline": ("error", "A log dir goes offline"),
+    "fails": ("error", "Will not start"),
+    "unknown": ("unknown", "Cannot be forecast"),
+}
 
 
 class Verdict(NamedTuple):
@@ -43,34 +50,62 @@ class CheckResult(NamedTuple):
     def number_of(self, severity: str) -> int:
         return sum(each.severity == severity for each in self.findings)
 
+    @property
+    def tally(self) -> str:
+        return _tally(self.findings)
+
+    @property
+    def extent(self) -> str:
+        partitions, segments, size, _, deep, started_at, ended_at = self.checked
+        amounts = f"{wording.plural(partitions, 'partition')}, {wording.plural(segments, 'segment')}"
+        how = f"{', every record parsed,' * deep} in {wording.duration(ended_at - started_at)}"
+        return f"{amounts}, {wording.size(size)}{how}"
+
 
 def short_path(found: Finding) -> str:
     return "/".join(found.path.parts[-2:])
 
 
-def tally(findings: Sequence[Finding]) -> str:
+def place_of(found: Finding) -> str:
+    """Its broker, bytes and offsets, as far as it has them."""
+    place = [] if found.broker is None else [f"broker {found.broker}"]
+    if found.position is not None:
+        length = f", {wording.plural(found.length, 'byte')}" if found.length else ""
+        place.append(f"position {found.position}{length}")
+    if found.first_offset is not None:
+        place.append(offsets_text(found.first_offset, found.last_offset))
+    return " · ".join(place)
+
+
+def headline_of(forecast: Forecast) -> str:
+    return forecast.summary.partition(". ")[0].rstrip(".")
+
+
+def _tally(findings: Sequence[Finding]) -> str:
     counts = Counter(each.severity for each in findings)
-    return ", ".join(
-        wording.plural(counts[severity], severity) for severity in ("error", "warning") if counts[severity]
-    )
+    return ", ".join(wording.plural(counts[each], each) for each in ("error", "warning") if counts[each])
 
 
 def verdict_of(findings: Sequence[Finding], restart: Sequence[Forecast]) -> Verdict:
     """`findings` are sorted, worst first."""
     errors = [each for each in findings if each.severity == "error"]
     for outcome in ("fails", "log-dir-offline", "loses-data"):
-        for forecast in (each for each in restart if each.outcome == outcome and errors):
-            headline, _, why = forecast.summary.partition(": ")
-            own, place = [each for each in errors if each.broker == forecast.broker], forecast.reasons[0].path
-            exact = (each for each in own if each.path == place)
-            cause = next(exact, None) or next((each for each in own if each.path.parent in (place, place.parent)), None)
-            return Verdict("error", headline.rstrip("."), why, (cause or (own or errors)[0]).advice)
+        for forecast in (each for each in restart if each.outcome == outcome):
+            if own := [each for each in errors if each.broker == forecast.broker]:
+                place = forecast.reasons[0].path
+                cause = min(own, key=lambda each: (each.path != place, each.path.parent not in (place, place.parent)))
+                return Verdict("error", headline_of(forecast), forecast.summary.partition(". ")[2], cause.advice)
 
     def told(tone: Tone, headline: str, found: Finding) -> Verdict:
-        return Verdict(tone, headline, f"{short_path(found)}: {found.message}", found.advice)
+        broker = "" if found.broker is None else f" on broker {found.broker}"
+        return Verdict(tone, headline, f"{short_path(found)}{broker}: {found.message}", found.advice)
 
     if errors:
-        return told("error", errors[0].title if len(errors) == 1 else f"Damage found: {tally(findings)}", errors[0])
+        return told(
+            "error",
+            errors[0].title + f", and {wording.plural(len(errors) - 1, 'more error')}" * (len(errors) > 1),
+            errors[0],
+        )
     if unread := [each for each in findings if each.code in INCOMPLETE]:
         return told("unknown", f"Not everything could be checked ({wording.plural(len(unread), 'place')})", unread[0])
     if warnings := [each for each in findings if each.severity == "warning"]:

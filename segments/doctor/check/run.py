@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from segments.disk.files import list_folder
+from segments.disk.gentle import Meter
 from segments.disk.log_dir import LogDir
 from segments.disk.partition import Partition
 from segments.disk.site import Broker, Cluster, Site
@@ -16,7 +17,6 @@ from segments.doctor.check.log_dir import judge_log_dir
 from segments.doctor.check.options import CheckOptions, Progress
 from segments.doctor.check.partition import Replica, judge_partition
 from segments.doctor.check.pool import Pool, default_threads
-from segments.doctor.check.reading import Meter
 from segments.doctor.check.restart import with_forecast
 from segments.doctor.check.result import INCOMPLETE, Checked, CheckResult, verdict_of
 from segments.doctor.check.scanning import Scanning
@@ -39,7 +39,11 @@ def check_site(site: Site, options: CheckOptions | None = None, progress: Progre
     options, started_at = options or CheckOptions(), wall_clock()
     findings = [_from_note(*note) for note in site.notes]
     restart: list[Forecast] = []
-    usages = [partition.usage for partition in site.partitions if partition.stage != "delete"]
+    usages = []
+    for partition in (each for each in site.partitions if each.stage != "delete"):
+        usages.append(partition.usage)
+        if progress:
+            progress(0, 0, partition.name)
     total, meter = sum(usage.log_bytes for usage in usages), Meter(options.max_read_rate)
     with Pool(options.threads or default_threads(), meter.stopped) as pool:
         scanning = Scanning(pool, meter, options, progress, total)
@@ -58,7 +62,7 @@ def check_site(site: Site, options: CheckOptions | None = None, progress: Progre
 
 def _from_note(code: str, path: Path, message: str) -> Finding:
     message = f"{message[:1].upper()}{message[1:]}."
-    if code in ("unreadable", "missing-log-dir"):
+    if code in ("unreadable", "missing-log-dir", "not-found"):
         advice = "Give that log dir as a PATH too, if it is elsewhere." if code == "missing-log-dir" else None
         return finding("unreadable", path, message, advice=advice)
     return finding("settings", path, message)
@@ -120,7 +124,7 @@ class _Examination:
             if not suspects or not (self._changed or broker.live):
                 break
             time.sleep(pause)
-            fresh = _afresh(broker)
+            fresh = afresh(self.cluster).brokers[self.cluster.brokers.index(broker)]
             again, own_again = self._look(fresh, replicas, suspects)
             standing = {_identity(each) for each in (*own, *(found for each in replicas for found in each.findings))}
             replicas = [each._replace(findings=_among(each.findings, standing)) for each in again]
@@ -146,8 +150,10 @@ class _Examination:
             findings += judge_log_dir(log_dir, circumstances[log_dir])
             replicas += (known[each.path] for each in log_dir.partitions.values() if each.path in known)
 
+        self._tell(findings, live)
+
         unread = [partition for partition in broker.partitions if partition.path not in known]
-        for partition, segments, scans in self.scanning.partitions(unread):
+        for partition, segments, scans in self.scanning.partitions(unread, afresh=suspects is not None):
             log_dir = partition.log_dir
             replica = judge_partition(Subject(partition, segments, scans, circumstances[log_dir]), owners[log_dir])
             for at, scan in scans.items():
@@ -156,9 +162,14 @@ class _Examination:
             if replica.findings and not live:
                 self._changed |= list_folder(partition.path, partition.only).files != partition.files
             replicas.append(_within_path(replica, log_dir.partitions[partition.name]))
+            self._tell(replicas[-1].findings, live)
             partition.forget()
         findings += judge_broker(broker, replicas, self._surveys, partial)
         return replicas, findings
+
+    def _tell(self, findings: list[Finding], live: bool) -> None:
+        if findings and self.options.on_found and not (live or self._changed):
+            self.options.on_found(findings)
 
 
 def _within_path(replica: Replica, given: Partition) -> Replica:
@@ -170,14 +181,13 @@ def _within_path(replica: Replica, given: Partition) -> Replica:
     )
 
 
-def _afresh(broker: Broker) -> Broker:
-    """The same broker in the same cluster, with nothing read yet."""
-    cluster = broker.cluster
+def afresh(cluster: Cluster) -> Cluster:
+    """The same log dirs, with nothing read yet."""
     brokers = [
         Broker(each.id, [LogDir(log_dir.path, log_dir.only) for log_dir in each.log_dirs], each.config)
         for each in cluster.brokers
     ]
-    return Cluster(cluster.id, cluster.key, brokers, cluster.sandbox).brokers[cluster.brokers.index(broker)]
+    return Cluster(cluster.id, cluster.key, brokers, cluster.sandbox)
 
 
 def _identity(found: Finding) -> tuple[object, ...]:

@@ -105,3 +105,9 @@ class Scan(NamedTuple):
     openings: tuple[Opening, ...] = ()
     unreadable: str | None = None  # why the `.log` would not open
     vanished: bool = False
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Reading the same files again would give the same: nothing was refused."""
+        refused = any(index and index.unreadable for index in (self.offset_index, self.time_index, self.txn_index))
+        return not (refused or self.unreadable or self.vanished or any(f.kind == "unreadable" for f in self.flaws))

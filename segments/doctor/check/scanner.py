@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from segments.disk.files import File
+from segments.disk.gentle import GentleSource, Meter
 from segments.disk.segment import Segment
-from segments.doctor.check.reading import GentleSource, Meter
 from segments.doctor.check.scan import Flaw, Gap, IndexScan, Mark, Scan
 from segments.doctor.check.scanner_transactions import TransactionScanner
 from segments.format.audit import Audit
@@ -49,7 +49,7 @@ class _Entries:
         self._scan: IndexScan | None = None
         try:
             if file:
-                with GentleSource(file, meter) as source:
+                with GentleSource(file.open(), meter) as source:
                     self._read(source, start, stop)
         except FileNotFoundError:
             pass
@@ -95,7 +95,7 @@ def scan_piece(segment: Segment, deep: bool, meter: Meter, start: Cut, stop: Cut
     with ExitStack() as stack:
         transactions = stack.enter_context(TransactionScanner(segment.txn_index))
         try:
-            log = stack.enter_context(GentleSource(segment.log, meter))
+            log = stack.enter_context(GentleSource(segment.log.open(), meter))
         except FileNotFoundError:
             return Piece(Scan(vanished=True), None, False)
         except OSError as error:

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from segments.disk.gentle import Meter
 from segments.disk.partition import Partition
 from segments.disk.segment import Segment
 from segments.doctor.check.options import CheckOptions, Progress
 from segments.doctor.check.pool import Pool, Task
-from segments.doctor.check.reading import Meter
 from segments.doctor.check.scan import Scan
 from segments.doctor.check.scanner import Cut, Piece, join, plan_cuts, scan_piece
 from segments.format.limits import MIB
@@ -34,14 +34,16 @@ class Scanning:
         if self._progress:
             self._progress(min(self.meter.bytes_read + self._unchanged_bytes, self._total), self._total, self._name)
 
-    def partitions(self, partitions: Iterable[Partition]) -> Iterator[tuple[Partition, list[Segment], dict[int, Scan]]]:
+    def partitions(
+        self, partitions: Iterable[Partition], afresh: bool
+    ) -> Iterator[tuple[Partition, list[Segment], dict[int, Scan]]]:
         """Each with all its segments, and the scans of those that were asked for."""
         ahead: deque[tuple[Partition, list[Segment], dict[int, Scan | list[Task[Piece]]]]] = deque()
         waiting = 0
         for partition in (*partitions, None):
             if partition:
                 whole, segments, wanted = _in_context(partition)
-                ahead.append((whole, segments, {at: self._start(segments[at]) for at in wanted}))
+                ahead.append((whole, segments, {at: self._start(segments[at], afresh) for at in wanted}))
                 waiting += len(segments) + 1
             while ahead and (partition is None or waiting > _MOST_AHEAD):
                 whole, segments, started = ahead.popleft()
@@ -49,9 +51,9 @@ class Scanning:
                 yield whole, segments, {at: self._finish(segments[at], each) for at, each in started.items()}
                 self.report()
 
-    def _start(self, segment: Segment) -> Scan | list[Task[Piece]]:
+    def _start(self, segment: Segment, afresh: bool) -> Scan | list[Task[Piece]]:
         store, deep = self.options.store, self.options.deep
-        if store and (known := store.get(segment, deep)):
+        if store and not afresh and (known := store.get(segment, deep)):
             self.unchanged_segments += 1
             self._unchanged_bytes += segment.size
             return known

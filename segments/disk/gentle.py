@@ -15,7 +15,7 @@ import time
 from contextlib import suppress
 from typing import Self
 
-from segments.disk.files import File
+from segments.disk.files import FileSource
 
 _PAGE = 4096
 _SMALL = 64 << 10  # a file that costs the cache no more than finding out would
@@ -24,7 +24,7 @@ _STRETCH = 16 << 20  # how far to read around the cache before asking it again
 
 
 class Stopped(BaseException):
-    """Ends a worker's scan once the check has been given up."""
+    """Ends a worker's reading once the scan has been given up."""
 
 
 class Meter:
@@ -50,10 +50,11 @@ class Meter:
 
 
 class GentleSource:
-    """A `format.source.Source` for one thread. Lower `size` to stop short of the file's end."""
+    """A `format.source.Source` for one thread, which closes `plain`. Lower `size` to stop short of the file's end."""
 
-    def __init__(self, file: File, meter: Meter) -> None:
-        self.plain = file.open()
+    def __init__(self, plain: FileSource, meter: Meter, block: int = _BLOCK) -> None:
+        self.plain = plain
+        self._block_size = -(-block // _PAGE) * _PAGE
         self.size = self.plain.size
         self._meter = meter
         self._careful = self.size > _SMALL and sys.platform == "linux"
@@ -103,7 +104,7 @@ class GentleSource:
     if sys.platform == "linux":
 
         def _read_around_cache(self, buffer: memoryview, position: int) -> int:
-            self._block = self._block or memoryview(mmap.mmap(-1, _BLOCK))  # aligned, as O_DIRECT demands
+            self._block = self._block or memoryview(mmap.mmap(-1, self._block_size))  # aligned, as O_DIRECT demands
             if position not in self._block_range:
                 start, fd = position - position % _PAGE, self.plain.fd
                 self._block_range = range(0)

@@ -1,0 +1,88 @@
+"""What the last check found, for the pages that show a cluster or a part of it."""
+
+import re
+from typing import Any
+
+from django import template
+from django.template.loader import render_to_string
+from django.utils.html import format_html, format_html_join
+
+from inspector.templatetags.components import badge
+from inspector.templatetags.values import visible
+from inspector.web import checks, links
+from inspector.web.health import NOT_CHECKED
+from segments.disk.log_dir import LogDir
+from segments.disk.partition import Partition
+from segments.disk.site import Broker, Cluster
+from segments.doctor.check.result import short_path
+from segments.doctor.findings import Finding, offsets_text
+from segments.doctor.forecast_result import Loss
+
+register = template.Library()
+register.filter("short_path", short_path)
+
+_MOST_SHOWN = 3
+
+
+@register.simple_tag
+def verdict(cluster: Cluster) -> str:
+    """The verdict, why, and the next step. It starts a check if one is due, and follows it."""
+    return render_to_string("doctor/verdict.html", verdict_context(cluster, checks.current(cluster)) | {"brief": True})
+
+
+def verdict_context(cluster: Cluster, state: checks.State) -> dict[str, Any]:
+    job, result = state.job, state.health and state.health.result
+    context = {"cluster": cluster, "state": state, "job": job, "running": job and not job.finished, "result": result}
+    return context | {"gentle_rate": checks.GENTLE_RATE}
+
+
+@register.simple_tag
+def health(cluster: Cluster, subject: LogDir | Partition | str) -> str:
+    """A notice about a log dir, a partition folder or a topic (by name): its findings, and when it was checked."""
+    state = checks.current(cluster)
+    condition = state.health.of(subject) if state.health else NOT_CHECKED
+    context = verdict_context(cluster, state) | {
+        "condition": condition,
+        "shown": condition.findings[:_MOST_SHOWN],
+        "more": max(0, len(condition.findings) - _MOST_SHOWN),
+        "doctor": _doctor(cluster, subject),
+    }
+    return render_to_string("doctor/health.html", context)
+
+
+@register.simple_tag
+def health_badge(cluster: Cluster, subject: Broker | LogDir | Partition | str) -> str:
+    """For a row or a cell. It starts nothing, so it comes after the page's `verdict` or `health`."""
+    known = checks.last(cluster)
+    condition = known.of(subject) if known else NOT_CHECKED
+    shown = badge(condition.tone, condition.label)
+    return format_html('<a href="{}">{}</a>', _doctor(cluster, subject), shown) if condition.findings else shown
+
+
+def _doctor(cluster: Cluster, subject: Broker | LogDir | Partition | str) -> str:
+    if isinstance(subject, Broker):
+        return links.section("doctor", cluster, broker=subject.id) + "#findings"
+    return (
+        links.section("doctor", cluster, q=f"/{subject}-" if isinstance(subject, str) else subject.path) + "#findings"
+    )
+
+
+@register.filter
+def prose(text: str) -> str:
+    """A message or an advice, whose commands stand between backticks."""
+    parts = re.split(r"`([^`]+)`", text)
+    marked = (format_html("<code>{}</code>" if at % 2 else "{}", visible(part)) for at, part in enumerate(parts))
+    return format_html_join("", "{}", ((part,) for part in marked))
+
+
+@register.filter
+def bytes_url(found: Finding) -> str:
+    """The page of its bytes, or of the folder where the file is not there; "" where the server shows neither."""
+    if found.position is None and not found.path.exists():
+        return links.path(found.path.parent)
+    return links.path(found.path, position=found.position)
+
+
+@register.filter
+def offsets(found: Finding | Loss) -> str:
+    return "" if found.first_offset is None else offsets_text(found.first_offset, found.last_offset)

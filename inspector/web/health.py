@@ -1,0 +1,70 @@
+"""A cluster's last check, looked up by broker, log dir, topic or partition folder."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from segments.disk.log_dir import LogDir
+from segments.disk.partition import Partition
+from segments.disk.site import Broker
+from segments.doctor.check.result import INCOMPLETE, CheckResult
+from segments.doctor.findings import Finding
+from segments.format.names import parse_folder_name
+from segments.policy import wording
+
+
+class Checkup(NamedTuple):
+    """What is stored of a check."""
+
+    result: CheckResult
+    log_dirs: list[Path]
+    folders: list[str]  # the paths of the partition folders that there were
+    assumed_crash: bool
+
+
+class Condition(NamedTuple):
+    tone: str
+    label: str
+    findings: Sequence[Finding] = ()  # without the notes
+
+
+NOT_CHECKED = Condition("unknown", "Not checked")
+
+
+class Health:
+    def __init__(self, checkup: Checkup) -> None:
+        self.result, self._log_dirs, folders, self.assumed_crash = checkup
+        self._folders = set(folders)
+        self._topics = {_topic(folder.rpartition("/")[2]) for folder in folders}
+        self._by_place: dict[Path, list[Finding]] = defaultdict(list)
+        self._by_topic: dict[str, list[Finding]] = defaultdict(list)
+        for found in (each for each in self.result.findings if each.severity != "note"):
+            for log_dir in (each for each in self._log_dirs if found.path.is_relative_to(each)):
+                self._by_place[log_dir].append(found)
+                for name in found.path.relative_to(log_dir).parts[:1]:
+                    self._by_place[log_dir / name].append(found)
+                    self._by_topic[_topic(name)].append(found)
+
+    def of(self, subject: Broker | LogDir | Partition | str) -> Condition:
+        """A text is a topic's name."""
+        if isinstance(subject, str):
+            known, findings = subject in self._topics, self._by_topic.get(subject, [])
+        elif isinstance(subject, Partition):
+            known, findings = str(subject.path) in self._folders, self._by_place.get(subject.path, [])
+            known &= subject.stage != "delete"
+        else:
+            paths = [each.path for each in (subject.log_dirs if isinstance(subject, Broker) else [subject])]
+            known = all(path in self._log_dirs for path in paths)
+            findings = [found for path in paths for found in self._by_place.get(path, [])]
+        if errors := sum(each.severity == "error" for each in findings):
+            return Condition("error", wording.plural(errors, "error"), findings)
+        if any(each.code in INCOMPLETE for each in findings):
+            return Condition("unknown", "Not all checked", findings)
+        if findings:
+            return Condition("warning", wording.plural(len(findings), "warning"), findings)
+        return Condition("ok", "Healthy") if known else NOT_CHECKED
+
+
+def _topic(folder: str) -> str:
+    return parsed.topic if (parsed := parse_folder_name(folder)) else folder
