@@ -17,16 +17,16 @@ _COLOURS = {"error": "1;31", "warning": "1;33", "unknown": "1;33", "ok": "1;32",
 
 def print_result(result: CheckResult) -> None:
     verdict = result.verdict
-    _heading(verdict.tone, "", f"{verdict.headline}.")
-    _paragraph("", verdict.why)
-    _paragraph("Next: ", verdict.next_step)
+    heading(verdict.tone, "", f"{verdict.headline}.")
+    paragraph("", verdict.why)
+    paragraph("Next: ", verdict.next_step)
 
     shown: Counter[tuple[str, str]] = Counter()
     advised = set()
     for found in result.findings:
         shown[found.severity, found.code] += 1
         if shown[found.severity, found.code] <= _MOST_OF_A_CODE:
-            _finding(found, advise=found.advice not in advised)
+            print_finding(found, advise=found.advice not in advised)
             advised.add(found.advice)
     for (severity, code), count in shown.items():
         if count > _MOST_OF_A_CODE:
@@ -38,34 +38,34 @@ def print_result(result: CheckResult) -> None:
     output.line(f"\nChecked {result.extent}: {found_text}.")
 
 
-def _finding(found: Finding, advise: bool) -> None:
+def print_finding(found: Finding, advise: bool) -> None:
     output.line()
-    _heading(found.severity, f"{found.severity.upper()} ", f"{found.title} [{found.code}]")
+    heading(found.severity, f"{found.severity.upper()} ", f"{found.title} [{found.code}]")
     output.line(f"  {output.escape(str(found.path))}")
-    _paragraph("", place_of(found))
-    _paragraph("", found.message)
-    _paragraph("Do: ", found.advice if advise else "")
+    paragraph("", place_of(found))
+    paragraph("", found.message)
+    paragraph("Do: ", found.advice if advise else "")
 
 
 def _forecast(forecast: Forecast) -> None:
     tone = OUTCOMES[forecast.outcome][0]
     assumed = f"Kafka {forecast.assumes.kafka_version}, {forecast.assumes.shutdown} shutdown"
     output.line()
-    _heading(tone, "RESTART ", f"{headline_of(forecast)} ({assumed})")
+    heading(tone, "RESTART ", f"{headline_of(forecast)} ({assumed})")
     for reason in forecast.reasons[:_MOST_REASONS]:
-        _paragraph("- ", reason.message)
+        paragraph("- ", reason.message)
     if len(forecast.reasons) > _MOST_REASONS:
-        _paragraph("- ", f"… and {len(forecast.reasons) - _MOST_REASONS:,} more.")
+        paragraph("- ", f"… and {len(forecast.reasons) - _MOST_REASONS:,} more.")
     if forecast.outcome != "unknown":
         moved = [each for each in forecast.partitions if each.log_start_offset_after_retention != each.log_start_offset]
         if moved:
-            _paragraph(
+            paragraph(
                 "- ", f"The first retention check then deletes segments of {wording.plural(len(moved), 'partition')}."
             )
-        _paragraph("Assumed: ", " ".join(forecast.assumes.notes))
+        paragraph("Assumed: ", " ".join(forecast.assumes.notes))
 
 
-def _heading(tone: str, label: str, text: str) -> None:
+def heading(tone: str, label: str, text: str) -> None:
     text = output.escape(text)
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         print(
@@ -75,7 +75,7 @@ def _heading(tone: str, label: str, text: str) -> None:
         print(label + text)
 
 
-def _paragraph(lead: str, text: str) -> None:
+def paragraph(lead: str, text: str) -> None:
     """Wrapped on a terminal only, and never inside a command, so that lines can be searched and pasted."""
     if text and sys.stdout.isatty():
         import textwrap

@@ -150,7 +150,9 @@ def _lowered_end(subject: Subject, at: int) -> str | None:
         return None
     with suppress(OSError), open_or_empty(segment.log) as log, segment.open_index(OffsetIndex) as index:
         try:
-            end = read_tail(log, index, running=subject.running).next_offset
+            end = read_tail(
+                log, index, len(index) if subject.running else index.slots, trim=subject.running
+            ).next_offset
         except SegscopeError as failure:
             return f"After a clean stop the broker reads on from its last entry, and fails: {failure.message}."
         if end <= survey.last_offset:

@@ -31,4 +31,5 @@ class CheckOptions(NamedTuple):
     forecast: bool = True
     store: ScanStore | None = None
     settings: "Callable[[Cluster], Settings] | None" = None  # where more is known than the files tell
+    reads: "Callable[[Segment], bool] | None" = None  # which segments; the others are not judged
     on_found: "Callable[[list[Finding]], object] | None" = None  # is told early, of a stopped broker's folders

@@ -43,6 +43,7 @@ class Scanning:
         for partition in (*partitions, None):
             if partition:
                 whole, segments, wanted = _in_context(partition)
+                wanted = [at for at in wanted if not self.options.reads or self.options.reads(segments[at])]
                 ahead.append((whole, segments, {at: self._start(segments[at], afresh) for at in wanted}))
                 waiting += len(segments) + 1
             while ahead and (partition is None or waiting > _MOST_AHEAD):
