@@ -4,13 +4,14 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from segments.dump.framing import SMALLEST_LENGTH
+from segments.dump.framing import SMALLEST_LENGTH, require_within_limit
+from segments.dump.streams import body_of
 from segments.errors import FormatError
 from segments.format.batch import CODEC_MASK, CODECS, HEADER_SIZE, LOG_OVERHEAD, MAGIC_AT, Batch
 from segments.format.cursor import Cursor, wrap64
 from segments.format.dump_text import stored_size
 from segments.format.kernel import kernel
-from segments.format.records import Record, crc_matches, iter_records, records_bytes
+from segments.format.records import Record, crc_matches, iter_records
 
 
 class Entry(NamedTuple):
@@ -56,7 +57,7 @@ def require_records(batch: Batch) -> None:
 def _body(batch: Batch) -> memoryview:
     if batch.size < HEADER_SIZE:
         raise FormatError(f"a batch of {batch.size} bytes is shorter than its header", position=batch.position)
-    return records_bytes(batch) if batch.record_count else memoryview(b"")
+    return body_of(batch) if batch.record_count else memoryview(b"")
 
 
 def _well_formed(batch: Batch, body: memoryview) -> bool:
@@ -88,6 +89,7 @@ def _inner_entries(batch: Batch, body: memoryview) -> Iterator[tuple[int, int, m
         length = int.from_bytes(body[at + 8 : at + LOG_OVERHEAD], signed=True)
         if length < SMALLEST_LENGTH:
             raise FormatError(f"a record in the wrapper has the length {length}", position=batch.position)
+        require_within_limit(batch.position, length)
         if at + LOG_OVERHEAD + length > len(body):
             return
         yield int.from_bytes(body[at : at + 8], signed=True), at, body[at : at + LOG_OVERHEAD + length]
@@ -95,7 +97,7 @@ def _inner_entries(batch: Batch, body: memoryview) -> Iterator[tuple[int, int, m
 
 
 def _legacy_offsets(batch: Batch) -> Iterator[tuple[int, int, memoryview]]:
-    body = records_bytes(batch)
+    body = body_of(batch)
     last = None
     for last, _, _ in _inner_entries(batch, body):  # noqa: B007
         pass

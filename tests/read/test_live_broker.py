@@ -28,20 +28,11 @@ def broker(tmp_path_factory):
 
 
 def test_text_equals_the_console_consumers(broker, run):
-    columns = ("timestamp", "partition", "offset", "delivery", "epoch", "headers", "key")
+    # Not the epoch: the console consumer drops it on the way to its formatter, and we print it.
+    columns = ("timestamp", "partition", "offset", "delivery", "headers", "key")
     properties = [*(f"print.{column}=true" for column in columns), "key.separator= | ", "null.literal=-"]
-    flags = [
-        "--topic",
-        "t",
-        "--partition",
-        0,
-        "--offset",
-        0,
-        "--isolation-level",
-        "read_committed",
-        "--max-messages",
-        5,
-    ]
+    flags = ["--topic", "t", "--partition", 0, "--offset", 0]
+    flags += ["--isolation-level", "read_committed", "--max-messages", 5]
     flags += [word for each in properties for word in ("--formatter-property", each)]
     assert run("read", broker.log_dirs[0], *flags).stdout == broker.tool("console-consumer", *flags, text=False).stdout
 
