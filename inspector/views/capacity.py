@@ -49,7 +49,7 @@ def _table(request: HttpRequest, name: str, rows: Iterable[Any], *more: str) -> 
 def _projection(report: Capacity) -> charts.Figure:
     """Far enough to show where it levels off or fills the disk, and a fortnight at least."""
     rate = report.growth_per_day or 0
-    settled = (days for days in (14, 30, 90) if report.projection(days * 0.8) >= report.projection(3650) * 0.98)
+    settled = (days for days in (14, 30) if report.projection(days * 0.8) >= report.projection(90) * 0.98)
     horizon = next(settled, 90)
     if report.days_until_full is not None and report.days_until_full < 365:
         horizon = round(report.days_until_full * 1.25) + 1
@@ -138,6 +138,7 @@ def capacity(request: HttpRequest) -> HttpResponse:
         "what_if": what_if,
         "full_in": None if report.days_until_full is None else report.days_until_full * DAY,
         "never_full": fills == {"never"},
+        "unmeasured": sum(use.growth_per_day is None for use in report.partitions),
         "disks": [
             (each, None if each.days_until_full is None else each.days_until_full * DAY) for each in report.disks
         ],

@@ -8,6 +8,7 @@ from django.urls import reverse
 from django.utils.http import urlencode
 from django.views.decorators.http import require_safe
 
+from inspector.views.what_if import identity
 from inspector.web import answers, charts, links, sites
 from inspector.web.respond import page, routes, wants_json
 from inspector.web.tables import Table
@@ -106,7 +107,7 @@ def groups(request: HttpRequest, name: str | None = None) -> HttpResponse:
     report, job = answers.answer(
         request,
         "Reading the group coordinators' logs",
-        ("groups", cluster.key, name, topic),
+        ("groups", identity(cluster), name, topic),
         lambda on_read: describe_groups(cluster, names, topic, on_read),
         bytes_to_read(cluster),
     )

@@ -8,6 +8,7 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
+from inspector.views.what_if import identity
 from inspector.web import answers, charts, errors, sites
 from inspector.web.respond import page, routes, wants_json
 from inspector.web.tables import Table, with_query
@@ -103,14 +104,14 @@ def history(request: HttpRequest) -> HttpResponse:
     found, job = answers.answer(
         request,
         "Reading the metadata log",
-        ("history", cluster.key, *(given.items() if query else ())),
+        ("history", identity(cluster), *(given.items() if query else ())),
         lambda on_read: cluster_history(cluster, query or Query(), on_read),
     )
     if found is None:
         return answers.waiting(request, "History", job)
     # Programs get the order of the command; people want the latest first.
     in_order = found.events if wants_json(request) else found.events[::-1]
-    events = Table(request, in_order, search=attrgetter("message"), name="events")
+    events = Table(request, in_order, search=attrgetter("message"), name="events", size=25)
     if wants_json(request):
         return answers.paged_json(found, {"events": events, "topics": Table(request, found.topics, name="topics")})
     context = {

@@ -1,6 +1,8 @@
 """Placement: partitions on brokers and consumers on partitions, by each rule and as the cluster has them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from django import forms
@@ -8,15 +10,29 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from inspector.views.settings import settings_for
-from inspector.views.what_if import text_field
-from inspector.web import sites
+from inspector.views.what_if import identity, text_field
+from inspector.web import answers, sites
 from inspector.web.errors import add_error
-from inspector.web.respond import json_response, page, routes, wants_json
+from inspector.web.respond import integer, json_response, page, routes, wants_json
+from inspector.web.tables import Table
+from segments.disk.producers import OnRead
+from segments.disk.site import Cluster
 from segments.errors import SegscopeError
-from segments.insight.placement import EXAMPLE, Comparison, GroupLayout, Layout, Replica, Share, compare_rules
+from segments.insight.groups import bytes_to_read, describe_groups
+from segments.insight.placement import (
+    EXAMPLE,
+    Comparison,
+    GroupLayout,
+    Layout,
+    Replica,
+    Share,
+    actual_assignment,
+    compare_rules,
+)
 from segments.insight.topics import actual_placement, describe_topics, no_such_topic
 
 MOST_BOXES = 60
+MOST_GROUPS = 6
 MOST_CHIPS = 1000  # in one drawing
 RULES = {
     "placement": {
@@ -28,6 +44,7 @@ RULES = {
         "textbook": ("The textbook rule", "Each takes the next ⌈partitions/consumers⌉."),
         "range": ("Range", "Topic by topic; the first take the remainder."),
         "round-robin": ("Round-robin", "One each in turn, across topics."),
+        "actual": ("", ""),
     },
 }
 
@@ -52,19 +69,46 @@ class Box(NamedTuple):
     chips: list[tuple[Replica | Share, int]]
     more: int
 
+    @property
+    def by_topic(self) -> list[tuple[str, list[tuple[Replica | Share, int]]]]:
+        return [(topic, list(chips)) for topic, chips in groupby(self.chips, key=lambda chip: chip[0].topic)]
+
 
 def _drawing(kind: str, layout: Layout | GroupLayout) -> dict[str, Any]:
     owners: Sequence[Any] = layout.brokers if isinstance(layout, Layout) else layout.consumers
     held = [(each, each.replicas if isinstance(layout, Layout) else each.partitions) for each in owners[:MOST_BOXES]]
     room = min(MOST_CHIPS // max(len(held), 1), 120)
-    topics = {name: at for at, name in enumerate(sorted({item.topic for _, items in held for item in items[:room]}))}
+    shown = [
+        sorted(items, key=_own_topics_first)[:room] if layout.rule == "actual" else items[:room] for _, items in held
+    ]
+    topics = {name: at for at, name in enumerate(sorted({item.topic for items in shown for item in items}))}
     boxes = []
-    for owner, items in held:
-        shown = sorted(items[:room]) if layout.rule == "actual" else items[:room]
-        chips = [(item, (topics[item.topic] if len(topics) > 1 else item.partition) % 8 + 1) for item in shown]
+    for (owner, items), some in zip(held, shown, strict=True):
+        chips = [(item, (topics[item.topic] if len(topics) > 1 else item.partition) % 8 + 1) for item in some]
         boxes.append(Box(owner, chips, len(items) - len(chips)))
     title, summary = RULES[kind][layout.rule]
     return {"title": title, "summary": summary, "flags": layout.flags, "boxes": boxes, "more": len(owners) - len(boxes)}
+
+
+def _own_topics_first(item: Replica | Share) -> tuple[bool, str, int]:
+    return item.topic.startswith("__"), item.topic, item.partition
+
+
+def _paged(request: HttpRequest, comparison: Comparison) -> HttpResponse:
+    """The command's JSON, with each broker's and each consumer's partitions cut to the page asked for."""
+    tables: list[Table[Any]] = []
+
+    def cut(owners: Sequence[Any], name: str) -> tuple[Any, ...]:
+        pages = [Table(request, getattr(owner, name)) for owner in owners]
+        tables.extend(pages)
+        # A table stays on its last page, where a shorter list must come out empty.
+        asked = integer(request, "page", low=1) or 1
+        return tuple(replace(o, **{name: t.rows * (t.page == asked)}) for o, t in zip(owners, pages, strict=True))
+
+    placements = [replace(each, brokers=cut(each.brokers, "replicas")) for each in comparison.placements]
+    assignments = [replace(each, consumers=cut(each.consumers, "partitions")) for each in comparison.assignments]
+    paging = max(tables, key=lambda table: table.total, default=Table(request, ())).paging()
+    return json_response({"placements": placements, "assignments": assignments, "paging": paging})
 
 
 def _compare(request: HttpRequest, form: CountsForm) -> Comparison | None:
@@ -82,13 +126,27 @@ def _compare(request: HttpRequest, form: CountsForm) -> Comparison | None:
         return None
 
 
+def _groups(
+    request: HttpRequest, cluster: Cluster, names: list[str], topic: str | None
+) -> answers.Answer[list[GroupLayout]]:
+    """Those named, or else those that have consumers."""
+
+    def read(on_read: OnRead) -> list[GroupLayout]:
+        groups = describe_groups(cluster, names, topic, on_read).groups
+        reading = (each for each in groups if names or any(member.subscription for member in each.members))
+        return sorted(map(actual_assignment, reading), key=lambda layout: not layout.flags)
+
+    key = "consumers", identity(cluster), tuple(names), topic
+    return answers.answer(request, "Reading the group coordinators' logs", key, read, bytes_to_read(cluster))
+
+
 @require_safe
 def placement(request: HttpRequest) -> HttpResponse:
     given = {name: request.GET[name] for name in CountsForm.base_fields if request.GET.get(name)}
     form = CountsForm({**EXAMPLE, **given})
     comparison = _compare(request, form)
-    if wants_json(request) and (given or not sites.site().clusters):
-        return json_response(comparison)
+    if comparison and wants_json(request) and (given or not sites.site().clusters):
+        return _paged(request, comparison)
 
     topic = request.GET.get("topic") or None
     context: dict[str, Any] = {"form": form, "topic": topic, "given": given}
@@ -99,15 +157,24 @@ def placement(request: HttpRequest) -> HttpResponse:
         if topic and topic not in topics:
             raise no_such_topic(topic, topics)
         actual = actual_placement(settings, [topics[topic]] if topic else topics.values())
+        names = request.GET.getlist("group")
+        if wants_json(request) and not names:
+            return _paged(request, Comparison((actual,), ()))
+        groups, job = _groups(request, cluster, names, topic)
+        if groups is None and names:
+            return answers.waiting(request, "Placement", job)
         if wants_json(request):
-            return json_response(Comparison((actual,), ()))
+            return _paged(request, Comparison((actual,), tuple(groups or ())))
         context |= {
             "cluster": cluster,
-            "topics": list(topics)[:1000],
+            "topics": list(topics),
             "actual": _drawing("placement", actual),
-            "actual_first": bool(topic) or not (given or cluster.sandbox),
+            "actual_first": bool(topic or names) or not (given or cluster.sandbox),
             "from_folders": any(each.known_from == "folders" for each in topics.values()),
-            "topic_flag": f"--topic={topic}" if topic else "",
+            "groups": [(each.group, _drawing("assignment", each)) for each in (groups or ())[:MOST_GROUPS]],
+            "more_groups": len((groups or ())[MOST_GROUPS:]),
+            "job": job if groups is None else None,
+            "chosen": [f"--topic={topic}" if topic else "", *(f"--group={name}" for name in names)],
         }
     if comparison:
         context |= {

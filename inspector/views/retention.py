@@ -12,8 +12,8 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from inspector.views import retention_drawing as drawing
-from inspector.views.settings import settings_for
-from inspector.views.what_if import WhatIf, WhatIfForm, present, read_what_if, surveyed
+from inspector.views.settings import pasted_texts, settings_for
+from inspector.views.what_if import WhatIf, WhatIfForm, identity, present, read_what_if, surveyed
 from inspector.web import answers, links, sites
 from inspector.web.respond import json_response, page, routes, wants_json
 from inspector.web.tables import Table
@@ -65,9 +65,11 @@ class Survey:
     by_date: Counter[str] = field(default_factory=Counter)
     overdue_segments: int = 0
     overdue_as_set: int = 0  # bytes, without the what-if
+    blocked: dict[Partition, ReplicaRetention] = field(default_factory=dict)
 
     def explain(self, partition: Partition) -> ReplicaRetention:
-        return RetentionExplainer(self.settings, self.findings.now, READ_BUDGET).explain(partition)
+        """Reads no segment: only a blocker makes that necessary."""
+        return self.blocked.get(partition) or RetentionExplainer(self.settings, self.findings.now, 0).explain(partition)
 
 
 class Trouble(NamedTuple):
@@ -81,12 +83,18 @@ class Trouble(NamedTuple):
     partition: Partition | None
 
 
-def _survey(topic: str | None, settings: Settings, now: int, on_read: OnRead) -> Survey:
-    explainer = RetentionExplainer(settings, now, READ_BUDGET)
+def _budget(request: HttpRequest) -> int | None:
+    return None if request.GET.get("deep") else READ_BUDGET
+
+
+def _survey(topic: str | None, budget: int | None, settings: Settings, now: int, on_read: OnRead) -> Survey:
+    explainer = RetentionExplainer(settings, now, budget, on_read)
     as_set = RetentionExplainer(Settings(settings.cluster, settings.pasted), now, 0) if settings.what_if else None
     survey = Survey(settings, Findings(now))
     for replica in explainer.replicas(topic, survey.findings):
-        on_read(replica.size)
+        on_read(0)
+        if replica.blockers:
+            survey.blocked[replica.partition] = replica
         if replica.segments:
             next_at = next((row.deletable_at for row in replica.segments if row.action == "keep"), None)
             sizes = replica.size, replica.overdue_bytes, replica.held_bytes
@@ -138,7 +146,8 @@ def retention(request: HttpRequest) -> HttpResponse:
     topic = request.GET.get("topic") or None
     cluster = sites.cluster(request, topic)
     what_if = read_what_if(request, cluster, WhatIfForm(request.GET))
-    survey, job = surveyed(request, cluster, what_if, "retention", partial(_survey, topic), topic)
+    budget = _budget(request)
+    survey, job = surveyed(request, cluster, what_if, ("retention", budget), partial(_survey, topic, budget), topic)
     if survey is None:
         return answers.waiting(request, "Retention", job)
     if wants_json(request):
@@ -153,22 +162,22 @@ def retention(request: HttpRequest) -> HttpResponse:
     context = {
         "cluster": cluster,
         "topic": topic,
-        "topics": list(cluster.topics)[:1000],
+        "topics": list(cluster.topics),
         "what_if": what_if,
         "carried": _carried(request, what_if),
         "survey": survey,
+        "findings": findings,
         "now": findings.now,
         "job": job,
         "totals": {name: sum(getattr(row, name) for row in survey.replicas) for name in Summary._fields[1:5]},
         "troubles": Table(request, troubles, name="blockers", size=5),
         "replicas": replicas,
         "rows": [(row, drawing.strip(survey.explain(row.partition))) for row in replicas],
-        "largest": max((row.size for row in replicas), default=0),
         "compaction": Table(request, compacted, search=attrgetter("topic"), name="compaction", size=10),
         "leftovers": Table(request, findings.leftovers, name="leftovers", size=10),
         "figure": drawing.dates_figure(survey.by_date),
         "states": drawing.STATES,
-        "flags": [f"--topic={topic}" if topic else "", *what_if.flags],
+        "flags": [f"--topic={topic}" if topic else "", "" if budget else "--deep", *what_if.flags],
     }
     return page(request, "retention/list.html", context, status=400 if what_if.form.errors else 200)
 
@@ -180,10 +189,20 @@ def replica(request: HttpRequest, dir_id: str, folder: str) -> HttpResponse:
     cluster = broker.cluster
     what_if = read_what_if(request, cluster, WhatIfForm(request.GET))
     settings, now = settings_for(cluster, what_if.changes), present(cluster) if what_if.at is None else what_if.at
-    explainer, findings = RetentionExplainer(settings, now, READ_BUDGET), Findings(now)
-    explained = explainer.explain(partition)
-    findings.add(explained)
-    findings.notes += explainer.notes
+    budget = _budget(request)
+
+    def explain(on_read: OnRead) -> tuple[ReplicaRetention, Findings]:
+        explainer, findings = RetentionExplainer(settings, now, budget, on_read), Findings(now)
+        explained = explainer.explain(partition)
+        findings.add(explained)
+        explainer.conclude(findings)
+        return explained, findings
+
+    asked = budget, what_if.changes, what_if.at, hash(pasted_texts(cluster))
+    found, job = answers.answer(request, f"Reading {folder}", repr((identity(cluster), partition.path, asked)), explain)
+    if found is None:
+        return answers.waiting(request, "Retention", job)
+    explained, findings = found
     segments: Table[SegmentVerdict] = Table(request, explained.segments)
     if wants_json(request):
         return json_response({"segments": segments.rows, **vars(findings), "paging": {"segments": segments.paging()}})
@@ -194,19 +213,26 @@ def replica(request: HttpRequest, dir_id: str, folder: str) -> HttpResponse:
         "partition": partition,
         "explained": explained,
         "what_if": what_if,
-        "now": now,
-        "notes": findings.notes,
+        "now": findings.now,
+        "findings": findings,
+        "job": job,
         "policy": ",".join(config.cleanup_policy) or "empty",
         "limits": limits,
         "troubles": Table(request, _troubles(cluster, findings.blockers), name="blockers"),
         "segments": segments,
         "rows": [(row, states[row.base_offset], drawing.segment_url(partition, row)) for row in segments],
         "strip": drawing.strip(explained),
-        "figure": drawing.ages_figure(explained, now, limits.millis),
+        "figure": drawing.ages_figure(explained, findings.now, limits.millis),
         "states": drawing.STATES,
         "list_url": f"{reverse('retention')}?{urlencode({'cluster': cluster.key})}&{_carried(request, what_if)}",
         "settings_url": links.section("configs", cluster, topic=partition.topic, broker=broker.id),
-        "flags": [f"--topic={partition.topic}", "" if broker.id is None else f"--broker={broker.id}", *what_if.flags],
+        "carried": _carried(request, what_if),
+        "flags": [
+            f"--topic={partition.topic}",
+            "" if broker.id is None else f"--broker={broker.id}",
+            "" if budget else "--deep",
+            *what_if.flags,
+        ],
     }
     return page(request, "retention/replica.html", context, status=400 if what_if.form.errors else 200)
 

@@ -29,7 +29,10 @@ SOURCES = {
     "assumed": "Assumed",
 }
 # These decide what stays on disk, so they show even at their defaults.
-ESSENTIAL = ("cleanup.policy", "retention.ms", "retention.bytes", "segment.bytes", "segment.ms", "compression.type")
+ESSENTIAL = (
+    *("cleanup.policy", "retention.ms", "retention.bytes", "segment.bytes", "segment.ms", "compression.type"),
+    *("log.cleanup.policy", "log.retention.hours", "log.retention.bytes", "log.segment.bytes", "log.roll.hours"),
+)
 
 
 class PasteForm(forms.Form):
@@ -63,9 +66,11 @@ def settings_table(cluster: Cluster, topic: str | None, broker: int | None = Non
     settings = settings_for(cluster)
     shown: list[Row] = []
     rest: list[Row] = []
-    for setting in (settings.of_topic(topic, broker) if topic else settings.of_broker(broker)).values():
+    values = settings.of_topic(topic, broker) if topic else settings.of_broker(broker)
+    for setting in values.values():
         is_set = bool(setting.origins) and setting.origins[0].source != "default"
-        (shown if is_set or setting.name in ESSENTIAL else rest).append(_row(setting))
+        moot = setting.name == "segment.bytes" and "internal.segment.bytes" in values
+        (shown if is_set or (setting.name in ESSENTIAL and not moot) else rest).append(_row(setting))
     return {
         "shown": shown,
         "rest": rest,
@@ -90,6 +95,10 @@ def _parsed(texts: tuple[str, ...]) -> Pasted | None:
     for text in texts:
         found = parse_pasted(text.encode(), found)
     return found
+
+
+def _lacks(settings: Settings, topics: list[str]) -> bool:
+    return any(settings.caveat(name) for name in (None, *topics))
 
 
 def _keep(form: PasteForm, cluster: Cluster) -> bool:
@@ -139,11 +148,11 @@ def configs(request: HttpRequest) -> HttpResponse:
         "cluster": cluster,
         "topic": topic,
         "broker": broker,
-        "topics": topics[:1000],
+        "topics": topics,
         "brokers": settings.broker_ids,
         "table": settings_table(cluster, topic, broker),
         "form": form,
-        "can_paste": not cluster.sandbox,
+        "can_paste": not cluster.sandbox and bool(pasted_texts(cluster) or form.errors or _lacks(settings, topics)),
         "pasted": settings.pasted if pasted_texts(cluster) else None,
         "flags": chosen or ["--entity-type=brokers"],
     }

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
+from inspector.views.what_if import identity
 from inspector.web import answers, links, sites
 from inspector.web.respond import integer, page, routes, wants_json
 from inspector.web.tables import Table
@@ -62,7 +63,7 @@ def transactions(request: HttpRequest) -> HttpResponse:
     report, job = answers.answer(
         request,
         "Looking for open transactions",
-        ("transactions", cluster.key, topic, partition, clock),
+        ("transactions", identity(cluster), topic, partition, clock),
         lambda on_read: describe_transactions(
             cluster, now, topic=topic, partition=partition, producers=topic is not None, on_read=on_read
         ),

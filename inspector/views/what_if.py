@@ -12,6 +12,7 @@ from inspector.web import answers
 from inspector.web.errors import add_error
 from inspector.web.respond import wants_json
 from segments.disk.producers import OnRead
+from segments.disk.sandbox import run_ids
 from segments.disk.site import Cluster
 from segments.errors import SegscopeError
 from segments.format import quantities
@@ -53,6 +54,11 @@ def present(cluster: Cluster) -> int:
     return cluster.sandbox_state.clock if cluster.sandbox_state else quantities.wall_clock()
 
 
+def identity(cluster: Cluster) -> Hashable:
+    """For the key of a kept answer, which the next run in a sandbox must put out of date."""
+    return cluster.key, (*run_ids(cluster.sandbox)[:1], hash(repr(cluster.sandbox_state))) if cluster.sandbox else None
+
+
 def read_what_if(request: HttpRequest, cluster: Cluster, form: WhatIfForm) -> WhatIf:
     try:
         if not form.is_valid():
@@ -81,6 +87,8 @@ def _changes(values: dict[str, Any], others: list[str]) -> dict[str, str]:
 
 
 def _time(text: str, now: int) -> int | None:
+    if text.lower() == "now":
+        return None
     if text.startswith("+"):
         return now + quantities.parse_duration(text[1:], field="now")
     return quantities.parse_time(text, now, field="now") if text else None
@@ -103,7 +111,7 @@ def surveyed(
                 on_read(log_facts(partition).size)
         return cluster
 
-    state = cluster.key, topic, hash(repr(cluster.sandbox_state))
+    state = identity(cluster), topic
     kept, reading = answers.answer(request, "Reading the ages of segments", ("ages", state), read)
     if kept is None:
         return None, reading

@@ -32,12 +32,12 @@ def producer_state(partition: Partition, on_read: OnRead | None = None) -> Produ
     return _STATES.get(partition, lambda: _replay(partition, on_read))
 
 
-def cheap_producer_state(partition: Partition, budget: int) -> ProducerState | None:
+def cheap_producer_state(partition: Partition, budget: int, on_read: OnRead | None = None) -> ProducerState | None:
     """None where it is not known yet and would take reading more than `budget` bytes."""
     if state := _STATES.current(partition):
         return state
     unread = sum(segment.size - position for segment, position in _stretch(partition, _snapshot(partition)[0]))
-    return producer_state(partition) if unread <= budget else None
+    return producer_state(partition, on_read) if unread <= budget else None
 
 
 def is_unfinished_write(partition: Partition, segment: Segment, damage: Damage) -> bool:

@@ -31,6 +31,15 @@ class Replicas:
     def state(self, topic: str, index: int) -> PartitionState | None:
         return self.image.partition(topic, index) if self.image else None
 
+    def leader(self, topic: str, index: int) -> int | None:
+        state = self.state(topic, index)
+        return state.leader if state and state.leader != NO_LEADER else None
+
+    def address(self, broker: int | None) -> str | None:
+        """`host:port` of its first listener, as it registered itself."""
+        registered = self.image.brokers.get(broker) if self.image and broker is not None else None
+        return next((f"{host}:{port}" for _, host, port in (registered.endpoints if registered else ()) if host), None)
+
     def ranked(self, topic: str, index: int) -> list[Partition]:
         """The copies at hand, best first: by the latest epoch, then the longest log, then the leader's."""
         if (topic, index) not in self._ranked:

@@ -171,6 +171,7 @@ def measure_capacity(
 
     service_logs, notes = find_service_logs(cluster, homes, log_dir_variable)
     notes += filter(None, (settings.caveat(name) for name in by_topic if name != METADATA_TOPIC))
+    notes += filter(None, [settings.absent_brokers()])
     notes += filter(None, (log_facts(partition).error for partition in cluster.partitions))
     if unknown := sum(use.growth_per_day is None for use in replicas):
         notes.append(

@@ -29,6 +29,7 @@ class GroupInfo(NamedTuple):
     epoch: int | None
     coordinator_partition: int
     coordinator: int | None
+    coordinator_address: str | None
     lag: int | None  # over the partitions where it is known
     partitions: int
     warnings: int
@@ -174,7 +175,7 @@ def _not_found(name: str, groups: list[Group], covered: Coverage, replicas: Repl
 def _summary(
     group: Group, index: int, members: list[MemberInfo], rows: list[Position], replicas: Replicas
 ) -> GroupInfo:
-    state, lags = replicas.state(OFFSETS_TOPIC, index), [row.lag for row in rows if row.lag is not None]
+    coordinator, lags = replicas.leader(OFFSETS_TOPIC, index), [row.lag for row in rows if row.lag is not None]
     return GroupInfo(
         group=group.name,
         type=group.type,
@@ -183,7 +184,8 @@ def _summary(
         assignor=group.assignor,
         epoch=group.epoch,
         coordinator_partition=index,
-        coordinator=state.leader if state and state.leader >= 0 else None,
+        coordinator=coordinator,
+        coordinator_address=replicas.address(coordinator),
         lag=sum(lags) if lags else None,
         partitions=len(rows),
         warnings=sum(row.warning not in (None, "partition-not-here") for row in rows),

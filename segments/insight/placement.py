@@ -1,14 +1,17 @@
 """Replicas on brokers and consumers on partitions, by each rule or as a cluster has them, with what is wrong."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from segments.errors import SegscopeError
 from segments.policy import wording
 from segments.policy.assignment import ASSIGNORS
 from segments.policy.placement import classic_placement, textbook_placement
+
+if TYPE_CHECKING:
+    from segments.insight.groups import GroupInfo
 
 MAX_MEMBERS = 10_000
 MAX_REPLICAS = 200_000
@@ -46,6 +49,7 @@ class Replica(NamedTuple):
 class BrokerLoad:
     broker: int
     rack: str | None
+    down: bool
     leaders: int
     replicas: tuple[Replica, ...]
 
@@ -80,6 +84,7 @@ class GroupLayout:
     consumers: tuple[Consumer, ...]
     idle: tuple[str, ...]
     flags: tuple[Flag, ...]
+    group: str | None = None  # where it is a real one
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,10 +124,16 @@ def compare_rules(
     return Comparison((textbook, classic), tuple(groups))
 
 
-def lay_out(rule: str, brokers: Iterable[int], partitions: Iterable[Placed], racks: Mapping[int, str]) -> Layout:
+def lay_out(
+    rule: str,
+    brokers: Iterable[int],
+    partitions: Iterable[Placed],
+    racks: Mapping[int, str],
+    down: Collection[int] = (),
+) -> Layout:
     """A broker's replicas are listed as they were dealt: all first replicas, then all second ones."""
     ranked: dict[int, list[tuple[int, Replica]]] = {broker: [] for broker in brokers}
-    doubled, one_rack, displaced = [], [], []
+    doubled, one_rack, displaced, leaderless = [], [], [], []
     rack_count = len(set(racks.values()))
     for item in partitions:
         name = _label(item.topic, item.partition)
@@ -133,6 +144,8 @@ def lay_out(rule: str, brokers: Iterable[int], partitions: Iterable[Placed], rac
             one_rack.append(name)
         if item.leader is not None and item.replicas and item.leader != item.replicas[0]:
             displaced.append(name)
+        elif item.leader is None and item.isr is not None:
+            leaderless.append(name)
         for rank, broker in enumerate(item.replicas):
             leads = broker == item.leader and rank == item.replicas.index(broker)
             in_sync = item.isr is None or broker in item.isr
@@ -142,25 +155,40 @@ def lay_out(rule: str, brokers: Iterable[int], partitions: Iterable[Placed], rac
     loads = []
     for broker, entries in sorted(ranked.items()):
         replicas = tuple(replica for _, replica in sorted(entries, key=lambda entry: entry[0]))
-        loads.append(BrokerLoad(broker, racks.get(broker), sum(replica.leader for replica in replicas), replicas))
+        leaders = sum(replica.leader for replica in replicas)
+        loads.append(BrokerLoad(broker, racks.get(broker), broker in down, leaders, replicas))
+    leading = {f"broker {load.broker}": load.leaders for load in loads if not load.down}
     flags = [
         *_listed("doubled", "Two replicas on one broker, so one failure takes both", doubled),
+        *_listed("no-leader", "No leader, so nobody can read or write", leaderless),
         *_listed("one-rack", "Every replica in one rack", one_rack),
         *_listed("not-preferred", "Not led by the first replica", displaced),
         *_uneven("replica-imbalance", "replica", {f"broker {load.broker}": len(load.replicas) for load in loads}),
-        *_uneven("leader-imbalance", "leader", {f"broker {load.broker}": load.leaders for load in loads}),
+        *_uneven("leader-imbalance", "leader", leading),
     ]
     return Layout(rule, tuple(loads), tuple(flags))
 
 
-def _group(rule: str, shares: Mapping[str, list[tuple[str, int]]]) -> GroupLayout:
+def actual_assignment(group: "GroupInfo") -> GroupLayout:
+    """Members go by their client ids, where those tell them apart."""
+    clients = {member.client_id for member in group.members} - {""}
+    shares = {
+        member.client_id if len(clients) == len(group.members) else member.member_id: [
+            (each.topic, partition) for each in member.assignment for partition in each.partitions
+        ]
+        for member in group.members
+    }
+    return _group("actual", shares, group.group)
+
+
+def _group(rule: str, shares: Mapping[str, list[tuple[str, int]]], name: str | None = None) -> GroupLayout:
     idle = [consumer for consumer, share in shares.items() if not share]
     flags = [
         *_listed("idle", "Idle, with no partition", idle),
         *_uneven("consumer-imbalance", "partition", {consumer: len(share) for consumer, share in shares.items()}),
     ]
-    consumers = tuple(Consumer(name, tuple(Share(*item) for item in share)) for name, share in shares.items())
-    return GroupLayout(rule, consumers, tuple(idle), tuple(flags))
+    consumers = tuple(Consumer(member, tuple(Share(*item) for item in share)) for member, share in shares.items())
+    return GroupLayout(rule, consumers, tuple(idle), tuple(flags), name)
 
 
 def _label(topic: str, partition: int) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from segments.disk.partition import Partition
+from segments.disk.producers import OnRead
 from segments.disk.site import Broker
 from segments.format.names import METADATA_TOPIC, FileKind
 from segments.insight.retention_blockers import Blocker, Subject, offset_span_blockers, time_blockers
@@ -90,6 +91,7 @@ class Findings:
     compaction: list[Compaction] = field(default_factory=list)
     leftovers: list[Leftover] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unanswered: int = 0  # questions that would have taken more reading than was allowed
 
     def add(self, replica: ReplicaRetention) -> None:
         self.blockers += replica.blockers
@@ -98,28 +100,24 @@ class Findings:
 
 
 class RetentionExplainer:
-    """Explains replica after replica, so that memory stays flat. `notes` are complete once all have been explained.
+    """Explains replica after replica, so that memory stays flat. Call `conclude` after the last one.
 
     A few causes show only when whole segments are read. `budget` bounds those reads, in bytes; None lifts the bound.
     """
 
-    def __init__(self, settings: Settings, now: int, budget: int | None = READ_BUDGET) -> None:
+    def __init__(
+        self, settings: Settings, now: int, budget: int | None = READ_BUDGET, on_read: OnRead | None = None
+    ) -> None:
         self.settings = settings
         self.now = now
-        self._budget = Budget(budget)
-        self._transactions = Transactions(settings.cluster, budget)
+        self._budget = Budget(budget, on_read)
+        self._transactions = Transactions(settings.cluster, budget, on_read)
         self._running: dict[Broker, bool] = {}
         self._notes: dict[str, None] = {}
 
-    @property
-    def notes(self) -> list[str]:
-        notes = list(self._notes)
-        if skipped := self._budget.refused + self._transactions.skipped:
-            notes.append(
-                f"{wording.plural(skipped, 'question')} about damage, transactions or groups would need whole segments "
-                "read, and went unanswered. segscope retention --dry-run --deep reads them."
-            )
-        return notes
+    def conclude(self, findings: Findings) -> None:
+        findings.notes += [note for note in self._notes if note not in findings.notes]
+        findings.unanswered += self._budget.refused + self._transactions.skipped
 
     def replicas(self, topic: str | None = None, findings: Findings | None = None) -> Iterator[ReplicaRetention]:
         """`findings` is filled meanwhile."""
@@ -131,7 +129,8 @@ class RetentionExplainer:
                 findings.add(replica)
                 yield replica
         findings.blockers += self._disk_blockers() if topic is None else ()
-        findings.notes += [note for note in self.notes if note not in findings.notes]
+        self.conclude(findings)
+        findings.notes += filter(None, [self.settings.absent_brokers(topic)])
 
     def _disk_blockers(self) -> Iterator[Blocker]:
         """Those that belong to a log dir and not to a partition."""
@@ -209,7 +208,7 @@ def _rows(subject: Subject, verdicts: Iterable[Verdict], assumed: bool) -> Itera
         aged_by, reason = segment.aged_by(subject.running), verdict.reason
         if verdict.rule in ("time", "young", "blocked") and aged_by != segment.newest:
             source = "the zero padding of its time index" if aged_by == 0 else "its file's modification time"
-            reason += f" That age is taken from {source}."
+            reason += f" Kafka takes its age from {source}."
         if segment is facts.segments[-1]:
             reason += _about_the_active_segment(subject, verdict)
         yield SegmentVerdict(
@@ -236,9 +235,10 @@ def _about_the_active_segment(subject: Subject, verdict: Verdict) -> str:
     if since is None or subject.partition.topic == METADATA_TOPIC:
         return ""
     roll = rolls_at(since, subject.config)
-    when = "the next write" if roll <= subject.now else f"the first write after {wording.date(roll)}"
-    moves = ", and each write until then moves its date" * (retention_limits(subject.config).millis is not None)
-    return f" It is active until {when} or {wording.size(subject.config.segment_bytes)}{moves}."
+    full = wording.size(subject.config.segment_bytes)
+    when = "the next write" if roll <= subject.now else f"the first write after {wording.date(roll)}, or at {full}"
+    moves = roll > subject.now and retention_limits(subject.config).millis is not None
+    return f" It is the active segment, and rolls with {when}.{' Each write to it moves its date.' * moves}"
 
 
 def _leftovers(subject: Subject) -> Iterator[Leftover]:

@@ -94,7 +94,9 @@ class Cleaner:
                 return self._blocker("cleaner-disabled", self.range.first_dirty_offset, f"No cleaner runs: {cause}.")
         elif self.range.due and budget.allows(self.range.clean_bytes + self.range.dirty_bytes):
             for segment in self.subject.partition.segments:
-                if segment.base_offset < self.range.first_uncleanable_offset and (found := _unreadable(segment)):
+                if segment.base_offset >= self.range.first_uncleanable_offset:
+                    break
+                if found := _unreadable(segment, budget):
                     offset, damage = found
                     cause = (
                         f"The cleaner gives up at offset {offset}, position {damage.position:,} of {segment.log.name}: "
@@ -165,10 +167,10 @@ class Cleaner:
         return self._range(self.segments[: closed + 1], time).due
 
 
-def _unreadable(segment: Segment) -> tuple[int, Damage] | None:
+def _unreadable(segment: Segment, budget: Budget) -> tuple[int, Damage] | None:
     """The first damage that makes the cleaner throw. It verifies no CRC, so it passes a batch that still parses."""
     offset = segment.base_offset
-    for item in segment.walk():
+    for item in budget.walk(segment):
         if not isinstance(item, Damage):
             offset = item.last_offset + 1
         elif item.kind not in (DamageKind.TOO_LARGE, DamageKind.UNREADABLE) and not _still_parses(segment, item):
@@ -204,7 +206,7 @@ def offsets_topic_blockers(subject: Subject, troubled: bool, budget: Budget) -> 
         return
     log = LatestByKey(subject.facts.log_start_offset)
     for segment in subject.partition.segments:
-        for item in segment.walk():
+        for item in budget.walk(segment):
             if not isinstance(item, Damage):
                 log.add(item)
     groups = sorted(replay_groups(log)[0].values(), key=lambda group: -group.bytes)

@@ -4,12 +4,14 @@ A closed segment costs the last entry of its time index, and the active one the 
 Facts do not depend on the settings or the time, so they are kept for as long as their `Partition` is.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from segments.disk.partition import Partition
+from segments.disk.producers import OnRead
 from segments.disk.segment import Segment
 from segments.errors import SegscopeError
 from segments.format import names
@@ -18,6 +20,7 @@ from segments.format.damage import Damage
 from segments.format.indexes import TIME_ENTRY, OffsetIndex, TimeIndex
 from segments.format.snapshot import parse_snapshot
 from segments.format.source import read_bytes
+from segments.format.walk import Run
 from segments.policy.retention import largest_timestamp
 
 _READ_WHOLE = 64 << 10  # quicker than finding the end of two preallocated indexes
@@ -56,8 +59,9 @@ class LogFacts(NamedTuple):
 class Budget:
     """Bounds the few questions that only reading whole segments can answer. None is no bound."""
 
-    def __init__(self, limit: int | None) -> None:
+    def __init__(self, limit: int | None, on_read: OnRead | None = None) -> None:
         self.left = limit
+        self.on_read = on_read
         self.refused = 0
 
     def allows(self, size: int) -> bool:
@@ -67,6 +71,13 @@ class Budget:
         if self.left is not None:
             self.left -= size
         return True
+
+    def walk(self, segment: Segment) -> Iterator[Run | Damage]:
+        """Reports its progress, so that a long read can be watched and cancelled."""
+        for item in segment.walk():
+            if self.on_read and isinstance(item, Run):
+                self.on_read(item.size)
+            yield item
 
 
 _FACTS: WeakKeyDictionary[Partition, LogFacts] = WeakKeyDictionary()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from segments.disk.producers import cheap_producer_state
+from segments.disk.producers import OnRead, cheap_producer_state
 from segments.disk.site import Cluster
 from segments.format.damage import Damage
 from segments.insight.retention_blockers import Blocker, Subject
@@ -16,9 +16,10 @@ from segments.replay.producers import CompletedTxn, Producers
 class Transactions:
     """Looks only at replicas that show signs of transactions."""
 
-    def __init__(self, cluster: Cluster, budget: int | None) -> None:
+    def __init__(self, cluster: Cluster, budget: int | None, on_read: OnRead | None) -> None:
         self._cluster = cluster
-        self._for_state, self._for_indexes = Budget(budget), Budget(budget)
+        self._on_read = on_read
+        self._for_state, self._for_indexes = Budget(budget), Budget(budget, on_read)
         self._open: dict[tuple[str, int], list[OpenTransaction]] = {}
 
     @property
@@ -30,7 +31,7 @@ class Transactions:
         if facts.transactional and self._for_state.allows(facts.segments[-1].size):
             left = self._for_state.left
             limit = LONG_MAX if left is None else left + facts.segments[-1].size
-            if state := cheap_producer_state(subject.partition, limit):
+            if state := cheap_producer_state(subject.partition, limit, self._on_read):
                 return state.last_stable_offset
             self._for_state.refused += 1
         return facts.log_end_offset
@@ -42,7 +43,7 @@ class Transactions:
         topic, index = key = subject.partition.key
         if key not in self._open:
             self._open[key] = describe_transactions(
-                self._cluster, subject.now, topic=topic, partition=index
+                self._cluster, subject.now, topic=topic, partition=index, on_read=self._on_read
             ).transactions
         for each in self._open[key]:
             holds = held if each.first_offset <= stable else 0
@@ -69,7 +70,7 @@ class Transactions:
         producers, count = Producers(), 0
         first: CompletedTxn | None = None
         for segment in segments:
-            for item in segment.walk():
+            for item in self._for_indexes.walk(segment):
                 ended = () if isinstance(item, Damage) else producers.add_run(item)
                 for aborted in (each for each in ended if not each.committed and not segment.txn_index):
                     first, count = first or aborted, count + 1

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from segments.disk.metadata import cluster_metadata
+from segments.disk.metadata import Metadata, cluster_metadata
 from segments.disk.site import Broker, Cluster
 from segments.errors import SegscopeError
 from segments.format import names
@@ -47,9 +47,12 @@ class Settings:
         self._broker_configs: dict[Broker | None, BrokerConfig] = {}
 
     @cached_property
+    def metadata(self) -> Metadata | None:
+        return None if self.cluster.sandbox else cluster_metadata(self.cluster)
+
+    @property
     def image(self) -> ClusterImage | None:
-        metadata = None if self.cluster.sandbox else cluster_metadata(self.cluster)
-        return metadata.image if metadata else None
+        return self.metadata.image if self.metadata else None
 
     @property
     def broker_ids(self) -> list[int]:
@@ -57,6 +60,17 @@ class Settings:
         state, at_hand = self.cluster.sandbox_state, {broker.id for broker in self.cluster.brokers}
         recorded = [broker.id for broker in state.brokers] if state else self.image.brokers if self.image else ()
         return sorted(id for id in {*at_hand, *recorded, *self.pasted.brokers} if id is not None)
+
+    def absent_brokers(self, topic: str | None = None) -> str | None:
+        """A note on the brokers that hold replicas, of one topic or of any, and are not under the given paths."""
+        recorded = self.image.topics if self.image else self.pasted.topics
+        topics = (each for name, each in recorded.items() if topic in (None, name))
+        holders = {broker for each in topics for state in each.partitions.values() for broker in state.replicas}
+        at_hand = {broker.id for broker in self.cluster.brokers}
+        if None in at_hand or not (absent := sorted(holders - at_hand)):
+            return None
+        names = f"broker{'s' if absent[1:] else ''} {', '.join(map(str, absent))}"
+        return f"The replicas on {names} are not under the given paths, and are left out."
 
     def check_broker(self, broker: int) -> int:
         if broker not in self.broker_ids:
@@ -98,9 +112,12 @@ class Settings:
         layers = self.layers(topic, broker) if topic else self.broker_layers(broker)
         if layers.dynamic_unknown:
             zookeeper = any(each.kraft is False for each in self.cluster.brokers)
-            cause = "ZooKeeper clusters keep no topic settings on disk" if zookeeper else "No metadata is at hand"
+            cause = "The metadata at hand does not know every topic here" if self.image else "No metadata is at hand"
+            cause = "ZooKeeper clusters keep no topic settings on disk" if zookeeper else cause
             basis = "Kafka's defaults" if layers.static_unknown else "server.properties"
             return f"{cause}, so the values are assumed from {basis}. {_PASTE}"
+        if self.metadata and self.metadata.problems and not self.metadata.complete:
+            return f"The metadata is incomplete, so some changes may be missing: {self.metadata.problems[0]}."
         if layers.static_unknown:
             return "No server.properties is at hand, so Kafka's defaults are assumed. Give that file as a PATH too."
         return None

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from segments.disk.metadata import cluster_metadata
 from segments.disk.site import Topic
 from segments.errors import SegscopeError
 from segments.format.names import METADATA_TOPIC
@@ -70,8 +69,7 @@ def describe_topics(settings: Settings) -> dict[str, TopicInfo]:
     """By name. A folder that a whole metadata log does not know is left over, and is no topic."""
     cluster = settings.cluster
     found = {topic.name: topic for topic in _recorded(settings)}
-    metadata = cluster_metadata(cluster) if settings.image else None
-    if not cluster.sandbox and not (metadata and metadata.complete and found):
+    if not cluster.sandbox and not (settings.metadata and settings.metadata.complete and found):
         for topic in _pasted(settings):
             found.setdefault(topic.name, topic)
         for name, folders in cluster.topics.items():
@@ -107,12 +105,14 @@ def no_such_topic(name: str, known: Iterable[str]) -> SegscopeError:
 
 
 def actual_placement(settings: Settings, topics: Iterable[TopicInfo]) -> Layout:
-    cluster, racks = settings.cluster, {}
+    cluster, racks, down = settings.cluster, {}, []
     if cluster.sandbox_state:
         brokers = [broker.id for broker in cluster.sandbox_state.brokers]
+        down = [broker.id for broker in cluster.sandbox_state.brokers if not broker.running]
     elif settings.image and settings.image.brokers:
         brokers = list(settings.image.brokers)
         racks = {broker.id: broker.rack for broker in settings.image.brokers.values() if broker.rack}
+        down = [broker.id for broker in settings.image.brokers.values() if broker.fenced]
     else:
         brokers = [broker.id for broker in cluster.brokers if broker.id is not None]
         racks = {id: rack for id in brokers if (rack := settings.broker_layers(id).static.get("broker.rack"))}
@@ -121,7 +121,7 @@ def actual_placement(settings: Settings, topics: Iterable[TopicInfo]) -> Layout:
         for topic in topics
         for item in topic.partitions
     )
-    return lay_out("actual", brokers, placed, racks)
+    return lay_out("actual", brokers, placed, racks, down)
 
 
 def _recorded(settings: Settings) -> Iterator[TopicInfo]:

@@ -56,6 +56,7 @@ class TransactionalId(NamedTuple):
     started_at: int | None
     updated_at: int | None
     partitions: list[str]
+    coordinator: int | None
 
 
 class ProducerInfo(NamedTuple):
@@ -116,6 +117,10 @@ class _Coordinator:
         for index, each in self._loaded.items():
             for known in each.state:
                 self.by_producer[known.producer_id], self._homes[known.producer_id] = known, index
+
+    def broker_of(self, producer_id: int) -> int | None:
+        home = self._homes.get(producer_id)
+        return None if home is None else self.replicas.leader(TRANSACTIONS_TOPIC, home)
 
     def verdict(self, entry: ProducerEntry, copy: Partition, state: ProducerState) -> Verdict:
         """Aborting a transaction that is not hanging breaks it in two, so any doubt makes the answer `unknown`."""
@@ -189,7 +194,7 @@ def describe_transactions(
     notes += coordinators.replica_notes(replicas, ((each.topic, each.partition) for each in transactions))
     return TransactionsReport(
         transactions=transactions,
-        transactional_ids=sorted(map(_transactional_id, coordinator.by_producer.values())),
+        transactional_ids=sorted(_transactional_id(known, coordinator) for known in coordinator.by_producer.values()),
         producers=[info for each in states for info in _producers(*each, coordinator)] if producers else None,
         partitions_read=len(copies),
         complete=complete,
@@ -258,16 +263,15 @@ def _describe(
 
 
 def _abort_command(replicas: Replicas, copy: Partition, first_offset: int) -> str:
-    registered = replicas.image.brokers.get(copy.log_dir.broker.id or 0) if replicas.image else None
-    addresses = [f"{host}:{port}" for _, host, port in (registered.endpoints if registered else ()) if host]
-    server = next(iter(addresses), "localhost:9092")
+    server = replicas.address(copy.log_dir.broker.id) or "localhost:9092"
     target = ["--topic", copy.topic, "--partition", str(copy.index), "--start-offset", str(first_offset)]
     return shlex.join(["kafka-transactions.sh", "--bootstrap-server", server, "abort", *target])
 
 
-def _transactional_id(known: Transactional) -> TransactionalId:
+def _transactional_id(known: Transactional, coordinator: _Coordinator) -> TransactionalId:
     partitions = [f"{topic}-{index}" for topic, index in sorted(known.partitions)]
-    return TransactionalId(*known[:4], known.timeout_ms, known.started_at, known.updated_at, partitions)
+    times = known.timeout_ms, known.started_at, known.updated_at
+    return TransactionalId(*known[:4], *times, partitions, coordinator.broker_of(known.producer_id))
 
 
 def _producers(copy: Partition, state: ProducerState, coordinator: _Coordinator) -> Iterable[ProducerInfo]:

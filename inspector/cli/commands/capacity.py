@@ -31,9 +31,8 @@ def run(args: argparse.Namespace) -> int:
     site = options.site(args)
     cluster = site.one_cluster(args.topic)
     settings = Settings(cluster, settings_options.pasted(args), settings_options.pairs("--config", args.config))
-    asked = (
-        int(settings.what_if.get("local.retention.ms", -1)) if args.local_retention is None else args.local_retention
-    )
+    pretended = int(settings.what_if.get("local.retention.ms", -1))
+    asked = pretended if args.local_retention is None else args.local_retention
     report = measure_capacity(
         settings,
         options.now(args, cluster),
@@ -68,9 +67,13 @@ def _print_disks(report: Capacity) -> None:
 
 
 def _print_topics(report: Capacity) -> None:
-    heads = ["Topic", "Replicas", "Segments", "Log", "On disk", "A day", "Levels off at", "Compression", "Uncleaned"]
+    heads = ["Topic", "Replicas", "Segments", "Log", "On disk", "A day", "Levels off at", "Compression"]
+    heads += ["Skew", "Cleaner lag", "To tier"]
     rows = [
-        [use.topic, use.replicas, *_amounts(use), _level(use), _ratio(use), _size(use.uncleaned_bytes or None)]
+        [
+            *(use.topic, use.replicas, *_amounts(use), _level(use), _ratio(use), f"{use.skew:.0%}"),
+            *(_cleaner_lag(use, report.now), _size(use.tierable_bytes or None)),
+        ]
         for use in report.topics
     ]
     output.line()
@@ -113,6 +116,12 @@ def _size(count: int | None) -> str | None:
 
 def _level(use: TopicUse | ReplicaUse) -> str:
     return NO_PLATEAU[use.limited_by] if use.levels_off_at is None else f"{size(use.levels_off_at)} ({use.limited_by})"
+
+
+def _cleaner_lag(use: TopicUse, now: int) -> str | None:
+    if use.uncleaned_since is None:
+        return None
+    return f"{size(use.uncleaned_bytes)}, {wording.duration(max(now - use.uncleaned_since, 0))}"
 
 
 def _ratio(use: TopicUse) -> str | None:

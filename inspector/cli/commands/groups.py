@@ -1,11 +1,13 @@
 """`segscope groups`: kafka-consumer-groups and kafka-share-groups, from the files."""
 
 import argparse
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 
 from inspector.cli import options, output
 from inspector.cli.counting import counting
-from segments.insight.groups import GroupsReport, bytes_to_read, describe_groups
-from segments.insight.groups_positions import WARNINGS
+from segments.insight.groups import GroupInfo, GroupsReport, bytes_to_read, describe_groups
+from segments.insight.groups_positions import WARNINGS, Position
 from segments.policy import wording
 
 
@@ -13,11 +15,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser, many=True)
     parser.add_argument("--group", action="append", default=[], help="only this group; may be repeated")
     parser.add_argument("--topic", help="only offsets in this topic")
-    parser.add_argument("--describe", "--offsets", action="store_true", help="committed offsets and lag (the default)")
+    parser.add_argument("--describe", action="store_true", help="describe the groups (the default)")
+    parser.add_argument("--offsets", action="store_true", help="committed offsets and lag (the default)")
     parser.add_argument("--all-groups", action="store_true", help="every group (the default)")
     parser.add_argument("--list", action="store_true", help="only the groups' names")
     parser.add_argument("--members", action="store_true", help="members and their assignments")
-    parser.add_argument("--state", "--type", action="store_true", help="each group's type, state and coordinator")
+    parser.add_argument("--state", action="store_true", help="each group's state and coordinator")
+    parser.add_argument("--type", action="store_true", help="each group's type: classic, consumer, share or streams")
     parser.add_argument("--usage", action="store_true", help="which groups fill __consumer_offsets")
     parser.add_argument("--verbose", action="store_true", help="also the log start, and the age of each commit")
     options.add_now(parser)
@@ -31,17 +35,17 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         output.print_json(report)
         return 0
-    chosen = [
-        show for show, wanted in ((_states, args.state), (_members, args.members), (_usage, args.usage)) if wanted
-    ]
-    for number, show in enumerate(chosen):
-        print(end="\n" * bool(number))
-        show(report)
-    if args.list and not chosen:
-        for group in report.groups:
-            output.line(group.group)
-    elif not chosen:
-        _offsets(report, options.now(args, cluster) if args.verbose else None)
+    if args.list:
+        _list(report, args)
+    else:
+        if args.offsets or not (args.members or args.state or args.type or args.usage):
+            _offsets(report, options.now(args, cluster) if args.verbose else None)
+        if args.members:
+            _members(report)
+        if args.state or args.type:
+            _states(report)
+    if args.usage:
+        _usage(report)
     if not report.groups:
         output.note("No groups were found.")
     for note in report.notes:
@@ -49,19 +53,39 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _table(columns: Mapping[str, int], rows: Iterable[Sequence[object]]) -> None:
+    """As Kafka lays it out: flush left, and each column at least as wide as `columns` says."""
+    cells = [list(columns), *(["-" if cell is None else output.escape_line(str(cell)) for cell in row] for row in rows)]
+    widths = [max(least, *(len(row[at]) for row in cells)) for at, least in enumerate(columns.values())]
+    print("\n".join(" ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def _list(report: GroupsReport, args: argparse.Namespace) -> None:
+    if not (args.type or args.state):
+        for group in report.groups:
+            output.line(group.group)
+        return
+    columns = {"GROUP": 25} | ({"TYPE": 20} if args.type else {}) | ({"STATE": 20} if args.state else {})
+    _table(columns, ([g.group, *[g.type.title()] * args.type, *[g.state] * args.state] for g in report.groups))
+
+
 def _offsets(report: GroupsReport, now: int | None) -> None:
     members = {(group.group, member.member_id): member for group in report.groups for member in group.members}
     positions = sorted(report.offsets + report.uncommitted, key=lambda row: row[:3])
     heads = "GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG CONSUMER-ID HOST CLIENT-ID"
-    rows = []
-    for row in positions:
+    heads += "" if now is None else " LOG-START-OFFSET COMMIT-AGE"
+    columns = dict.fromkeys(heads.split(), 15) | {"PARTITION": 10}
+
+    def cells(row: Position) -> list[object]:
         member = members.get((row.group, row.member_id or ""))
-        cells = [*row[:6], row.member_id, member and member.host, member and member.client_id]
+        found = [*row[:6], row.member_id, member and member.host, member and member.client_id]
         if now is not None:
-            cells += [row.log_start_offset, row.committed_at and wording.duration(max(0, now - row.committed_at))]
-        rows.append(cells)
-    if report.groups:
-        output.table((heads if now is None else f"{heads} LOG-START-OFFSET COMMIT-AGE").split(), rows)
+            found += [row.log_start_offset, row.committed_at and wording.duration(max(0, now - row.committed_at))]
+        return found
+
+    for _, rows in groupby(positions, key=lambda row: row.group):
+        print()
+        _table(columns, map(cells, rows))
     for row in positions:
         where = f"{row.group}, {row.topic}-{row.partition}"
         if row.warning and row.warning != "partition-not-here":
@@ -74,28 +98,44 @@ def _offsets(report: GroupsReport, now: int | None) -> None:
 
 
 def _states(report: GroupsReport) -> None:
-    output.table(
-        ["GROUP", "TYPE", "COORDINATOR (ID)", "ASSIGNMENT-STRATEGY", "STATE", "#MEMBERS", "LAG"],
-        ([g.group, g.type.title(), g.coordinator, g.assignor, g.state, len(g.members), g.lag] for g in report.groups),
+    def coordinator(group: GroupInfo) -> str | None:
+        return None if group.coordinator is None else f"{group.coordinator_address or '-'}  ({group.coordinator})"
+
+    print()
+    _table(
+        {
+            "GROUP": 15,
+            "COORDINATOR (ID)": 25,
+            "ASSIGNMENT-STRATEGY": 20,
+            "STATE": 20,
+            "#MEMBERS": 10,
+            "TYPE": 10,
+            "LAG": 0,
+        },
+        ([g.group, coordinator(g), g.assignor, g.state, len(g.members), g.type.title(), g.lag] for g in report.groups),
     )
 
 
 def _members(report: GroupsReport) -> None:
-    output.table(
-        ["GROUP", "CONSUMER-ID", "GROUP-INSTANCE-ID", "HOST", "CLIENT-ID", "#PARTITIONS", "ASSIGNMENT"],
+    members = [(group.group, member) for group in report.groups for member in group.members]
+    static = any(member.instance_id for _, member in members)
+    heads = ["GROUP", "CONSUMER-ID", *["GROUP-INSTANCE-ID"] * static, "HOST", "CLIENT-ID", "#PARTITIONS", "ASSIGNMENT"]
+    print()
+    _table(
+        dict.fromkeys(heads, 15),
         (
             [
-                *(group.group, member.member_id, member.instance_id, member.host, member.client_id),
+                *(group, member.member_id, *[member.instance_id] * static, member.host, member.client_id),
                 sum(len(each.partitions) for each in member.assignment),
                 ";".join(f"{each.topic}:{','.join(map(str, each.partitions))}" for each in member.assignment) or None,
             ]
-            for group in report.groups
-            for member in group.members
+            for group, member in members
         ),
     )
 
 
 def _usage(report: GroupsReport) -> None:
+    print()
     output.table(
         ["GROUP", "OFFSETS-PARTITION", "RECORDS", "SIZE", "COMPACTION-FREES", "DELETED"],
         (

@@ -5,7 +5,7 @@ import argparse
 from inspector.cli import options, output
 from inspector.cli import settings as settings_options
 from segments.errors import SegscopeError
-from segments.insight.placement import EXAMPLE, GroupLayout, Layout, compare_rules
+from segments.insight.placement import EXAMPLE, Comparison, GroupLayout, Layout, actual_assignment, compare_rules
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,23 +15,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{name.replace('_', '-')}", type=least, metavar="N", help=f"default: {default}")
     parser.add_argument("--racks", metavar="A,B", help="racks, which the brokers take in turn")
     parser.add_argument("--topic", help="with a PATH, only these topics (a regular expression)")
+    parser.add_argument("--group", action="append", default=[], help="with a PATH, also this group's consumers")
     settings_options.add_settings(parser)
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     given = {name: getattr(args, name) for name in EXAMPLE if getattr(args, name) is not None}
-    calculate = bool(given or args.racks)
-    if calculate and args.path:
+    calculate, describe = bool(given or args.racks), bool(args.path or args.topic or args.group)
+    if calculate and describe:
         raise SegscopeError("usage", "Give a PATH for a cluster's actual placement, or counts to calculate one.")
-    if args.path or args.topic or (not calculate and options.paths(args, required=False)):
-        result = {"placements": [_actual(args)], "assignments": []}
-        if args.json:
-            output.print_json(result)
-        else:
-            _print_layout(result["placements"][0])
-        return 0
-    comparison = compare_rules(**EXAMPLE | given, racks=settings_options.keys([args.racks or ""]))
+    if describe or (not calculate and options.paths(args, required=False)):
+        comparison = _actual(args)
+    else:
+        comparison = compare_rules(**EXAMPLE | given, racks=settings_options.keys([args.racks or ""]))
     if args.json:
         output.print_json(comparison)
         return 0
@@ -42,7 +39,8 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _actual(args: argparse.Namespace) -> Layout:
+def _actual(args: argparse.Namespace) -> Comparison:
+    from segments.insight.groups import describe_groups
     from segments.insight.settings import Settings
     from segments.insight.topics import actual_placement, describe_topics, select_topics
 
@@ -50,14 +48,16 @@ def _actual(args: argparse.Namespace) -> Layout:
     topics = select_topics(describe_topics(settings), args.topic)
     if any(topic.known_from == "folders" for topic in topics):
         output.note("note: only the folders at hand tell where replicas are; leaders are unknown.")
-    return actual_placement(settings, topics)
+    groups = describe_groups(settings.cluster, args.group).groups if args.group else []
+    return Comparison((actual_placement(settings, topics),), tuple(map(actual_assignment, groups)))
 
 
 def _print_layout(layout: Layout) -> None:
     output.line(f"Placement: {layout.rule}")
     for load in layout.brokers:
-        rack = f" ({load.rack})" if load.rack else ""
-        output.line(f"  b{load.broker}{rack}: {' '.join(replica.label for replica in load.replicas) or 'empty'}")
+        remarks = "".join(f" ({remark})" for remark in (load.rack, load.down and "down") if remark)
+        replicas = sorted(load.replicas) if layout.rule == "actual" else load.replicas
+        output.line(f"  b{load.broker}{remarks}: {' '.join(replica.label for replica in replicas) or 'empty'}")
     if leaders := [f"b{load.broker} {load.leaders}" for load in layout.brokers if load.leaders]:
         output.line(f"  Leaders: {', '.join(leaders)}")
     for flag in layout.flags:
@@ -66,9 +66,11 @@ def _print_layout(layout: Layout) -> None:
 
 
 def _print_group(group: GroupLayout) -> None:
-    output.line(f"Assignment: {group.rule}")
+    output.line(f"Assignment: {group.rule}{'' if group.group is None else f', group {group.group}'}")
     for member in group.consumers:
         output.line(f"  {member.consumer}: {' '.join(share.label for share in member.partitions) or 'idle'}")
+    if not group.consumers:
+        output.line("  Nobody reads.")
     for flag in group.flags:
         output.line(f"  ! {flag.message}")
     output.line()

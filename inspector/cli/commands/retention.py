@@ -105,10 +105,7 @@ def _print_text(replicas: Iterator[ReplicaRetention], findings: Findings) -> Non
         )
         width = len(str(replica.segments[-1].base_offset))
         for row in replica.segments:
-            when = "at the next check" if row.action == "delete" else _until(row.deletable_at)
-            output.line(
-                f"  {row.base_offset:>{width}}  {wording.size(row.size):>11}  {row.action:<6} {when}. {row.reason}"
-            )
+            output.line(f"  {row.base_offset:>{width}}  {wording.size(row.size):>11}  {_fate(row):<34}  {row.reason}")
         if replica.compaction:
             output.line(
                 f"  Compaction is {'due' if replica.compaction.due else 'not due'}. {replica.compaction.reason}"
@@ -133,10 +130,15 @@ def _print_text(replicas: Iterator[ReplicaRetention], findings: Findings) -> Non
     )
     for note in findings.notes:
         output.note(f"note: {note}")
+    if findings.unanswered:
+        questions = wording.plural(findings.unanswered, "question")
+        output.note(f"note: {questions} about damage, transactions or groups went unanswered. --deep reads enough.")
 
 
-def _until(deletable_at: int | None) -> str:
-    return "with no date" if deletable_at is None else f"until {wording.date(deletable_at)}"
+def _fate(row: SegmentVerdict) -> str:
+    if row.action == "delete":
+        return "delete at the next check"
+    return "keep" if row.deletable_at is None else f"keep until {wording.date(row.deletable_at)}"
 
 
 def _identity(blocker: Blocker) -> tuple[str, int, str, str]:

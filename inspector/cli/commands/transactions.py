@@ -33,10 +33,7 @@ def run(args: argparse.Namespace) -> int:
         output.print_json(report)
         return 0
     if args.list:
-        output.table(
-            ["TransactionalId", "ProducerId", "ProducerEpoch", "TransactionState", "TimeoutMs", "TopicPartitions"],
-            ([*each[:5], ",".join(each.partitions) or None] for each in report.transactional_ids),
-        )
+        _ids(report)
     if report.producers is not None:
         print(end="\n" * args.list)
         heads = "Topic Partition ProducerId ProducerEpoch TransactionalId LastSequence LastOffset LastTimestamp"
@@ -46,6 +43,20 @@ def run(args: argparse.Namespace) -> int:
     for note in report.notes:
         output.note(f"note: {note.message}")
     return 0
+
+
+def _ids(report: TransactionsReport) -> None:
+    heads = "TransactionalId Coordinator ProducerId TransactionState ProducerEpoch TransactionTimeoutMs TopicPartitions"
+    output.table(
+        heads.split(),
+        (
+            [
+                *(each.transactional_id, each.coordinator, each.producer_id, each.state),
+                *(each.producer_epoch, each.timeout_ms, ",".join(each.partitions) or None),
+            ]
+            for each in report.transactional_ids
+        ),
+    )
 
 
 def _open(report: TransactionsReport) -> None:
