@@ -46,6 +46,8 @@ class History:
             for step in self.random.choices(list(weights), list(weights.values()), k=steps):
                 step()
                 self.checkpoint(step.__name__)
+                if not self.box.state.brokers[0].running:
+                    break
 
     def _settings(self):
         pick = self.random.choice
@@ -81,11 +83,11 @@ class History:
 
     def checkpoint(self, label):
         self.say("list")
-        partition = replica(self.box)
-        files = {path.name: (path.stat().st_size, zlib.crc32(path.read_bytes())) for path in self.ours.iterdir()}
-        self.expected.append(
-            (f"seed {self.seed}, step {len(self.expected)} ({label})", partition.log_start_offset, files)
-        )
+        start, files = -1, {}  # the log could not be loaded, so Kafka must fail too
+        if self.box.state.brokers[0].running:
+            start = replica(self.box).log_start_offset
+            files = {path.name: (path.stat().st_size, zlib.crc32(path.read_bytes())) for path in self.ours.iterdir()}
+        self.expected.append((f"seed {self.seed}, step {len(self.expected)} ({label})", start, files))
 
     def _record(self, now):
         pick = self.random.choice
@@ -175,8 +177,7 @@ class History:
     def restart(self):
         clean = self.random.random() < 0.5
         self.box.broker(1, "stop" if clean else "kill")
-        run = self.box.broker(1, "start")
-        assert not run.has_event("start-failed"), (self.seed, run.summary)
+        self.box.broker(1, "start")
         self.say("restart", "clean" if clean else "kill", self.box.state.topics[0].partitions[0].leader_epoch)
 
     def alter(self):

@@ -21,7 +21,7 @@ import org.apache.kafka.storage.internals.utils.Throttler;
 import org.apache.kafka.storage.log.metrics.BrokerTopicStats;
 
 /**
- * Drives one partition of Kafka's own storage layer from a script on stdin, under the script's clock.
+ * Drives one partition of Kafka's own storage layer from a script (the arguments, or else stdin), under its clock.
  * Each line is a time, a command and its arguments. Bytes are in hex, and "-" stands for null.
  */
 public class LogDriver implements Time, Scheduler {
@@ -40,7 +40,8 @@ public class LogDriver implements Time, Scheduler {
 
     public static void main(String[] arguments) throws Exception {
         LogDriver driver = new LogDriver();
-        BufferedReader script = new BufferedReader(new InputStreamReader(System.in));
+        BufferedReader script = new BufferedReader(
+                arguments.length > 0 ? new java.io.StringReader(String.join("\n", arguments)) : new InputStreamReader(System.in));
         for (String line; (line = script.readLine()) != null; ) {
             Deque<String> words = new ArrayDeque<>(List.of(line.split(" ")));
             driver.now = Long.parseLong(words.pop());
@@ -119,7 +120,12 @@ public class LogDriver implements Time, Scheduler {
         }
         tasks.clear();
         boolean checkpointed = log.logStartOffset() > log.logSegments().get(0).baseOffset();
-        load(checkpointed ? log.logStartOffset() : 0, log.recoveryPoint(), clean, leaderEpoch);
+        try {
+            load(checkpointed ? log.logStartOffset() : 0, log.recoveryPoint(), clean, leaderEpoch);
+        } catch (RuntimeException fatal) {
+            System.out.println("failed " + fatal);
+            log = null;
+        }
     }
 
     /** producer id, base sequence, transactional; then timestamp, key, value and one header's value for each record. */
@@ -158,6 +164,10 @@ public class LogDriver implements Time, Scheduler {
     }
 
     void list() throws Exception {
+        if (log == null) {
+            System.out.println("files -1 -1");
+            return;
+        }
         // Kafka makes the active indexes on first use, such as the next fetch.
         log.activeSegment().offsetIndex();
         log.activeSegment().timeIndex();
