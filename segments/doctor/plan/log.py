@@ -271,7 +271,10 @@ class LogRepair:
             advice.append(f"--allow-loss cuts it out, and loses {lost or 'its records'} alone.")
         words = [f"Here {gap.parts[0].cause}.", *(each.message for each in obstacles), ban[1] if ban else "", *reasons]
         sentences = " ".join(filter(None, words)), " ".join(filter(None, advice))
-        self.work.unrepaired.append(Unrepaired(code, path, *sentences, "error", *place, tuple(needs)))
+        # Such as half a batch after a crash, which the broker cuts off itself.
+        found = [each for each in case.flagged("torn-tail") if (each.path, each.position) == (path, gap.position)]
+        severity = found[0].severity if found else "error"
+        self.work.unrepaired.append(Unrepaired(code, path, *sentences, severity, *place, tuple(needs)))
 
     def _edit(self, segment: Segment, edit: Edit) -> None:
         draft = self.drafts[segment.base_offset]
