@@ -43,6 +43,7 @@ TEMPLATES = [
                 "django.templatetags.static",
                 "template_partials.templatetags.partials",
                 "inspector.templatetags.components",
+                "inspector.templatetags.health",
                 "inspector.templatetags.places",
                 "inspector.templatetags.storage",
                 "inspector.templatetags.values",

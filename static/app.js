@@ -120,7 +120,7 @@ const segscope = (() => {
     if (event.key === "Escape") { hideTip(); document.querySelector(".clusters[open]")?.removeAttribute("open"); }
     if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
     if (near(event, "input:not([type=checkbox]), textarea, select")) return;
-    const target = document.querySelector(`[data-key~="${CSS.escape(event.key)}"]`);
+    const target = [...document.querySelectorAll(`[data-key~="${CSS.escape(event.key)}"]`)].at(-1); // The page's, before the frame's.
     if (!target) return;
     event.preventDefault();
     if (target.matches("input, textarea")) target.focus(); else target.click();

@@ -164,9 +164,17 @@
       });
     }
     panes.addEventListener("click", ({ target }) => {
+      if (target.closest("[data-fill-screen]")) {
+        document.documentElement.toggleAttribute("data-fill");
+        showFill();
+        for (const view of views) view.paint();
+      }
       if (target.dataset.show) show(views.find((view) => view.space === target.dataset.show));
       if (!target.closest("a, dfn")) target.closest(".batches tbody tr")?.querySelector("a")?.click();
     });
+
+    const showFill = () => panes.querySelector("[data-fill-screen]")?.setAttribute("aria-pressed", "fill" in document.documentElement.dataset);
+    showFill();
 
     const batches = panes.querySelector(".batches");
     if (batches) {

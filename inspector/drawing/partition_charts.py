@@ -1,6 +1,7 @@
 """Sizes of segments and of partitions, and when each segment was written."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from pathlib import Path
 
 from inspector.templatetags.values import size, time_text
 from inspector.web import charts, links
@@ -8,11 +9,14 @@ from segments.disk.partition import Partition
 from segments.insight.partition_outline import TimeSpan
 
 _MOST_BARS = 150
+_COLOURS = {"": "var(--c1)", "active": "var(--c3)", "✕ damaged": "var(--error)"}
 # Beyond this ratio the limit would flatten every bar, so it is named instead of drawn.
 _LIMIT_IN_SIGHT = 20
 
 
-def segment_sizes(partition: Partition, limit: int, first: int = 0, last: int | None = None) -> charts.Figure:
+def segment_sizes(
+    partition: Partition, limit: int, harmed: Container[Path], first: int = 0, last: int | None = None
+) -> charts.Figure:
     """Of many segments, the largest in each group of neighbours. `first` and `last` are places in the list."""
     segments = partition.segments
     places = range(len(segments))[max(0, first) : None if last is None else max(0, last + 1)]
@@ -20,14 +24,17 @@ def segment_sizes(partition: Partition, limit: int, first: int = 0, last: int | 
     chosen = [max(places[at : at + step], key=lambda place: segments[place].size) for at in range(0, len(places), step)]
     largest = max((segments[place].size for place in chosen), default=0)
     in_sight = limit <= _LIMIT_IN_SIGHT * largest
-    active = [place == len(segments) - 1 for place in chosen]
+    states = [
+        "✕ damaged" if segments[place].log.path in harmed else "active" * (place == len(segments) - 1)
+        for place in chosen
+    ]
     bars = {
         "type": "bar",
         "x": chosen if step == 1 else [at + (step - 1) / 2 for at in places[::step]],
         "y": [segments[place].size for place in chosen],
         "width": 0.8 * step,
-        "marker": {"color": ["var(--c3)" if flag else "var(--c1)" for flag in active], "cornerradius": 3},
-        "text": ["active" * flag for flag in active],
+        "marker": {"color": [_COLOURS[state] for state in states], "cornerradius": 3},
+        "text": states,
         "textposition": "outside",
         "cliponaxis": False,
         "constraintext": "none",

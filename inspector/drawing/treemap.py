@@ -1,5 +1,7 @@
 """The disk as nested tiles: log dirs, their topics, and each topic's partitions where there is room."""
 
+from collections.abc import Collection
+from pathlib import Path
 from typing import NamedTuple
 
 from inspector.templatetags.values import size, visible
@@ -21,19 +23,30 @@ class Tile(NamedTuple):
     link: str | None
 
 
-def treemap(cluster: Cluster, totals: Totals) -> charts.Figure | None:
+def treemap(cluster: Cluster, totals: Totals, harmed: Collection[Path]) -> charts.Figure | None:
+    """`harmed` holds the partition folders that have an error."""
     largest = sorted((topic for topic in totals.topics if not topic.internal), key=lambda topic: -topic.log_bytes)
     colours = {topic.name: f"var(--soft{place % 7 + 1})" for place, topic in enumerate(largest)}
     whole = totals.log_bytes + sum(log_dir.service_log_bytes for log_dir in totals.log_dirs)
     if not whole:
         return None
-    tiles = []
+    # Plotly keeps room for a root's label whether or not there is one.
+    root = "all" * (len(totals.log_dirs) > 1)
+    tiles = [Tile(root, "", f"{size(whole)} in {len(totals.log_dirs)} log dirs", whole, "var(--surface)", None)] * bool(
+        root
+    )
     for log_dir in totals.log_dirs:
         label = log_dir.path.name if log_dir.broker is None else f"Broker {log_dir.broker}: {log_dir.path.name}"
         weight = log_dir.log_bytes + log_dir.service_log_bytes
-        tiles.append(Tile(log_dir.id, "", label, weight, "var(--sunken)", links.log_dir(log_dir.id)))
+        tiles.append(Tile(log_dir.id, root, label, weight, "var(--sunken)", links.log_dir(log_dir.id)))
         tiles += _topics(cluster, log_dir, colours, max(3, _TOPIC_TILES // len(totals.log_dirs)), whole)
-    tiles = [tile for tile in tiles if tile.bytes]
+    ids = {log_dir.path: log_dir.id for log_dir in totals.log_dirs}
+    marked = {links.folder(ids[path.parent], path.name) for path in harmed if path.parent in ids}
+    tiles = [
+        tile._replace(label=f"✕ {tile.label}", colour="var(--soft-error)") if tile.link in marked else tile
+        for tile in tiles
+        if tile.bytes
+    ]
     trace = {
         "type": "treemap",
         "branchvalues": "total",

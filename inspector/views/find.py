@@ -29,7 +29,7 @@ def find(request: HttpRequest) -> HttpResponse:
     words = [word for word in _FILLER.split(f" {text[:400]}") if word]
     numbers = [word.replace(",", "") for word in words[1:]]
     if not words:
-        return redirect(links.section("overview", first))
+        return _choices(request, first, "", [])
     if len(words) <= 3 and all(map(_is_number, numbers)):
         for cluster in clusters:
             if response := _named(request, cluster, text, words[0], [int(number) for number in numbers]):

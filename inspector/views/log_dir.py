@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from inspector.web import links, sites
+from inspector.web.harm import checkup
 from inspector.web.listings import file_json, file_table, listing
 from inspector.web.respond import json_response, page, routes, wants_json
 from inspector.web.tables import Table
@@ -40,12 +41,12 @@ def log_dir_page(request: HttpRequest, dir_id: str) -> HttpResponse:
         files = [file_json(file) for file in file_table(request, log_dir)]
         found = {"log_dir": total, "identity": log_dir.identity, **state, "foreign_folders": log_dir.foreign_folders}
         return json_response(found | {"files": files, "partitions": rows, **folders.paging()})
-    context = {
+    context = checkup(broker.cluster, log_dir) | {
         "log_dir": log_dir,
         "cluster": broker.cluster,
         "total": total,
         "folders": folders,
-        "rows": rows,
+        "rows": [(row, log_dir.partitions.get(row["folder"])) for row in rows],
         "largest": max((folder.log_bytes for folder in total.folders), default=0),
         "holder": log_dir.lock_holder,
     }

@@ -6,7 +6,8 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from inspector.drawing.treemap import treemap
-from inspector.web import links, sites
+from inspector.web import checks, links, sites
+from inspector.web.harm import harmed_paths
 from inspector.web.respond import json_response, page, routes, wants_json
 from inspector.web.tables import Table
 from inspector.web.totals import totals
@@ -44,16 +45,19 @@ def overview(request: HttpRequest) -> HttpResponse:
         return json_response(
             {"cluster": _cluster(cluster), **sums, **listed, "clusters": clusters, "notes": site.notes}
         )
+    checks.current(cluster)  # before the treemap, which shows what it finds
+    harmed = {path for log_dir in cluster.log_dirs for path in harmed_paths(log_dir)}
     context = {
         "cluster": cluster,
         "description": sites.describe(cluster),
         "totals": counted,
-        "brokers": brokers,
+        "brokers": list(zip(brokers, cluster.brokers, strict=True)),
         "topics": topics,
         "largest": max((topic.log_bytes for topic in counted.topics), default=0),
-        "treemap": treemap(cluster, counted),
-        "others": [one for one in clusters if one["key"] != cluster.key],
-        "notes": site.notes[:20],
+        "treemap": treemap(cluster, counted, harmed),
+        "others": [(_cluster(one), checks.last(one)) for one in site.clusters if one.key != cluster.key],
+        # Real clusters come first. A sandbox shows the notes only where nothing else is left to show them.
+        "notes": site.notes[:20] if not cluster.sandbox or site.clusters[0].sandbox else [],
     }
     return page(request, "storage/overview.html", context)
 

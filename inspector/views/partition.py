@@ -13,7 +13,7 @@ from inspector.drawing.strip import Mark, Strip
 from inspector.templatetags.values import visible
 from inspector.views.settings import settings_for
 from inspector.web import links, sites
-from inspector.web.harm import harms
+from inspector.web.harm import checkup, harmed_paths, harms
 from inspector.web.listings import file_json, file_table, listing
 from inspector.web.records import newest_rows, rows_json
 from inspector.web.respond import integer, json_response, page, routes, wants_json
@@ -30,6 +30,7 @@ _TIMELINE_SEGMENTS = 60
 @require_safe
 def partition_page(request: HttpRequest, dir_id: str, folder: str) -> HttpResponse:
     partition = sites.partition(dir_id, folder)
+    checked = checkup(partition.log_dir.broker.cluster, partition)
     now = _now(request, partition)
     if wants_json(request):
         files = file_table(request, partition)
@@ -39,11 +40,11 @@ def partition_page(request: HttpRequest, dir_id: str, folder: str) -> HttpRespon
         return json_response(found | {"files": [file_json(file) for file in files], **files.paging()})
     context = {
         "stage": FOLDER_STAGES.get(partition.stage),
-        "sizes": segment_sizes(partition, _segment_bytes(partition)),
+        "sizes": segment_sizes(partition, _segment_bytes(partition), harmed_paths(partition)),
         "timeline": timeline(partition, list(time_spans(partition, _TIMELINE_SEGMENTS))),
         "zoom_url": f"{links.partition(partition)}/sizes",
     }
-    return page(request, "storage/partition.html", now | context | listing(request, partition))
+    return page(request, "storage/partition.html", checked | now | context | listing(request, partition))
 
 
 @require_safe
@@ -59,7 +60,7 @@ def partition_now(request: HttpRequest, dir_id: str, folder: str) -> HttpRespons
 def partition_sizes(request: HttpRequest, dir_id: str, folder: str) -> HttpResponse:
     partition = sites.partition(dir_id, folder)
     first, last = (integer(request, name, low=-(2**63)) for name in ("x0", "x1"))
-    return json_response(segment_sizes(partition, _segment_bytes(partition), first or 0, last))
+    return json_response(segment_sizes(partition, _segment_bytes(partition), harmed_paths(partition), first or 0, last))
 
 
 @require_safe

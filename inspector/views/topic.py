@@ -8,6 +8,7 @@ from django.views.decorators.http import require_safe
 from inspector.drawing.partition_charts import partition_sizes
 from inspector.views.settings import settings_for, settings_table
 from inspector.web import links, sites
+from inspector.web.harm import checkup, findings_in
 from inspector.web.respond import json_response, page, routes, wants_json
 from inspector.web.tables import Table
 from segments.disk.partition import Partition
@@ -43,7 +44,10 @@ def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
         configs = {key: {"value": one.value, "source": one.source} for key, one in settings.of_topic(topic).items()}
         listed = {"partitions": rows, "set_aside": [one.path for one in set_aside], "configs": configs}
         return json_response(summary | listed | table.paging())
+    checked = checkup(cluster, topic)
     for row in rows:
+        for copy, folder in zip(row["copies"], folders.replicas.get(row["partition"], []), strict=True):
+            copy["tone"] = min((found.severity for found in findings_in(folder)), default="")
         row["cells"] = [
             (
                 [copy for copy in row["copies"] if copy["log_dir"] in {one.id for one in broker.log_dirs}],
@@ -64,7 +68,7 @@ def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
         "config": settings.log_config(topic),
         "assumed": settings.is_assumed(topic),
     }
-    return page(request, "storage/topic.html", summary | context)
+    return page(request, "storage/topic.html", summary | checked | context)
 
 
 def _row(index: int, info: PartitionInfo | None, copies: list[Partition], largest: Partition | None) -> dict[str, Any]:

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from django.http import HttpRequest
 
 from inspector.web import links
+from inspector.web.harm import findings_in
 from inspector.web.tables import Table
 from segments.disk.files import File
 from segments.disk.log_dir import LogDir
 from segments.disk.partition import Partition
+from segments.doctor.findings import Finding
 from segments.insight.file_contents import purpose
 
 
@@ -22,6 +24,7 @@ class Line(NamedTuple):
     owner: str
     url: str
     purpose: str
+    finding: Finding | None
 
 
 def file_table(request: HttpRequest, parent: LogDir | Partition) -> Table[File]:
@@ -34,8 +37,16 @@ def file_table(request: HttpRequest, parent: LogDir | Partition) -> Table[File]:
 def listing(request: HttpRequest, parent: LogDir | Partition) -> dict[str, Any]:
     """The context of `storage/files.html`."""
     files = file_table(request, parent)
+    worst = {found.path: found for found in sorted(findings_in(parent), key=lambda one: one.severity == "error")}
     lines = [
-        Line(one, stat.filemode(one.mode), _owner(one.uid, one.gid), links.child(parent, one.name), purpose(one))
+        Line(
+            one,
+            stat.filemode(one.mode),
+            _owner(one.uid, one.gid),
+            links.child(parent, one.name),
+            purpose(one),
+            worst.get(one.path),
+        )
         for one in files
     ]
     known = parent.partitions if isinstance(parent, LogDir) else {}

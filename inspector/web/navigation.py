@@ -17,7 +17,7 @@ from segments.format.kernel import kernel
 SECTIONS = (
     "overview", "doctor", "search", "groups", "transactions", "history", "retention", "capacity", "placement", "lab"
 )  # fmt: skip
-_ASIDE = ("job", "glossary")
+_ASIDE = ("job", "glossary", "find")
 
 
 class Item(NamedTuple):

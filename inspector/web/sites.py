@@ -93,7 +93,7 @@ def _discover(paths: tuple[Path, ...]) -> Site:
             return kept.site
         _kept.pop(paths, None)
         found = _discover_what_is_left(paths)
-        partitions = sum(len(one.partitions) for one in found.log_dirs)
+        partitions = sum(len(one.listing.folders) + len(one.listing.links) for one in found.log_dirs)
         ended = time.monotonic()
         if partitions > _LARGE_PARTITIONS or ended - started > _SLOW_SECONDS:
             _kept[paths] = _Kept(found, ended + _KEEP_SECONDS + ended - started)

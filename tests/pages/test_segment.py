@@ -59,7 +59,7 @@ def test_damage_shows_in_place_between_good_batches(api, browse, log_dir):
     assert api(offset=3)["selected"] == positions[1]
     assert api(position=positions[1])["records"] == []
     page = fetch(browse(log_dir), address(log_dir, "t-0", FIRST))[1]
-    assert [one["href"] for _, one in page.markup.tags if one.get("data-key") == "n"][0].endswith(f"={positions[1]}")
+    assert next(one["href"] for _, one in page.markup.tags if one.get("data-key") == "n").endswith(f"={positions[1]}")
 
 
 @pytest.mark.parametrize("index", [None, b"\xff" * 64, bytes([0, 0, 0, 9, 0, 0, 0, 7])])

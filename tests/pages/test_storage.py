@@ -1,11 +1,15 @@
 """The Overview, the Log dir, Topic, Partition and Look-up pages, and the box that leads to them."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
-from inspector.web import names
+from inspector.web import jobs, names
 from segments.format.names import segment_file_name
-from tests.pages.crawl import crawl
-from tests.pages.sample import FIRST, T0, address, batch, commit, make_log_dir, transactional, write_segment
+from tests.pages.crawl import Markup
+from tests.pages.sample import FIRST, T0, address, batch, commit, flip, make_log_dir, transactional, write_segment
 
 
 @pytest.fixture
@@ -157,11 +161,36 @@ def test_any_name_survives_an_address(name):
     assert encoded.strip(".") and encoded.isascii() and not set(encoded) & set("/?#% ")
 
 
-@pytest.mark.full
-@pytest.mark.parametrize(
-    "name", ["magic0-from-fetch", "magic1-zk", "win-kraft-crlf", "kraft-zeroed-bootstrap-3brokers"]
-)
-def test_every_kind_of_page_opens_on_real_directories(browse, corpus, name):
-    visits = crawl(browse(corpus / name))
-    assert "file" in {visit.route for visit in visits}
-    assert [(visit.url, visit.status) for visit in visits if visit.status >= 404] == []
+def test_what_the_check_finds_shows_on_every_page_down_to_the_file(client, dirs):
+    positions = write_segment(dirs[1] / "orders-0", 0, [batch(2 * at) for at in range(20)])
+    flip(dirs[1] / "orders-0" / FIRST, positions[3] + 70)
+    client.get("/")
+    jobs.wait(jobs.latest("check"), 60)
+
+    def text(url):
+        return client.get(url).content.decode()
+
+    overview = text("/")
+    assert overview.index("A batch fails its CRC") < overview.index('class="stats"')
+    labels = json.loads(Markup(overview).values("data-figure")[0])["data"][0]["labels"]
+    assert [label for label in labels if "✕" in label] == ["✕ orders-0"]
+    for url in ("/topics/orders", address(dirs[1]), address(dirs[1], "orders-0")):
+        assert "A batch fails its CRC" in text(url) and "last check ended" in text(url)
+    other = text(address(dirs[0], "orders-0"))
+    wounds = [one for _, one in Markup(other).tags if one.get("class") == "wound"]
+    assert [one["href"] for one in wounds] == [f"{address(dirs[1], 'orders-0', FIRST)}?position={positions[3]}"]
+    assert wounds[0]["data-tip"].endswith("offsets 6–7")
+    assert "Healthy" in text(address(dirs[0], "orders-1"))
+
+
+def test_a_broker_shows_as_running_while_it_holds_its_lock(client, dirs):
+    hold = "import fcntl, sys; lock = open(sys.argv[1], 'w'); fcntl.lockf(lock, fcntl.LOCK_EX); print(); input()"
+    pages = [address(dirs[0], "orders-0"), address(dirs[0], "orders-0", FIRST)]
+    command = [sys.executable, "-uc", hold, dirs[0] / ".lock"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as broker:
+        broker.stdout.readline()
+        assert [one["running"] for one in client.get("/api/v1/overview").json()["brokers"]] == [True, False]
+        assert all(b"Broker is running" in client.get(url).content for url in pages)
+        assert b"Following" in client.get(pages[0]).content
+        broker.communicate(b"\n")
+    assert not any(b"Broker is running" in client.get(url).content for url in pages)

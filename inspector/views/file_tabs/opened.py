@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
 
 from inspector.web import links, sites
 from inspector.web.listings import file_json
 from inspector.web.options import options
 from inspector.web.records import Row
-from inspector.web.respond import integer, json_response, optional_url, page
+from inspector.web.respond import integer, json_response, page
 from segments.disk.files import File
 from segments.disk.log_dir import LogDir
 from segments.disk.partition import Partition
@@ -117,7 +118,7 @@ class OpenFile:
                 self.partition and self.partition.segments[-1:] and self.file in self.partition.segments[-1].files
             ),
             "doctor_url": links.section("doctor", self.cluster),
-            "flip_url": optional_url("lab-flip") if self.cluster.sandbox else None,
+            "flip_url": reverse("lab-flip") if self.cluster.sandbox else None,
         }
         return page(self.request, template, around | context)
 
