@@ -17,6 +17,8 @@ from tests.browser.harness import Server
 PARTITIONS = 10_000
 SEGMENTS_EACH = 10
 REQUESTS_A_RUN = 5
+PAUSE_SECONDS = 12
+SECTIONS = ("doctor", "topics/topic1", "groups", "transactions", "history", "retention", "capacity", "metrics")
 
 
 def run(bench):
@@ -98,18 +100,53 @@ def _timed(url):
     return time.perf_counter() - start
 
 
+def _is_busy(server):
+    return any(job["ended_at"] is None for job in json.loads(_get(f"{server.url}/api/v1/jobs"))["jobs"])
+
+
+def _wait_for_jobs(server):
+    while _is_busy(server):
+        time.sleep(0.5)
+
+
 def _overview(bench):
     partitions = max(600, PARTITIONS * bench.size >> 30)
     tree = bench.cached(f"tree-{partitions}", lambda folder: _write_tree(folder, partitions))
     (du,) = bench.race(Command(["du", "-s", tree]))
-    first, later, memory = [], [], 0
-    for _ in range(min(bench.runs, 3)):
+    first = []
+    for _ in range(bench.runs):
         with _serving(bench, tree) as server:
             first.append(_timed(server.url))
-            later += [_timed(server.url) for _ in range(5)]
-            _get(f"{server.url}/dirs/{LogDir(tree.resolve()).id}?sort=-size&page=3")
-            _get(f"{server.url}/topics/topic1")
-            memory = max(memory, _peak_memory(server))
     work = f"Overview of {partitions:,} partitions with {partitions * SEGMENTS_EACH:,} segments"
-    yield Row(f"First {work}", Timing(statistics.median(first), memory), "`du`", du, at_most=3, max_memory=300 * MB)
-    yield Row(f"Later {work}", Timing(statistics.median(later)), "`du`", du, at_most=0.3)
+    opening = Timing(statistics.median(first))
+    yield Row(f"First {work}", opening, "`du`", du, at_most=3)
+
+    with _serving(bench, tree) as server:
+        log_dir = f"{server.url}/dirs/{LogDir(tree.resolve()).id}"
+        pages = [server.url, f"{log_dir}?sort=-size&q=topic1&page=3", f"{log_dir}/partitions/topic1-0"]
+        _get(server.url)
+        busy = []
+        while _is_busy(server):  # with the check that it starts by itself
+            busy.append(sum(map(_timed, pages)))
+            time.sleep(0.5)
+        idle = [sum(map(_timed, pages)) for _ in range(5)]
+        later = [_timed(server.url) for _ in range(5)]
+        yield Row(f"Later {work}", Timing(statistics.median(later)), "its first load", opening, at_most=0.1)
+        time.sleep(PAUSE_SECONDS)
+        yield Row(
+            "The same after a pause, when folders are listed anew", Timing(_timed(server.url)), "`du`", du, at_most=0.3
+        )
+        during, after = (Timing(statistics.median(times)) for times in (busy, idle))
+        yield Row(
+            "Overview, sorted list and Partition page while that tree is checked",
+            during,
+            "the same afterwards",
+            after,
+            at_most=3,
+        )
+        start = time.perf_counter()
+        for section in SECTIONS:
+            _get(f"{server.url}/{section}")
+            _wait_for_jobs(server)
+        whole = Timing(time.perf_counter() - start, _peak_memory(server))
+        yield Row("The server on that tree, with its check and every section opened", whole, max_memory=300 * MB)

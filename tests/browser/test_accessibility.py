@@ -1,14 +1,12 @@
 """axe-core over every kind of page that links lead to, light and dark, at a projector's size."""
 
 from collections import deque
-from pathlib import PurePath
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from axe_playwright_python.base import AXE_SCRIPT
-from django.urls import resolve
 
 from tests.browser.harness import follow, settle, watched_page
+from tests.pages.crawl import route_of
 
 pytestmark = pytest.mark.browser
 
@@ -37,13 +35,6 @@ def faults(page):
     return [f"{page.url}: {one}" for one in found]
 
 
-def kind_of(url):
-    parts = urlsplit(url)
-    match, query = resolve(parts.path), parse_qs(parts.query)
-    suffix = PurePath(match.kwargs.get("name", "")).suffix if match.url_name == "file" else ""
-    return match.url_name, suffix, *query.get("tab", ())
-
-
 def test_the_way_to_a_damaged_batch(live, page):
     page.goto(live().link)
     found = faults(page)
@@ -64,8 +55,8 @@ def test_every_kind_of_page(live, page, corpus):
         follow(page, queue.popleft())
         found += faults(page)
         for link in page.evaluate(_LINKS):
-            if "/api/" not in link and kind_of(link) not in seen:
-                seen.add(kind_of(link))
+            if "/api/" not in link and route_of(link) not in seen:
+                seen.add(route_of(link))
                 queue.append(link)
     page.goto(f"{server.url}/no-such-page")
     found += faults(page)

@@ -55,6 +55,14 @@ def kind_of(url):
     return re.sub(r"\d+", "", parts.path), names, query.get("tab")
 
 
+def route_of(url):
+    """A coarser kind: pages of one view, which may be of different topics or groups."""
+    parts = urlsplit(url)
+    match = resolve(parts.path.rstrip("/") or "/")
+    suffix = match.kwargs.get("name", "").rpartition(".")[2]
+    return match.url_name, suffix, dict(parse_qsl(parts.query)).get("tab")
+
+
 def fetch(client, url, **headers):
     response = client.get(url, **headers)
     text = (b"".join(response.streaming_content) if response.streaming else response.content).decode()
@@ -64,12 +72,12 @@ def fetch(client, url, **headers):
     )
 
 
-def crawl(client, seeds=("/",), each=1):
+def crawl(client, seeds=("/",), each=1, kind=kind_of):
     queue, seen, kinds, visits = deque((seed, False) for seed in seeds), set(seeds), Counter(), []
     while queue:
         url, is_fragment = queue.popleft()
-        kinds[kind_of(url)] += 1
-        if kinds[kind_of(url)] > each and url not in seeds:
+        kinds[kind(url)] += 1
+        if kinds[kind(url)] > each and url not in seeds:
             continue
         headers = {"HTTP_HX_REQUEST": "true"} if is_fragment else {}
         response, visit = fetch(client, url, **headers)

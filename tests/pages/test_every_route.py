@@ -7,7 +7,7 @@ import re
 import pytest
 
 from tests.conftest import CORPUS
-from tests.pages.crawl import all_routes, crawl, fetch, fill
+from tests.pages.crawl import all_routes, crawl, fetch, fill, route_of
 from tests.pages.sample import FIRST, OUTSIDE, SECRET, address, hostile
 
 
@@ -147,6 +147,6 @@ def test_a_bad_parameter_never_fails_a_page(browse, log_dir, value):
 @pytest.mark.full
 @pytest.mark.parametrize("name", sorted(path.name.removesuffix(".tar.xz") for path in CORPUS.glob("*.tar.xz")))
 def test_every_kind_of_page_opens_on_real_directories(browse, corpus, name):
-    visits = crawl(browse(corpus / name), most=120)
+    visits = crawl(browse(corpus / name), each=2, kind=route_of)
     assert {"log-dir", "doctor"} <= {visit.route for visit in visits}
     assert [(visit.url, visit.status) for visit in visits if visit.status >= 400] == []
