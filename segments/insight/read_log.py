@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segments.disk.files import FileSource
+from segments.disk.gentle import GentleSource, Meter
 from segments.disk.lookup import names_its_batch, search_index, seek
 from segments.disk.partition import Partition
 from segments.disk.producers import is_unfinished_write
@@ -18,9 +19,10 @@ from segments.disk.segment import Segment
 from segments.format.batch import Trait
 from segments.format.damage import Damage, DamageKind
 from segments.format.indexes import TimeIndex
-from segments.format.source import CHUNK
+from segments.format.source import CHUNK, Source
 from segments.format.walk import Run, walk
 
+NO_LIMIT = (1 << 63) - 1
 UNFINISHED = "unfinished-batch"
 _MOST_RELISTINGS = 20  # in a row, with nothing read between
 
@@ -28,6 +30,11 @@ _MOST_RELISTINGS = 20  # in a row, with nothing read between
 class Stretch(NamedTuple):
     segment: Segment
     run: Run
+
+    def data_from(self, offset: int) -> memoryview:
+        """The run's bytes, less the batches that end below this offset."""
+        positions = (batch.position for batch in self.run.batches() if batch.last_offset >= offset)
+        return self.run.data[next(positions, self.run.end) - self.run.position :]
 
 
 class Obstacle(NamedTuple):
@@ -54,14 +61,25 @@ def offset_before_time(segment: Segment, timestamp: int) -> int:
 
 
 def read_log(
-    partition: Partition, start: int, since: int | None = None, *, chunk: int = CHUNK
+    partition: Partition,
+    start: int,
+    since: int | None = None,
+    *,
+    before: int = NO_LIMIT,
+    chunk: int = CHUNK,
+    meter: Meter | None = None,
 ) -> Iterator[Stretch | Obstacle]:
-    """The first run may begin before `start`. With `since`, what the time indexes show to be older is passed over."""
+    """The first run may begin before `start`. With `since`, what the time indexes show to be older is passed over.
+
+    Segments that start at `before` or later are left out. With a `meter`, the page cache is spared.
+    """
     relistings = 0
     while True:
         if error := partition.listing.error:
             yield Obstacle(error.code, error.message, partition.path, is_damage=error.code != "not-found")
         for segment in partition.segments_from(start):
+            if segment.base_offset >= before:
+                return
             try:
                 source = _open_as_listed(segment)
             except OSError as error:
@@ -73,8 +91,8 @@ def read_log(
                 yield _unreadable(segment, "it keeps being replaced")
                 continue
             first = start if since is None else max(start, offset_before_time(segment, since))
-            with source:
-                for item in _read_segment(partition, segment, source, first, chunk):
+            with GentleSource(source, meter) if meter else source as reader:
+                for item in _read_segment(partition, segment, reader, first, chunk):
                     yield item
                     if isinstance(item, Stretch):
                         relistings, reached = 0, item.run.last_offset + 1
@@ -82,7 +100,7 @@ def read_log(
         else:
             return
         partition, relistings = afresh(partition), relistings + 1
-        if partition.segments and (oldest := partition.segments[0].base_offset) > start:
+        if partition.segments and (oldest := min(partition.segments[0].base_offset, before)) > start:
             message = f"The broker deleted offsets {start} to {oldest - 1} of {partition.name} before they were read."
             yield Obstacle("deleted-meanwhile", message, partition.path, is_damage=False)
             start = oldest
@@ -111,7 +129,7 @@ def _open_as_listed(segment: Segment) -> FileSource | None:
 
 
 def _read_segment(
-    partition: Partition, segment: Segment, source: FileSource, start: int, chunk: int
+    partition: Partition, segment: Segment, source: Source, start: int, chunk: int
 ) -> Iterator[Stretch | Obstacle]:
     position = seek(segment, start).position if start > segment.base_offset else 0
     if position and not _is_still_there(segment):

@@ -1,0 +1,143 @@
+"""A cluster's figures for monitoring, taken again and again beside a live broker.
+
+No segment is read whole for retention. A replica's transactions are followed from where the last reading ended.
+"""
+
+import os
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from segments.disk.log_dir import LogDir
+from segments.disk.lookup import find_offset
+from segments.disk.partition import Partition
+from segments.disk.producers import OnRead, producer_state
+from segments.disk.site import Cluster
+from segments.format.names import FileKind
+from segments.format.snapshot import ProducerEntry
+from segments.insight.read_log import Stretch, read_log
+from segments.insight.retention import ReplicaRetention, RetentionExplainer
+from segments.insight.retention_facts import log_facts
+from segments.insight.settings import Settings
+from segments.replay.producers import Producers
+
+
+@dataclass(slots=True)
+class TopicVitals:
+    """Over one broker's replicas of a topic. Times are those of the oldest such thing, and None without one."""
+
+    assumed: bool
+    replicas: int = 0
+    log_bytes: int = 0
+    segments: int = 0
+    overdue_bytes: int = 0
+    held_bytes: Counter[str] = field(default_factory=Counter)  # by the blocker's code
+    uncleaned_bytes: int | None = None  # None unless it is compacted
+    oldest_segment: int | None = None
+    uncleaned_since: int | None = None
+    open_since: int | None = None
+
+
+class LogDirVitals(NamedTuple):
+    broker: int | None
+    path: Path
+    disk_bytes: int
+    service_log_bytes: int
+    unreadable_folders: int
+    total_bytes: int | None  # of its file system
+    free_bytes: int | None
+
+
+class Vitals(NamedTuple):
+    now: int
+    log_dirs: list[LogDirVitals]
+    topics: dict[tuple[int | None, str], TopicVitals]  # by broker and name
+
+
+class _Followed(NamedTuple):
+    era: object  # a roll or a change of leader starts another
+    next_offset: int
+    open: list[ProducerEntry]
+
+
+class Monitor:
+    """Of one cluster. Keep it from one reading to the next."""
+
+    def __init__(self) -> None:
+        self._followed: dict[Path, _Followed] = {}
+
+    def read(self, cluster: Cluster, now: int, on_read: OnRead) -> Vitals:
+        settings = Settings(cluster)
+        explainer, vitals = RetentionExplainer(settings, now, budget=0), Vitals(now, [], {})
+        earlier, self._followed = self._followed, {}
+        for log_dir in cluster.log_dirs:
+            for partition in (each for each in log_dir.partitions.values() if not each.stage):
+                replica, key = explainer.explain(partition), (log_dir.broker.id, partition.topic)
+                if key not in vitals.topics:
+                    vitals.topics[key] = TopicVitals(any(segment.assumed for segment in replica.segments))
+                topic, followed = vitals.topics[key], earlier.get(partition.path)
+                _add(topic, replica)
+                if (followed or log_facts(partition).transactional) and partition.segments:
+                    followed = self._followed[partition.path] = _follow(partition, followed, on_read)
+                    topic.open_since = _oldest(topic.open_since, *(_start(partition, e) for e in followed.open[:1]))
+                partition.forget()
+            vitals.log_dirs.append(_of_log_dir(log_dir))
+        return vitals
+
+
+def _oldest(*times: int | None) -> int | None:
+    return min((time for time in times if time is not None), default=None)
+
+
+def _add(topic: TopicVitals, replica: ReplicaRetention) -> None:
+    topic.replicas += 1
+    topic.log_bytes += replica.size
+    topic.segments += len(replica.segments)
+    topic.overdue_bytes += replica.overdue_bytes
+    first = next((segment.largest_timestamp for segment in replica.segments if segment.size), None)
+    topic.oldest_segment = _oldest(topic.oldest_segment, first)
+    for blocker in replica.blockers:
+        topic.held_bytes[blocker.code] += blocker.held_bytes
+    if cleaner := replica.compaction:
+        topic.uncleaned_bytes = (topic.uncleaned_bytes or 0) + cleaner.uncleaned_bytes
+        topic.uncleaned_since = _oldest(topic.uncleaned_since, cleaner.uncleaned_since)
+
+
+def _follow(partition: Partition, earlier: _Followed | None, on_read: OnRead) -> _Followed:
+    active, end = partition.segments[-1], partition.log_end_offset
+    era = (active.base_offset, active.log.inode, partition.leader_epochs[-1:])
+    if earlier is None or earlier.era != era or earlier.next_offset > end:
+        return _Followed(era, end, producer_state(partition, on_read).producers.open_transactions())
+    producers, reached = Producers(earlier.open), earlier.next_offset
+    for item in read_log(partition, reached) if reached < end else ():
+        if isinstance(item, Stretch):
+            producers.add_all(item.data_from(reached))
+            reached = item.run.last_offset + 1
+            on_read(item.run.size)
+    return _Followed(era, reached, producers.open_transactions())
+
+
+def _start(partition: Partition, transaction: ProducerEntry) -> int:
+    """Where retention has taken its first batch, its last must do."""
+    found = find_offset(partition, transaction.current_txn_first_offset)
+    batch = found.batch if found else None
+    return batch.max_timestamp if batch and batch.producer_id == transaction.producer_id else transaction.timestamp
+
+
+def _of_log_dir(log_dir: LogDir) -> LogDirVitals:
+    facts, files = [log_facts(partition) for partition in log_dir.partitions.values()], log_dir.files.values()
+    total = free = None
+    with suppress(OSError):
+        space = os.statvfs(log_dir.path)
+        total, free = space.f_blocks * space.f_frsize, space.f_bavail * space.f_frsize
+    return LogDirVitals(
+        broker=log_dir.broker.id,
+        path=log_dir.path,
+        disk_bytes=sum(each.disk_bytes for each in facts) + sum(file.allocated for file in files),
+        service_log_bytes=sum(file.size for file in files if file.kind is FileKind.SERVICE_LOG),
+        unreadable_folders=sum(bool(each.error) for each in facts) + bool(log_dir.listing.error),
+        total_bytes=total,
+        free_bytes=free,
+    )

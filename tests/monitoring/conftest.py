@@ -1,0 +1,55 @@
+import os
+import re
+import shutil
+import subprocess
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+
+from tests.conftest import ROOT, need_tool
+
+MANUAL = (ROOT / "docs" / "monitoring.md").read_text()
+
+
+def documented(language):
+    (block,) = re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+    return block
+
+
+def program(name):
+    path = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
+    need_tool(path, f"{name} is not on PATH")
+    return path
+
+
+def fetch(url, data=None, **headers):
+    """The status, the headers and the body; the status is None while nothing listens."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with opener.open(urllib.request.Request(url, data, headers), timeout=120) as response:
+            return response.status, response.headers, response.read().decode()
+    except urllib.error.HTTPError as refusal:
+        with refusal:
+            return refusal.code, refusal.headers, refusal.read().decode()
+    except urllib.error.URLError:
+        return None, {}, ""
+
+
+def eventually(question):
+    deadline = time.monotonic() + 180
+    while not (answer := question()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.2)
+    return answer
+
+
+@pytest.fixture
+def daemon():
+    """Runs a program until the test ends."""
+    started = []
+    yield lambda *command: started.append(subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL))
+    for process in started:
+        process.terminate()
+        process.wait()
