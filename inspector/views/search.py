@@ -9,6 +9,7 @@ from django.urls import reverse
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
+from inspector.cli.pace import cores
 from inspector.models import Job
 from inspector.web import jobs, links, sites
 from inspector.web.errors import status_of
@@ -27,6 +28,7 @@ from segments.payloads.meaning import Meaning, interpret
 from segments.payloads.registry import Registry
 
 KIND = "search"
+THREADS = min(cores(), 4)  # the broker needs the others
 PAGE_PATIENCE, API_PATIENCE = 0.7, 20  # seconds
 PREVIEW, DETAIL, LONGEST_LINKED_KEY, HEADERS_SHOWN = 110, 4000, 512, 6
 EXPORT_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
@@ -71,7 +73,7 @@ def _job(request: HttpRequest, cluster: Cluster, asked: Request) -> Job:
                 progress.publish(latest)
             progress(done, message=f"{len(latest.places):,} found")
 
-        return collect(searches, limit, on_read, on_change)
+        return collect(searches, limit, on_read, on_change, THREADS)
 
     return jobs.start(KIND, f"Searching {asked.topic}", work, key=key)
 
@@ -196,7 +198,7 @@ def search_export(request: HttpRequest) -> StreamingHttpResponse:
     if (name := request.GET.get("format", "jsonl")) not in EXPORT_TYPES:
         raise SegscopeError("bad-value", f"format is jsonl or csv, not {name!r}.", field="format")
     export = Export(schema_registry(cluster), hide_payloads=options().hide_payloads)
-    blocks = export.download(search(asked.chosen.partitions, asked.query), as_csv=name == "csv")
+    blocks = export.download(search(asked.chosen.partitions, asked.query, threads=THREADS), as_csv=name == "csv")
     response = StreamingHttpResponse(blocks, content_type=EXPORT_TYPES[name])
     stem = "".join(each if each.isprintable() else "_" for each in asked.topic)
     response["Content-Disposition"] = content_disposition_header(True, f"{stem}.{name}") or "attachment"

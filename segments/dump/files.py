@@ -2,19 +2,28 @@
 
 import os
 import re
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from segments.disk.files import FileSource, unreadable
-from segments.dump import log
+from segments.disk.gentle import GentleSource, Meter
+from segments.dump import log, relay
 from segments.dump.contents import parser_for
 from segments.dump.options import DECODERS, INT_MAX, Line, Options, Warn, Write
 from segments.errors import FormatError, SegscopeError
 from segments.format import limits
 from segments.format.source import Source, read_bytes
 
+if TYPE_CHECKING:
+    from segments.dump.spread import Workers
+
 _LINES_AT_ONCE = 4096
+_MOST_WORKERS = 4  # each has buffers of its own
+_LARGE_LOG = 8 << 20  # it keeps the cores busy by itself
+_FILE_COST, _WORTH_WORKERS = 4 << 10, 256 << 10  # both as bytes to dump
+_COLD_READ = relay.CHUNK + (128 << 10)  # a chunk, and most batches that cross its end
 _IN_A_BATCH = ("bad-length", "malformed", "unknown-codec", "unreadable", "too-large")
 
 
@@ -34,13 +43,34 @@ def require_flags_of_style(options: Options) -> None:
         raise SegscopeError("usage", f"Kafka 0.11 has no --{flag}, so it cannot go with --style 0.11.", field=flag)
 
 
-def dump_files(paths: Iterable[str], options: Options, write: Write, warn: Warn) -> int:
+def dump_files(paths: Sequence[str], options: Options, write: Write, warn: Warn) -> int:
     """Returns Kafka's exit code: 1 if it would have thrown at any file."""
     require_flags_of_style(options)
     if options.old:
         parser_for(options)  # 0.11 loads its decoders before the first file, and 4.4 for each log
-    dump = _Dump(options, write, warn)
-    return max((dump.file(path) for path in paths), default=0)
+    dump, shared = _Dump(options, write, warn), _for_workers(paths, options)
+    if not shared:
+        return max((dump.file(path) for path in paths), default=0)
+    from segments.dump.spread import Workers
+
+    def alone(path: str, write: Write, warn: Warn) -> int:
+        return _Dump(options._replace(threads=1), write, warn).file(path)
+
+    count = min(options.threads, _MOST_WORKERS, len(shared))
+    with Workers([paths[at] for at in sorted(shared)], count, alone) as workers:
+        return max(dump.file(path, workers if at in shared else None) for at, path in enumerate(paths))
+
+
+def _for_workers(paths: Sequence[str], options: Options) -> set[int]:
+    """Which of the files go to other processes, by their places in the list."""
+    sizes = {}
+    for at, path in enumerate(paths if options.threads > 1 and len(paths) > 1 and not options.max_read_rate else ()):
+        with suppress(OSError, ValueError):
+            size = os.stat(path).st_size
+            threaded = path.endswith(".log") and not options.salvage and relay.threads_for(size, options) > 1
+            if size < _LARGE_LOG or not threaded:
+                sizes[at] = _FILE_COST + size
+    return set(sizes) if len(sizes) > 1 and sum(sizes.values()) > _WORTH_WORKERS else set()
 
 
 def read_snapshot(source: Source) -> bytes:
@@ -56,9 +86,14 @@ class _Dump:
         self._warn = warn
         self._in_line = False
         self._opened = ExitStack()
+        self._meter = Meter(options.max_read_rate)
 
-    def file(self, path: str) -> int:
+    def file(self, path: str, workers: "Workers | None" = None) -> int:
         self._end_line()
+        if workers:
+            if (code := workers.relay(self._write, self._warn)) is None:
+                raise SegscopeError("worker-died", f"{path}: the process that dumped it has died. Try --threads 1.")
+            return code
         self._say(f"Dumping {path}")
         try:
             with self._opened:
@@ -98,11 +133,14 @@ class _Dump:
                 if more := bool(block):
                     self._write(b"".join(block))
 
-    def _open(self, path: str) -> FileSource:
+    def _open(self, path: str) -> Source:
         try:
-            return self._opened.enter_context(FileSource(path, follow=True))
+            source = FileSource(path, follow=True)
         except OSError as error:
             raise unreadable(path, error) from None
+        if source.size >= _LARGE_LOG or self._meter.rate:
+            return self._opened.enter_context(GentleSource(source, self._meter, _COLD_READ))
+        return self._opened.enter_context(source)
 
     def _by_suffix(self, path: str, name: str) -> bool:
         suffix = name[name.rfind(".") :] if "." in name else None
@@ -126,7 +164,9 @@ class _Dump:
         self._write(log.heading(name, options).text)
         if options.salvage:
             return log.salvage_log(self._open(path), path, options, self._write, self._warn)
-        log.dump_log(self._open(path), path, options, self._write, self._warn)
+        source = self._open(path)
+        others = (self._open(path) for _ in range(1, relay.threads_for(source.size, options)))
+        log.dump_log([source, *others], path, options, self._write, self._warn)
         return True
 
     def _index(self, path: str, name: str) -> None:

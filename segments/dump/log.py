@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 
 from segments.dump import framing
 from segments.dump.options import INT_MAX, Line, Options, Warn, Write
@@ -50,10 +51,11 @@ def end_of(source: Source, options: Options) -> int:
     return source.size if options.max_bytes == INT_MAX else min(source.size, options.max_bytes)
 
 
-def dump_log(source: Source, path: str, options: Options, write: Write, warn: Warn) -> None:
-    """Raises where Kafka throws."""
+def dump_log(sources: Sequence[Source], path: str, options: Options, write: Write, warn: Warn) -> None:
+    """`sources` are the same file, once for each thread. Raises where Kafka throws."""
+    source = sources[0]
     end = end_of(source, options)
-    progress = print_log(source, end, options, write)
+    progress = print_log(sources, end, options, write)
     _warn_of_regressions(path, progress, warn)
     position, window = progress.position, Window(source, 4096)
     if position >= end:

@@ -34,6 +34,7 @@ class Options(NamedTuple):
     hide_payloads: bool = False
     escape: Callable[[str], str] | None = None  # applied to each line, for a terminal
     threads: int = 1
+    max_read_rate: int | None = None  # bytes a second
 
     @property
     def old(self) -> bool:

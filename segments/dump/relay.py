@@ -6,6 +6,7 @@ and passes it on, which is quick. The second is the right to write. Between the 
 """
 
 import threading
+from collections.abc import Sequence
 from itertools import count
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -123,10 +124,17 @@ class _Runner:
         return size
 
 
-def print_log(source: Source, end: int, options: Options, write: Write) -> Progress:
-    """Print the batches up to `end`, or as far as their lengths lead. Raises where Kafka throws inside a batch."""
-    threads = min(options.threads, _MOST_THREADS, 1 + end // CHUNK) if is_worth_threads(options) else 1
-    ring = [_Runner(source, end, options, write) for _ in range(threads)]
+def threads_for(size: int, options: Options) -> int:
+    return min(options.threads, _MOST_THREADS, 1 + size // CHUNK) if is_worth_threads(options) else 1
+
+
+def print_log(sources: Sequence[Source], end: int, options: Options, write: Write) -> Progress:
+    """Print the batches up to `end`, or as far as their lengths lead. Raises where Kafka throws inside a batch.
+
+    `sources` are the same file, once for each thread.
+    """
+    ring = [_Runner(source, end, options, write) for source in sources]
+    threads = len(ring)
     for runner, following in zip(ring, ring[1:] + ring[:1], strict=True):
         runner.next = following
     ring[0].starts.put(Progress())

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from segments.disk.gentle import Meter
 from segments.disk.partition import Partition
 from segments.errors import SegscopeError
-from segments.insight.read_log import UNFINISHED, Obstacle, Stretch, afresh, read_log
-from segments.insight.search import NO_LIMIT, Found, Search, first_offset, stable_limit
+from segments.insight.read_log import NO_LIMIT, UNFINISHED, Obstacle, Stretch, afresh, read_log
+from segments.insight.search import Found, Search, first_offset, stable_limit
 from segments.insight.search_query import Query
 from segments.replay.producers import Producers
 
@@ -19,7 +20,8 @@ RECHOOSE_SECONDS = 3
 class _Tail:
     """How far one partition has been read."""
 
-    def __init__(self, partition: Partition, query: Query) -> None:
+    def __init__(self, partition: Partition, query: Query, meter: Meter) -> None:
+        self._meter = meter
         self.partition = partition
         self._query = query
         self._next = first_offset(partition, query)
@@ -27,7 +29,7 @@ class _Tail:
         self._seen: object = None
         self._reported: set[tuple[Path, int | None]] = set()
         # Every transaction that is still open starts at or after this offset.
-        self._replayed = min(partition.log_end_offset, stable_limit(partition)) if query.committed else 0
+        self._replayed = min(partition.log_end_offset, stable_limit(partition, meter=meter)) if query.committed else 0
         self._producers = Producers()
 
     def poll(self) -> Iterator[Found | Obstacle]:
@@ -37,7 +39,7 @@ class _Tail:
             return
         if self._seen is not None:
             yield from self._jumps()
-        self._seen, search = logs, Search(partition, self._query)
+        self._seen, search = logs, Search(partition, self._query, meter=self._meter)
         for item in search.between(self._next, self._stable() if self._query.committed else NO_LIMIT):
             if isinstance(item, Found) or item.position is None:
                 yield item
@@ -64,8 +66,7 @@ class _Tail:
     def _stable(self) -> int:
         for item in read_log(self.partition, self._replayed):
             if isinstance(item, Stretch):
-                new = (batch.position for batch in item.run.batches() if batch.last_offset >= self._replayed)
-                self._producers.add_all(item.run.data[next(new, item.run.end) - item.run.position :])
+                self._producers.add_all(item.data_from(self._replayed))
                 self._replayed = item.run.last_offset + 1
         return self._producers.last_stable_offset(self._replayed)
 
@@ -75,9 +76,11 @@ def follow(
     query: Query,
     choose_again: Callable[[], list[Partition]],
     idle: Callable[[float], bool],
+    max_read_rate: int | None = None,
 ) -> Iterator[Found | Obstacle]:
     """Goes on for as long as `idle`, told for how many seconds there has been no record, returns True."""
-    tails = {partition.index: _Tail(partition, query) for partition in partitions}
+    meter = Meter(max_read_rate)
+    tails = {partition.index: _Tail(partition, query, meter) for partition in partitions}
     last_record = last_choice = time.monotonic()
     while True:
         for tail in tails.values():
@@ -93,5 +96,5 @@ def follow(
                     if partition.index in tails:
                         tails[partition.index].partition = partition
                     else:
-                        tails[partition.index] = _Tail(partition, query._replace(offset=None))
+                        tails[partition.index] = _Tail(partition, query._replace(offset=None), meter)
             last_choice = time.monotonic()

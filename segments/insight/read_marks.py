@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from enum import StrEnum
 
+from segments.disk.gentle import Meter
 from segments.disk.partition import Partition
 from segments.disk.producers import cheap_producer_state
 from segments.errors import FormatError
@@ -45,7 +46,8 @@ _EXPLANATIONS = {
 class Marks:
     """Ask in offset order where you can. With a `budget`, no more than about that many bytes are ever read."""
 
-    def __init__(self, partition: Partition, budget: int | None = PAGE_BUDGET) -> None:
+    def __init__(self, partition: Partition, budget: int | None = PAGE_BUDGET, meter: Meter | None = None) -> None:
+        self._meter = meter
         self._partition = partition
         self._budget = budget
         self._log_start = partition.log_start_offset
@@ -62,7 +64,8 @@ class Marks:
         if not batch.is_transactional or batch.is_control or not batch.record_count:
             return None
         if not self._first <= batch.base_offset < self._reached:
-            self._restart(batch.base_offset, read_log(self._partition, batch.base_offset, chunk=64 << 10))
+            ahead = read_log(self._partition, batch.base_offset, chunk=64 << 10, meter=self._meter)
+            self._restart(batch.base_offset, ahead)
         while self._is_open(batch) and self._affordable() and (item := next(self._ahead, None)):
             self._take(item)
         is_open = self._is_open(batch)

@@ -1,9 +1,11 @@
 """The records of a topic that meet a query, streamed in offset order, a partition at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+from segments.disk.gentle import Meter
 from segments.disk.partition import Partition
 from segments.disk.producers import producer_state
 from segments.disk.segment import Segment
@@ -13,13 +15,16 @@ from segments.format.batch import HEADER_SIZE, Batch, iter_batches, parse_header
 from segments.format.kernel import kernel
 from segments.format.records import Record, iter_records
 from segments.format.walk import Run
-from segments.insight.read_log import Obstacle, read_log
+from segments.insight.read_log import NO_LIMIT, Obstacle, read_log
 from segments.insight.read_marks import PAGE_BUDGET, Mark, Marks
+from segments.insight.search_ahead import Task, in_order
 from segments.insight.search_query import LATEST, Query
 
-NO_LIMIT = (1 << 63) - 1
 _RECORDS_AT_ONCE = 1024
 _BODY_BYTES = 2 << 20
+_MOST_THREADS = 8  # each has buffers of its own
+_TASK_BYTES = 16 << 20  # a thread takes whole segments, and at least this much of them
+_RECORD_OVERHEAD = 300
 
 # Told how many more bytes have been searched or passed over. It may raise to cancel.
 OnRead = Callable[[int], object]
@@ -57,18 +62,57 @@ def bytes_to_search(partitions: Iterable[Partition], query: Query) -> int:
     return sum(segment.size for each in partitions for segment in each.segments_from(first_offset(each, query)))
 
 
-def search(partitions: Iterable[Partition], query: Query, on_read: OnRead | None = None) -> Iterator[Found | Obstacle]:
-    for partition in partitions:
-        stop = stable_limit(partition, on_read) if query.committed else NO_LIMIT
-        yield from Search(partition, query, on_read).between(first_offset(partition, query), stop)
+def search(
+    partitions: Iterable[Partition],
+    query: Query,
+    on_read: OnRead | None = None,
+    *,
+    threads: int = 1,
+    max_read_rate: int | None = None,
+) -> Iterator[Found | Obstacle]:
+    """Threads help where the kernel passes over most batches. They change nothing in the results or their order."""
+    meter, on_read = Meter(max_read_rate), on_read or int
+    threaded = threads > 1 and query.is_selective and not max_read_rate
+
+    def run(partition: Partition, stop: int, share: range | None, report: OnRead) -> Iterator[Found | Obstacle]:
+        return Search(partition, query, report, meter=meter).between(first_offset(partition, query), stop, share)
+
+    def tasks() -> Iterator[Task[Found | Obstacle]]:
+        for partition in partitions:
+            stop = stable_limit(partition, on_read, meter) if query.committed else NO_LIMIT
+            for share in _shares(partition, first_offset(partition, query), stop) if threaded else [None]:
+                yield partial(run, partition, stop, share)
+
+    if threaded:
+        return in_order(tasks(), min(threads, _MOST_THREADS), _weight, on_read)
+    return (item for task in tasks() for item in task(on_read))
 
 
-def stable_limit(partition: Partition, on_read: OnRead | None = None) -> int:
+def _shares(partition: Partition, start: int, stop: int) -> Iterator[range]:
+    """Ranges of offsets that meet where segments do."""
+    size = 0
+    for segment in partition.segments_from(start):
+        if size >= _TASK_BYTES and segment.base_offset < stop:
+            yield range(start, segment.base_offset)
+            start, size = segment.base_offset, 0
+        size += segment.size
+    yield range(start, NO_LIMIT)
+
+
+def _weight(item: Found | Obstacle) -> int:
+    if isinstance(item, Obstacle):
+        return _RECORD_OVERHEAD
+    return item.batch.size + sum(record.size + _RECORD_OVERHEAD for record in item.records)
+
+
+def stable_limit(partition: Partition, on_read: OnRead | None = None, meter: Meter | None = None) -> int:
     """The last stable offset, if an open transaction holds it below the log end."""
 
     def heed_cancel(size: int) -> None:
         if on_read:
             on_read(0)
+        if meter:
+            meter.spend(size)
 
     stable = producer_state(partition, heed_cancel).last_stable_offset
     return stable if stable < partition.log_end_offset else NO_LIMIT
@@ -101,26 +145,37 @@ class Search:
     """Of one replica. Afterwards, `reached` is the offset that a later search would go on from."""
 
     def __init__(
-        self, partition: Partition, query: Query, on_read: OnRead | None = None, marks: Marks | None = None
+        self,
+        partition: Partition,
+        query: Query,
+        on_read: OnRead | None = None,
+        marks: Marks | None = None,
+        meter: Meter | None = None,
     ) -> None:
         self.reached = 0
         self._partition = partition
         self._query = query
         self._on_read = on_read or int
-        self._marks = marks or Marks(partition, None)
+        self._marks = marks or Marks(partition, None, meter)
+        self._meter = meter
         self._log_start = partition.log_start_offset
         self._selective = query.is_selective
         self._body = memoryview(b"")
         since = -NO_LIMIT - 1 if query.since is None else query.since
         self._wanted = (since, NO_LIMIT if query.until is None else query.until, query.key, query.needle)
 
-    def between(self, start: int, stop: int) -> Iterator[Found | Obstacle]:
+    def between(self, start: int, stop: int, share: range | None = None) -> Iterator[Found | Obstacle]:
+        """With a `share`, only the segments that hold it are read."""
         self.reached, counted = start, dict[Segment, int]()
-        for item in read_log(self._partition, start, self._query.since):
+        low, high = (start, NO_LIMIT) if share is None else (share.start, share.stop)
+        listed = set(self._partition.segments)
+        for item in read_log(self._partition, low, self._query.since, before=high, meter=self._meter):
             if isinstance(item, Obstacle):
                 yield item
                 continue
             segment, run = item
+            if segment not in listed:  # the cleaner may have merged it with one that was read, or is another's share
+                start, stop = max(start, low, self.reached), min(stop, high)
             for batch, body in self._candidates(run) if self._selective else ((each, None) for each in run.batches()):
                 if (
                     batch.is_control

@@ -46,10 +46,15 @@ def from_resume(partitions: Iterable[Partition], query: Query, resume: Resume | 
 
 
 def collect(
-    searches: Iterable[tuple[Partition, Query]], limit: int, on_read: OnRead, on_change: Callable[[Matches], object]
+    searches: Iterable[tuple[Partition, Query]],
+    limit: int,
+    on_read: OnRead,
+    on_change: Callable[[Matches], object],
+    threads: int = 1,
 ) -> Matches:
     matches, weight = Matches([], []), 0
-    items = (item for partition, query in searches for item in search([partition], query, on_read))
+    alike = ((query, [partition for partition, _ in pairs]) for query, pairs in groupby(searches, lambda pair: pair[1]))
+    items = (item for query, partitions in alike for item in search(partitions, query, on_read, threads=threads))
     for item in at_most(items, limit):
         if isinstance(item, Obstacle):
             matches = matches._replace(obstacle_count=matches.obstacle_count + 1)

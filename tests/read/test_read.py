@@ -265,3 +265,15 @@ def test_offsets_by_pattern_and_time(run, tmp_path):
     late = json.loads(run("offsets", tmp_path, "--topic", "[u-z]", "--time", "now", "--json").stdout)
     assert late["offsets"] == [{"topic": "u", "partition": 0, "offset": None, "timestamp": None, "broker": None}]
     assert run("offsets", tmp_path, "--topic", "(").returncode == 2
+
+
+def test_export_produce_export_loses_nothing(run, segscope, shop, tmp_path_factory):
+    log = Log(shop.parent, "t-1")
+    log.add(NewRecord(-1, b"\r\n", "\u2028\U0001f600\0".encode(), [(b"", b""), (b"h", b"\xed\xa0\x80")]))
+    log.add(NewRecord(0, b"\xef\xbb\xbf", b'{"a":  1.0}'), NewRecord(T, None, None))
+    box, exported = tmp_path_factory.mktemp("boxes") / "box", run("read", shop.parent, "--json")
+    run("sandbox", box)
+    run("topics", box, "--create", "--topic", "t", "--partitions", 2)
+    produced = segscope("produce", box, "--topic", "t", "--format", "jsonl", input=exported.stdout.decode())
+    assert produced.returncode == 0, produced.stderr
+    assert len(rows(exported)) == 8 and rows(run("read", box, "--topic", "t", "--json")) == rows(exported)

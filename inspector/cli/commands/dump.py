@@ -6,7 +6,7 @@ import select
 import sys
 from typing import NoReturn
 
-from inspector.cli import options, output
+from inspector.cli import options, output, pace
 from inspector.cli.main import version
 from segments.dump.contents import STRING_DECODER
 from segments.dump.files import dump_files, split_files
@@ -68,7 +68,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--style", choices=(CURRENT_STYLE, OLD_STYLE), default=CURRENT_STYLE, help="print as this release of Kafka does"
     )
-    parser.add_argument("--threads", type=options.at_least(1), metavar="N", help="use no more cores than this")
+    pace.add_flags(parser)
     parser.add_argument("--version", action="version", version=version())
     options.add_batch_limit(parser)
 
@@ -85,11 +85,9 @@ def _write(text: bytes | memoryview) -> None:
 
 def options_of(args: argparse.Namespace) -> Options:
     flags = {name: getattr(args, name) for name in Options._fields if hasattr(args, name)}
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return Options(**flags)._replace(
         decoder=next((name for name in DECODERS if getattr(args, name.replace("-", "_"))), None),
         escape=output.escape_line if sys.stdout.isatty() else None,
-        threads=args.threads or cores,
     )
 
 

@@ -4,9 +4,10 @@ import argparse
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
-from inspector.cli import options, output
+from inspector.cli import options, output, pace
 from inspector.cli.parser import suggestion
 from segments.disk.partition import Partition
 from segments.disk.replicas import Replicas
@@ -38,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--follow", action="store_true", help="wait for new records, until Ctrl-C")
     add("--timeout-ms", type=options.at_least(0), metavar="MS", help="with --follow: stop after so long without one")
     options.add_now(parser)
+    pace.add_flags(parser)
 
     add = parser.add_argument_group("search: a record must meet every condition").add_argument
     add("--since", metavar="TIME", help=f"at or after this time: {_TIMES}")
@@ -146,14 +148,15 @@ def _followed(
         return args.timeout_ms is None or seconds * 1000 < args.timeout_ms
 
     try:
-        yield from follow(partitions, query, choose_again, idle)
+        yield from follow(partitions, query, choose_again, idle, args.max_read_rate)
     except KeyboardInterrupt:  # the usual way to end it
         return
 
 
-def _searched(partitions: list[Partition], query: Query) -> Iterable[Found | Obstacle]:
+def _searched(args: argparse.Namespace, partitions: list[Partition], query: Query) -> Iterable[Found | Obstacle]:
+    scan = partial(search, partitions, query, threads=args.threads, max_read_rate=args.max_read_rate)
     if sys.stdout.isatty() and not query.is_selective:  # the records themselves show the progress
-        yield from search(partitions, query)
+        yield from scan()
         return
     total, done = bytes_to_search(partitions, query), 0
 
@@ -163,7 +166,7 @@ def _searched(partitions: list[Partition], query: Query) -> Iterable[Found | Obs
         progress(done, total)
 
     with output.Progress("Reading") as progress:
-        for item in search(partitions, query, on_read):
+        for item in scan(on_read):
             if sys.stdout.isatty() or isinstance(item, Obstacle):
                 progress.clear()
             yield item
@@ -179,7 +182,7 @@ def run(args: argparse.Namespace) -> int:
     for note in filter(None, [*notes, *(offset_note(partition, query) for partition in partitions)]):
         output.note(f"note: {note}")
 
-    items = _followed(args, topic, partitions, query) if args.follow else _searched(partitions, query)
+    items = _followed(args, topic, partitions, query) if args.follow else _searched(args, partitions, query)
     out, on_terminal, marks, damaged = sys.stdout.buffer, sys.stdout.isatty(), Counter[Mark | None](), False
     out.write(heading)
     for item in at_most(items, None if args.max_messages == -1 else args.max_messages):

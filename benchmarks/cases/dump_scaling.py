@@ -1,0 +1,66 @@
+"""`dump` and `read` beside themselves: at a tenth of the size, on sound and damaged input, and on one core."""
+
+import os
+import random
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.data import LOG
+from benchmarks.harness import MB, MIB, Bench, Command, Row, segscope
+
+_ABSENT = "no such text"
+_PARTITIONS = 8
+
+
+def _damaged(bench: Bench, size: int) -> Path:
+    """Of each MiB, the last 64 KiB are noise."""
+
+    def make(folder: Path) -> None:
+        rng = random.Random(0)
+        (folder / LOG).parent.mkdir()
+        shutil.copyfile(bench.segment("16k", size), folder / LOG)
+        with (folder / LOG).open("r+b") as file:
+            for end in range(MIB, size, MIB):
+                os.pwrite(file.fileno(), rng.randbytes(64 << 10), end - (64 << 10))
+
+    return bench.cached(f"16k-noisy-{size}", make) / LOG
+
+
+def _linked(log: Path, folder: Path) -> None:
+    for number in range(_PARTITIONS):
+        shutil.copytree(log.parent, folder / f"bench-{number}", copy_function=os.link)
+
+
+def _search(path: Path, *flags: object) -> Command:
+    return segscope("read", path, "--contains", _ABSENT, *flags, exit_codes=(0, 1))
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    sizes = (bench.size, bench.size // 10)
+    sound, damaged = [bench.segment("170b", size) for size in sizes], [_damaged(bench, size) for size in sizes]
+    for log in damaged:
+        with log.open("rb", buffering=0) as file:
+            while file.read(MIB):
+                pass
+    works = {
+        "`dump`, 170-byte batches": [segscope("dump", log) for log in sound],
+        "`dump --salvage`, damage in each MiB": [segscope("dump", "--salvage", g, exit_codes=(0, 1)) for g in damaged],
+        "`read --contains`, 170-byte batches": [_search(log.parent) for log in sound],
+        "`read --contains`, damage in each MiB": [_search(log.parent) for log in damaged],
+    }
+    for work, commands in works.items():
+        large, small = bench.race(*commands)
+        work = f"{work}, {bench.size // MIB} MiB"
+        yield Row(work, large, "a tenth of the size", small, at_most=10, max_memory=100 * MB)
+
+    with bench.scratch() as folder:
+        _linked(bench.segment("zstd-json", bench.size // 4), folder)
+        indexes = sorted(folder.glob("*/*index"))
+        for work, command in (
+            (f"`read --contains`, {_PARTITIONS} partitions in zstd", partial(_search, folder)),
+            (f"`dump` of {len(indexes)} indexes", partial(segscope, "dump", *indexes)),
+        ):
+            every_core, one_core = bench.race(command(), command("--threads", 1))
+            yield Row(work, every_core, "`--threads 1`", one_core, max_memory=100 * MB)

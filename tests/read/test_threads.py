@@ -1,0 +1,102 @@
+import threading
+from itertools import count
+
+import pytest
+
+from segments.disk import gentle
+from segments.disk.discovery import discover
+from segments.insight import search as searching
+from segments.insight import search_ahead
+from segments.insight.search import Found, search
+from segments.insight.search_query import Query
+from tests.read.logs import Log, T, flip
+
+
+@pytest.fixture(autouse=True)
+def _a_task_a_segment(monkeypatch):
+    monkeypatch.setattr(searching, "_TASK_BYTES", 1)
+    monkeypatch.setattr(search_ahead, "_AHEAD_BYTES", 3000)
+
+
+def told(items):
+    return [(i.partition.index, i.records, i.mark) if isinstance(i, Found) else i.message for i in items]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        Query(contains=b"v"),
+        Query(contains=b"v1", offset=50),
+        Query(contains=b"v", committed=True),
+        Query(since=T + 40_000, until=T + 150_000),
+        Query(contains=b"v", below_log_start=True),
+    ],
+)
+def test_threads_change_nothing(tmp_path, query):
+    for number in range(3):
+        log = Log(tmp_path, f"t-{number}")
+        for segment in range(8):
+            positions = log.fill(8)
+            log.add(b"v in a transaction", producer=1 + segment)
+            if segment % 3 == number:  # the last batch but one, a base offset, and a first batch
+                flip(log.path, (positions[-1] + 70, positions[3] + 4, 70)[number])
+            if segment == 2 + number:
+                log.write(b"\0\0\0torn", 0)
+            log.next += 5 * number
+            log.roll()
+            if (number, segment) != (1, 5):
+                log.end(1 + segment, committed=segment % 2 == 0)
+    log.start_at(40)
+    sizes, threaded_sizes = [], []
+    alone = told(search(discover([tmp_path]).partitions, query, sizes.append))
+    assert len(alone) > 20 and any(isinstance(each, str) for each in alone)
+    assert told(search(discover([tmp_path]).partitions, query, threaded_sizes.append, threads=4)) == alone
+    assert sum(threaded_sizes) == sum(sizes)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_segments_merged_since_the_listing_are_read_once(tmp_path, threads):
+    log, paths = Log(tmp_path), []
+    for _ in range(5):
+        paths.append(log.path)
+        log.fill(1)
+        log.roll()
+    (partition,) = discover([tmp_path]).partitions
+    assert len(partition.segments) == 6
+    items = search([partition], Query(contains=b"v"), threads=threads)
+    seen = [next(items), next(items)] if threads == 1 else []
+    (tmp_path / "merged").write_bytes(b"".join(path.read_bytes() for path in paths[1:4]))
+    (tmp_path / "merged").replace(paths[1])
+    for path in paths[2:4]:
+        path.unlink()
+    assert [record.offset for item in (*seen, *items) for record in item.records] == list(range(15))
+
+
+def test_workers_end_when_the_reader_leaves_and_their_errors_reach_it():
+    def endless(on_read):
+        for number in count():
+            on_read(1)
+            yield number
+
+    def failing(on_read):
+        yield "first"
+        raise OSError("the disk")
+
+    before = set(threading.enumerate())
+    items = search_ahead.in_order([failing, endless, endless], 3, lambda item: 100, int)
+    assert next(items) == "first"
+    workers = set(threading.enumerate()) - before
+    with pytest.raises(OSError, match="the disk"):
+        next(items)
+    for worker in workers:
+        worker.join(120)
+    assert [worker.is_alive() for worker in workers] == [False] * 3
+
+
+def test_the_read_rate_counts_every_byte(run, tmp_path, monkeypatch):
+    log, spent = Log(tmp_path), []
+    log.fill(50)
+    monkeypatch.setattr(gentle.Meter, "spend", lambda meter, size: spent.append((meter.rate, size)))
+    assert run("read", tmp_path, "--contains", "v149", "--max-read-rate", "1MB").stdout == b"v149\n"
+    assert spent == [(1_000_000, log.path.stat().st_size)]
+    assert "at least 1024" in run("read", tmp_path, "--max-read-rate", "50").stderr
