@@ -5,7 +5,6 @@ first retention check. A broker stops at its first fault; the forecast goes on, 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -91,7 +90,6 @@ class _Start:
         outcome = _OUTCOMES[reasons[0].effect] if reasons else "starts"
 
         def served(partition: PartitionForecast) -> bool:
-
             return outcome != "fails" and partition.log_dir not in offline
 
         return Forecast(
@@ -198,7 +196,7 @@ class _Start:
             losses = (Loss("stray", partition.path, 0, partition.usage.log_bytes, start, end - 1, records, message),)
         elif not self.live:
             self.reasons.append(Reason("stray", "note", partition.path, f"{partition.name}: {message}"))
-        stray = replace(_unserved(loaded), losses=losses, removals=(Removal(partition.path, message),))
+        stray = _unserved(loaded)._replace(losses=losses, removals=(Removal(partition.path, message),))
         return _emptied(stray) if wanted else stray
 
     def _created(
@@ -214,7 +212,7 @@ class _Start:
         if reached and not self.live:
             message = "Its folder is missing, so it is created empty."
             loss = Loss("folder-missing", log_dir / empty.name, 0, 0, 0, reached - 1, 0, message)
-            empty = replace(empty, losses=(loss,))
+            empty = empty._replace(losses=(loss,))
         return _emptied(empty)
 
     def _offline_dirs(self) -> set[Path]:
@@ -265,8 +263,7 @@ class _Start:
 
 
 def _unserved(forecast: PartitionForecast) -> PartitionForecast:
-    return replace(
-        forecast,
+    return forecast._replace(
         log_start_offset=None,
         log_end_offset=None,
         log_start_offset_after_retention=None,
@@ -275,6 +272,6 @@ def _unserved(forecast: PartitionForecast) -> PartitionForecast:
 
 
 def _emptied(forecast: PartitionForecast) -> PartitionForecast:
-    return replace(
-        forecast, log_start_offset=0, log_end_offset=0, log_start_offset_after_retention=0, bytes_after_retention=0
+    return forecast._replace(
+        log_start_offset=0, log_end_offset=0, log_start_offset_after_retention=0, bytes_after_retention=0
     )

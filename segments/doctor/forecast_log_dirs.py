@@ -17,6 +17,7 @@ from segments.policy import wording
 
 _UUID = re.compile(r"[A-Za-z0-9_-]{22}")
 _END_MARKS = (names.RECOVERY_POINTS, names.HIGH_WATERMARKS)
+_STAYS_UP = "The process stays up, but does not bring its partitions online."
 _RESET = {
     names.RECOVERY_POINTS: "so after an unclean stop the broker recovers every segment",
     names.LOG_START_OFFSETS: "so records that were deleted with delete-records come back",
@@ -114,7 +115,9 @@ def root_faults(log_dir: LogDir, *, cleaner_runs: bool) -> Iterator[Reason]:
     for name in names.OFFSET_CHECKPOINTS:
         file = None if unread.get(name) else log_dir.files.get(name)
         if failure := bad_file(file, checkpoints.parse_offset_checkpoint):
-            yield reason_for(failure, log_dir.path)
+            reason = reason_for(failure, log_dir.path)
+            stays_up = name == names.HIGH_WATERMARKS and reason.effect == "fatal"
+            yield reason._replace(message=f"{reason.message} {_STAYS_UP}") if stays_up else reason
         elif file and name in _RESET and not log_dir.checkpoint(name) and file.size > len("0\r\n0\r\n"):
             message = f"{log_dir.path.name}/{name} has a row that is not a number and is ignored, {_RESET[name]}."
             yield Reason("checkpoint-ignored", "note", file.path, message)

@@ -3,16 +3,13 @@
 A node that is the only controller believes whatever recovery leaves of that log. Any other fetches the rest again.
 """
 
-import json
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from segments.disk.files import File
 from segments.disk.loading import Surveys, load_partition
-from segments.disk.metadata import MetadataReader, broker_metadata, cluster_metadata, metadata_files
 from segments.disk.partition import Partition
-from segments.disk.sandbox import SandboxState
 from segments.disk.segment import walk_file
 from segments.disk.site import Broker
 from segments.doctor.forecast_partition import PartitionOutlook
@@ -24,7 +21,11 @@ from segments.format.damage import Damage
 from segments.format.names import FileKind
 from segments.policy.config import log_config
 from segments.policy.recovery import LoadPlan
-from segments.replay.metadata import ClusterImage
+
+# The record decoders load only for a KRaft node: start-up time counts in `check`.
+if TYPE_CHECKING:
+    from segments.disk.sandbox import SandboxState
+    from segments.replay.metadata import ClusterImage
 
 _METADATA_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAQ"
 
@@ -50,6 +51,8 @@ def load_metadata(broker: Broker, surveys: Surveys) -> Quorum:
     folder = broker.metadata_partition
     if folder is None:
         return _without_log(broker, reasons)
+
+    from segments.disk.metadata import broker_metadata, cluster_metadata
 
     plan = load_partition(folder, "unclean", log_config(), surveys)
     if plan.failure:
@@ -78,6 +81,8 @@ def load_metadata(broker: Broker, surveys: Surveys) -> Quorum:
 
 
 def _without_log(broker: Broker, reasons: list[Reason]) -> Quorum:
+    from segments.disk.metadata import cluster_metadata
+
     config, first = broker.config, broker.log_dirs[0].path
     if not config or not config.metadata_log_dir:
         message = "The metadata log is not here. It may be in a metadata.log.dir: give server.properties as the PATH."
@@ -124,6 +129,8 @@ def _fatal_files(folder: Partition, plan: LoadPlan) -> Iterator[Reason]:
 
 
 def _quorum_state(folder: Partition) -> dict[str, object] | None:
+    import json
+
     try:
         state = folder.files[names.QUORUM_STATE].parse(lambda data: json.loads(data.partition(b"\n")[0]))
     except SegscopeError as error:
@@ -140,6 +147,8 @@ def _configured_voters(broker: Broker) -> set[int | None]:
 
 
 def _is_only_controller(broker: Broker, folder: Partition) -> bool:
+    from segments.disk.metadata import broker_metadata
+
     if voters := _configured_voters(broker):
         return voters == {broker.id}
     own = broker_metadata(broker)
@@ -150,8 +159,10 @@ def _is_only_controller(broker: Broker, folder: Partition) -> bool:
     return bool(own and own.image.controllers == {broker.id})
 
 
-def _image_after_recovery(folder: Partition, log_end_offset: int) -> tuple[ClusterImage, int]:
+def _image_after_recovery(folder: Partition, log_end_offset: int) -> tuple["ClusterImage", int]:
     """With the offset at which its snapshot ends."""
+    from segments.disk.metadata import MetadataReader, metadata_files
+
     reader = MetadataReader(metadata_files(folder))
     image, _ = reader.load(reader.snapshots[::-1])
     snapshot_end = reader.end_offset
@@ -160,7 +171,7 @@ def _image_after_recovery(folder: Partition, log_end_offset: int) -> tuple[Clust
     return image, snapshot_end
 
 
-def _registered_otherwise(broker: Broker, image: ClusterImage) -> Iterator[Reason]:
+def _registered_otherwise(broker: Broker, image: "ClusterImage") -> Iterator[Reason]:
     """Without server.properties, the node's last registration stands in for it."""
     here = {log_dir.identity.directory_id for log_dir in broker.log_dirs}
     path = broker.log_dirs[0].path / names.META_PROPERTIES
@@ -175,7 +186,7 @@ def _registered_otherwise(broker: Broker, image: ClusterImage) -> Iterator[Reaso
             yield Reason("partial-copy", "unknown", path.parent, message)
 
 
-def _replicas(image: ClusterImage | None, broker: int | None) -> dict[TopicPartition, Replica] | None:
+def _replicas(image: "ClusterImage | None", broker: int | None) -> dict[TopicPartition, Replica] | None:
     if image is None or broker is None:
         return None
     return {
@@ -186,7 +197,7 @@ def _replicas(image: ClusterImage | None, broker: int | None) -> dict[TopicParti
     }
 
 
-def _sandbox_replicas(state: SandboxState, broker: int | None) -> dict[TopicPartition, Replica]:
+def _sandbox_replicas(state: "SandboxState", broker: int | None) -> dict[TopicPartition, Replica]:
     return {
         (topic.name, each.partition): Replica(topic.id)
         for topic in state.topics

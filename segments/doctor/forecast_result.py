@@ -1,6 +1,5 @@
 """What a forecast says."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -39,8 +38,7 @@ class Removal(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class PartitionForecast:
+class PartitionForecast(NamedTuple):
     """The offsets are None where the broker would not serve the partition."""
 
     log_dir: Path
@@ -65,8 +63,7 @@ class Assumptions(NamedTuple):
     notes: tuple[str, ...]  # all of them, in words
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Forecast:
+class Forecast(NamedTuple):
     """One broker's next start. `reasons` are worst first."""
 
     broker: int | None

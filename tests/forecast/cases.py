@@ -295,9 +295,7 @@ broker("clean", "every checkpoint missing", remove("?/*-checkpoint"))
 broker(
     "clean", "the clean marker missing, and old damage", both(remove("b/.kafka_cleanshutdown"), in_b(bad_crc(90, 5)))
 )
-broker(
-    "unclean", "a clean marker after a crash", both(write("b/.kafka_cleanshutdown", b""), in_b(bad_crc(90, 5))), LOSES
-)
+broker("unclean", "a clean marker after a crash", both(write("b/.kafka_cleanshutdown", b""), in_b(bad_crc(90, 5))))
 
 # Identities and folders
 partition("clean", "partition.metadata missing", remove(IDENTITY), LOSES)

@@ -5,6 +5,7 @@ offset and bytes after retention; null where it is not served. Only what differs
 """
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -22,7 +23,9 @@ OBSERVED = Path(__file__).with_name("observed.json")
 NAMES = [f"{topic}-{number}" for topic, count in PARTITIONS.items() for number in range(count)]
 AT_ONCE = {"log.initial.task.delay.ms": 0, "log.retention.check.interval.ms": 200}
 LOADED = re.compile(r"Completed load of Log\(dir=\S+/([a-z]+-\d+), .*? logStartOffset=(\d+), logEndOffset=(\d+)\)")
+OFFLINE = re.compile(r"Stopping serving replicas in dir (\S+)|Error while reading meta.properties file (\S+)/meta")
 CHECKED = "Log cleanup completed"
+UNABLE_TO_LEAD = "Error applying topics delta"  # the process stays up, but its partitions never come online
 
 
 def unpack(folder):
@@ -51,6 +54,23 @@ def plan_starts(cases):
 
 def apply(case, partition, root):
     case.harm(next(root.glob(f"?/{partition}")) if partition else root)
+
+
+def settings_of(base):
+    kraft = {"process.roles": "broker,controller", "node.id": 1, "controller.quorum.voters": "1@localhost:9093"}
+    zookeeper = {"broker.id": 1, "zookeeper.connect": "localhost:2181"}
+    settings = {"log.dirs": "a,b", **SETTINGS, **(zookeeper if base.startswith("zk") else kraft)}
+    return "".join(f"{key}={value}\n" for key, value in settings.items())
+
+
+def damaged(start, bases, root):
+    """A start's directories with a server.properties, for reading only: its files are hard links to the base's."""
+    base = start[0][0].base
+    shutil.copytree(bases / base, root, copy_function=os.link)
+    (root / "server.properties").write_text(settings_of(base))
+    for case, partition in start:
+        apply(case, partition, root)
+    return root
 
 
 def observe(start, bases, work):
@@ -92,9 +112,9 @@ def _watch(broker, root):
         broker.start()
     except BrokerFailed:
         return "fails", {}
-    if not survives_checks(5):
+    if not survives_checks(5) or UNABLE_TO_LEAD in broker.log:
         return "fails", {}
-    offline = re.findall(r"Stopping serving replicas in dir (\S+)", broker.log)
+    offline = ["".join(found) for found in OFFLINE.findall(broker.log)]
     if offline:
         names = [name for name in NAMES if not any(Path(folder, name).exists() for folder in offline)]
     else:
