@@ -1,0 +1,86 @@
+"""From a broker's or a client's error to the bytes. Exit 1 says that the error was not recognised."""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from inspector.cli import options, output
+from segments.errors import SegscopeError
+
+if TYPE_CHECKING:
+    from segments.doctor.explain.result import Incident, Place
+
+_MOST_FINDINGS = 20
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_path(parser, many=True)
+    explanation = "a line, a stack trace or a whole log; - reads it from standard input"
+    parser.add_argument("--error", required=True, metavar="TEXT", help=explanation)
+    options.add_now(parser)
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from segments.doctor.check.options import CheckOptions
+    from segments.doctor.explain.run import explain
+
+    site = options.site(args)
+    text = _standard_input() if args.error == "-" else args.error
+    with output.Progress("Checking") as progress:
+        explanation = explain(site, text, CheckOptions(now=args.now), progress)
+    if args.json:
+        output.print_json(explanation)
+    else:
+        for number, incident in enumerate(explanation.incidents):
+            print(end="\n" * bool(number))
+            _print_incident(incident)
+        if explanation.left_out:
+            output.line(f"\n… and {explanation.left_out:,} more errors. `segscope check` lists every finding.")
+    return 0 if explanation.recognised else 1
+
+
+def _standard_input() -> str:
+    from segments.doctor.explain.run import MAX_TEXT
+    from segments.format.text import decode_text
+
+    if sys.stdin is None:
+        raise SegscopeError("usage", "--error - reads standard input, which is closed.")
+    if sys.stdin.isatty():
+        output.note("Paste the error, then press Ctrl-D.")
+    return decode_text(sys.stdin.buffer.read(4 * MAX_TEXT + 8))  # over the limit in any encoding, if there is more
+
+
+def _print_incident(incident: "Incident") -> None:
+    from inspector.cli.check_text import heading, paragraph, print_finding
+
+    repeats = f" (logged {incident.times:,} times)" if incident.times > 1 else ""
+    heading("error" if incident.findings else "unknown", "", f"{incident.title}.{repeats}")
+    paragraph("> ", incident.text if len(incident.text) < 240 else f"{incident.text[:239]}…")
+    paragraph("", incident.meaning)
+    paragraph("", incident.conclusion)
+    if not incident.findings:
+        for place in incident.places:
+            output.line(f"  - {output.escape_line(_describe(place))}")
+        paragraph("Do: ", incident.advice)
+    advised = set()
+    for found in incident.findings[:_MOST_FINDINGS]:
+        print_finding(found, advise=found.advice not in advised)
+        advised.add(found.advice)
+    if len(incident.findings) > _MOST_FINDINGS:
+        output.line("\n… and more. `segscope check` lists every finding.")
+    if incident.other_findings:
+        output.line("\nAlso wrong there, but not what the error is about:")
+    for found in incident.other_findings[:_MOST_FINDINGS]:
+        output.line(f"  - {found.title} [{found.code}]: {output.escape_line(str(found.path))}")
+
+
+def _describe(place: "Place") -> str:
+    from segments.doctor.findings import offsets_text
+
+    details = [] if place.broker is None else [f"broker {place.broker}"]
+    if place.position is not None:
+        details.append(f"position {place.position}")
+    if place.first_offset is not None:
+        details.append(offsets_text(place.first_offset, place.last_offset))
+    return " · ".join([str(place.path), *details])

@@ -1,0 +1,104 @@
+"""Which of a check's findings an error is about."""
+
+from contextlib import suppress
+
+from segments.disk.files import FileSource
+from segments.doctor.explain.places import Scope
+from segments.doctor.explain.troubles import Trouble
+from segments.doctor.findings import Finding
+from segments.format.batch import HEADER_SIZE, parse_header
+from segments.format.names import METADATA_TOPIC, FileKind, parse_file_name
+from segments.format.source import read_bytes
+
+# The broker names only the first of these that it meets, and there may be more.
+_ALL_AT_ONCE = ("foreign-folder", "duplicate-partition", "wrong-identity", "no-permission", "disk-full")
+_OF_RECORDS = (FileKind.LOG, FileKind.INDEX, FileKind.TIME_INDEX, FileKind.TXN_INDEX, FileKind.PRODUCER_SNAPSHOT)
+
+
+def match_findings(
+    trouble: Trouble | None, scope: Scope, findings: list[Finding]
+) -> tuple[list[Finding], list[Finding]]:
+    """Those that explain the error, and the others in the partitions that it names."""
+    homes = {found: home for found in findings if (home := scope.log_dir_of(found.path))}
+    near = [found for found in homes if _in_named_partition(found, scope)]
+    causes = [found for found in homes if _can_cause(found, trouble)]
+    if trouble is None:
+        causes = [found for found in near if _is_pointed_at(found, scope)]
+    elif trouble.code not in _ALL_AT_ONCE:
+        causes = _narrowed([each for each in causes if each in near or _is_beyond_partitions(each, scope)], scope)
+    if causes:
+        # Where several brokers have such a fault, the error is that of the one that it resembles most.
+        best = max(causes, key=lambda found: scope.likeness(homes[found]))
+        alike = {home.broker for home in homes.values() if scope.likeness(home) == scope.likeness(homes[best])}
+        causes = [found for found in causes if homes[found].broker in alike]
+        causes.sort(key=lambda found: (scope.likeness(homes[found]), found in near), reverse=True)
+    return causes, [found for found in near if found not in causes and found.severity != "note"]
+
+
+def _can_cause(found: Finding, trouble: Trouble | None) -> bool:
+    if trouble and trouble.code == "bad-metadata" and found.path.name.endswith(".log"):
+        return found.path.parent.name.startswith(METADATA_TOPIC) and found.code in trouble.findings
+    return bool(trouble and found.code in trouble.findings)
+
+
+def _in_named_partition(found: Finding, scope: Scope) -> bool:
+    clues = scope.clues
+    if clues.topic is None:
+        return any(partition.path in (found.path, found.path.parent) for partition in scope.partitions)
+    if key := scope.key_of(found.path):
+        return key[0] == clues.topic and clues.partition in (None, key[1])
+    return f" {clues.topic}-{clues.partition} " in f" {found.message} "  # its row in a checkpoint
+
+
+def _is_beyond_partitions(found: Finding, scope: Scope) -> bool:
+    """The error names none, or the fault is in what all of a broker's partitions depend on."""
+    if scope.clues.topic is None:
+        return not scope.partitions
+    shared = found.code.startswith(("missing-metadata", "bad-metadata")) or found.code in ("wrong-owner", "disk-full")
+    return shared or (found.code == "bad-checkpoint" and scope.clues.file in (None, found.path.name))
+
+
+def _narrowed(causes: list[Finding], scope: Scope) -> list[Finding]:
+    clues = scope.clues
+    if clues.base_offset is not None:
+        causes = [each for each in causes if _segment_of(each) in (None, clues.base_offset)]
+    if pointed := [found for found in causes if _is_pointed_at(found, scope)]:
+        return pointed
+    if clues.file and (named := [found for found in causes if found.path.name == clues.file]):
+        causes = named
+    if clues.base_offset is None and clues.offset is not None:
+        # A fetch starts at or before what stops it, and the broker's read starts at an index entry before that.
+        asked = {each.segments_from(clues.offset)[0].log.path for each in scope.partitions if each.segments}
+        causes = [found for found in causes if _segment_of(found) is None or found.path.with_suffix(".log") in asked]
+    # A CRC that is not this batch's is another batch's.
+    return [found for found in causes if clues.crc is None or found.code != "bad-crc" or _spans_batches(found)]
+
+
+def _segment_of(found: Finding) -> int | None:
+    name = parse_file_name(found.path.name)
+    return name.base_offset if name.kind in _OF_RECORDS else None
+
+
+def _is_pointed_at(found: Finding, scope: Scope) -> bool:
+    clues = scope.clues
+    if clues.position is not None and found.position is not None and found.path.name == clues.file:
+        return found.position <= clues.position < found.position + (found.length or 1)
+    if clues.offset is not None and found.first_offset is not None:
+        last = found.first_offset if found.last_offset is None else found.last_offset
+        if found.first_offset <= clues.offset <= last:
+            return True
+    return clues.crc is not None and clues.crc == _header_of(found)[0]
+
+
+def _spans_batches(found: Finding) -> bool:
+    return _header_of(found)[1] != found.length
+
+
+def _header_of(found: Finding) -> tuple[int | None, int | None]:
+    """The CRC and the size that the first damaged batch states."""
+    with suppress(OSError):
+        if found.position is not None:
+            with FileSource(found.path) as source:
+                if header := parse_header(read_bytes(source, found.position, HEADER_SIZE)):
+                    return header.crc, header.size
+    return None, None

@@ -1,0 +1,114 @@
+"""From what an error names to the folders, files and batches at hand."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from segments.disk.log_dir import LogDir
+from segments.disk.lookup import find_offset
+from segments.disk.partition import Partition
+from segments.disk.segment import Segment
+from segments.disk.site import Cluster
+from segments.doctor.explain.clues import Clues, split_path
+from segments.doctor.explain.result import Place
+from segments.format.batch import Batch
+from segments.format.names import FileKind, parse_folder_name, segment_file_name
+
+_MOST_PLACES = 12
+
+
+class Scope:
+    """The part of some clusters that an error can be about, the likeliest first."""
+
+    def __init__(self, clusters: Iterable[Cluster], clues: Clues) -> None:
+        self.clues = clues
+        log_dirs = [log_dir for cluster in clusters for log_dir in cluster.log_dirs]
+        self.log_dirs = sorted(log_dirs, key=self.likeness, reverse=True)
+        # A path of this very machine leaves no doubt, except that a broker's log dirs can clash with each other.
+        if own := next((each for each in self.log_dirs if clues.path and _is_below(clues.path, each.path)), None):
+            self.log_dirs = [each for each in self.log_dirs if each.broker is own.broker]
+        self._by_path = {log_dir.path: log_dir for log_dir in self.log_dirs}
+        self.partitions = [
+            partition
+            for log_dir in self.log_dirs
+            for partition in log_dir.partitions.values()
+            if self._is_named(partition)
+        ]
+
+    def likeness(self, log_dir: LogDir) -> tuple[bool, int]:
+        """Whether the broker's id is the one named, and how many folder names the two paths end with alike."""
+        theirs, ours = [part.casefold() for part in self.clues.parts], [part.casefold() for part in log_dir.path.parts]
+        endings = (theirs[: len(theirs) - below][::-1] for below in range(3))
+        shared = max(len(os.path.commonprefix([ending, ours[::-1]])) for ending in endings)
+        return self.clues.broker is not None and log_dir.broker.id == self.clues.broker, shared
+
+    def log_dir_of(self, path: Path) -> LogDir | None:
+        return next((self._by_path[above] for above in (path, *path.parents[:2]) if above in self._by_path), None)
+
+    def key_of(self, path: Path) -> tuple[str, int] | None:
+        """The topic and the number of the partition folder that `path` is, or lies in. It need not exist."""
+        log_dir = self.log_dir_of(path)
+        below = path.relative_to(log_dir.path).parts if log_dir else ()
+        return name[:2] if below and (name := parse_folder_name(below[0])) else None
+
+    def _is_named(self, partition: Partition) -> bool:
+        clues = self.clues
+        if clues.topic is not None:
+            return partition.topic == clues.topic and clues.partition in (None, partition.index)
+        return bool(clues.file and clues.base_offset is not None and os.path.lexists(partition.path / clues.file))
+
+    def segments(self, partition: Partition) -> list[Segment]:
+        """The one that the error points at and those on either side, or all of them."""
+        clues = self.clues
+        offset = clues.offset if clues.base_offset is None else clues.base_offset
+        if offset is None:
+            return partition.segments
+        at = len(partition.segments) - len(partition.segments_from(offset))
+        return partition.segments[max(at - 1, 0) : at + 2]
+
+    def places(self) -> list[Place]:
+        if self.partitions:
+            return [self._in_partition(partition) for partition in self.partitions[:_MOST_PLACES]]
+        clues, best = self.clues, max(map(self.likeness, self.log_dirs), default=None)
+        if clues.topic is not None or clues.path is None:
+            return []
+        places = []
+        for log_dir in (each for each in self.log_dirs if self.likeness(each) == best):
+            name = clues.parts[-1]
+            if name in log_dir.files or name in log_dir.foreign_folders:
+                places.append(Place(log_dir.broker.id, log_dir.path / name))
+            elif self.likeness(log_dir)[1]:
+                places.append(Place(log_dir.broker.id, log_dir.path))
+        return places[:_MOST_PLACES]
+
+    def _in_partition(self, partition: Partition) -> Place:
+        clues = self.clues
+        place = Place(partition.log_dir.broker.id, partition.path, partition.topic, partition.index)
+        name = clues.file or (None if clues.base_offset is None else segment_file_name(clues.base_offset))
+        if file := partition.files.get(name or ""):
+            place = place._replace(path=file.path)
+            if file.kind is not FileKind.LOG or (clues.position is None and clues.offset is None):
+                return place
+            if clues.position is not None:
+                batch = Segment(file).batch_at(clues.position)
+                inside = clues.position if clues.position < file.size else None
+                return _at_batch(place, batch) if batch else place._replace(position=inside)
+        if clues.offset is not None and (found := find_offset(partition, clues.offset)):
+            if found.batch and found.batch.base_offset <= clues.offset:
+                return _at_batch(place._replace(path=found.found_in.log.path), found.batch)
+            if found.damage:
+                return place._replace(
+                    path=found.segment.log.path, position=found.damage.position, length=found.damage.length
+                )
+        return place
+
+
+def _is_below(path: str, folder: Path) -> bool:
+    ours = split_path(str(folder))
+    return path.startswith("/") and split_path(path)[: len(ours)] == ours
+
+
+def _at_batch(place: Place, batch: Batch) -> Place:
+    return place._replace(
+        position=batch.position, length=batch.size, first_offset=batch.base_offset, last_offset=batch.last_offset
+    )

@@ -1,0 +1,45 @@
+"""What an explanation says. The fields are those of `explain --json`."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from segments.doctor.explain.clues import Clues
+from segments.doctor.findings import Finding
+
+
+class Place(NamedTuple):
+    """Where the error points among the files at hand: a log dir, a partition folder, a file, or a batch in one."""
+
+    broker: int | None
+    path: Path
+    topic: str | None = None
+    partition: int | None = None
+    position: int | None = None
+    length: int | None = None
+    first_offset: int | None = None
+    last_offset: int | None = None
+
+
+class Incident(NamedTuple):
+    """One error, however often it was logged. `code` is None where its wording is unknown.
+
+    `findings` are what the error is about. `other_findings` lie in the same partition, and are not its cause.
+    """
+
+    code: str | None
+    title: str
+    meaning: str
+    text: str
+    times: int
+    named: Clues
+    places: list[Place]
+    findings: list[Finding]
+    other_findings: list[Finding]
+    conclusion: str
+    advice: str
+
+
+class Explanation(NamedTuple):
+    recognised: bool
+    incidents: list[Incident]
+    left_out: int  # further errors, of a text that holds very many

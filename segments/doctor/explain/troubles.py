@@ -1,0 +1,453 @@
+"""The kinds of trouble that errors report, with the parts of their wordings that stay the same.
+
+The wordings are those of Kafka 0.11 to 4.4 and its Java client, librdkafka, kafka-python, aiokafka, sarama and
+franz-go. The first kind that matches is taken, so causes stand before the messages that wrap them.
+"""
+
+import re
+from functools import cache
+from typing import Literal, NamedTuple
+
+
+class Trouble(NamedTuple):
+    """`findings` are the codes that can lie behind it, and `otherwise` is the advice where none of them is found.
+
+    `reads` says what finding it takes: no log unless one is named, the batches, or every record in them.
+    """
+
+    code: str
+    title: str
+    meaning: str
+    wordings: tuple[str, ...]
+    findings: tuple[str, ...]
+    otherwise: str
+    reads: Literal["names", "batches", "records"] = "names"
+    secondary: bool = False  # it follows from other trouble, or is routine: told only where there is nothing else
+
+
+_FRAMING = ("bad-crc", "bad-length", "bad-magic", "garbage", "zeroed-range", "zero-tail", "torn-tail", "read-error")
+_ORDER = ("bad-offset", "offsets-overlap", "offset-below-base", "offset-overflow")
+_HOLES = ("missing-segment", "truncated-log", "missing-partition", "log-start-beyond-end", "checkpoint-beyond-log")
+_INDEXES = ("bad-index", "bad-time-index", "padded-time-index", "missing-index")
+_TEXT_FILES = ("bad-checkpoint", "empty-checkpoint", "bad-epoch-history")
+_IDENTITIES = ("cluster-id-mismatch", "node-id-mismatch", "duplicate-directory-id")
+_METADATA = ("missing-metadata-log", "missing-metadata-snapshot", "bad-metadata-snapshot", "bad-bootstrap-checkpoint")
+_UNUSABLE = ("bad-checkpoint", "bad-partition-metadata", "bad-meta-properties", "wrong-owner", "disk-full")
+
+_ELSEWHERE = (
+    "Run this on the broker that led the partition when the error came. If every replica is whole, the bytes were "
+    "harmed on their way, or recovery or retention has removed them since."
+)
+_MENDED = "It may have been put right since, or the error may be another broker's. `segscope check` reads everything."
+_RECOVERED = (
+    "The broker has probably done this already, and the bytes are gone from this copy. `segscope compare` shows "
+    "whether another replica still has the records."
+)
+
+TROUBLES = (
+    Trouble(
+        "disk-full",
+        "The disk is full",
+        "The broker could not write, so it takes the log dir offline. Recovery needs room too.",
+        ("No space left on device", "not enough space on the disk", "Disk quota exceeded", "unsafe memory access op"),
+        ("disk-full",),
+        "Never delete segments by hand. `segscope capacity` shows what takes the space, and "
+        "`segscope retention --dry-run` what retention would free.",
+    ),
+    Trouble(
+        "no-permission",
+        "The broker may not open a file",
+        "Most often a command that was run as root has left files that the broker's user cannot write.",
+        ("Permission denied", "AccessDeniedException", "Access is denied", "is not a readable log directory"),
+        ("wrong-owner",),
+        "Compare the file's owner and mode with the user that the broker runs as. A copy does not keep owners.",
+    ),
+    Trouble(
+        "disk-error",
+        "The disk fails",
+        "The operating system refused a read or a write.",
+        ("Input/output error", "Read-only file system", "Structure needs cleaning", r"\(cyclic redundancy check\)"),
+        _FRAMING,
+        "Check the disk and its mount (dmesg, SMART) before the broker starts on it again.",
+        "batches",
+    ),
+    Trouble(
+        "too-many-files",
+        "The broker has run out of open files or memory maps",
+        "It keeps every segment open and maps its indexes, so many small segments exhaust a limit.",
+        ("Too many open files", "Map failed"),
+        (),
+        "Raise `ulimit -n` and vm.max_map_count. `segscope capacity` counts the segments of each topic.",
+    ),
+    Trouble(
+        "file-in-use",
+        "Windows refuses to rename or delete an open file",
+        "Retention and compaction rename files that the broker still has mapped, which Windows does not allow.",
+        ("being used by another process", "user-mapped section open"),
+        ("pending-swap", "bad-swap"),
+        "The data is not harmed. Run the broker under WSL or in a container.",
+    ),
+    Trouble(
+        "log-dir-locked",
+        "Another process holds the log dir",
+        "A broker locks each of its log dirs, and a second one cannot start on them.",
+        ("Failed to acquire lock on file",),
+        ("broker-running",),
+        "Start the broker again once the other process has ended. Do not delete .lock: the file alone holds nothing.",
+    ),
+    Trouble(
+        "foreign-folder",
+        "A folder in a log dir is not named like a partition",
+        "The broker stops at the first such folder that it meets.",
+        ("is not in the form of",),
+        ("foreign-folder",),
+        _MENDED,
+    ),
+    Trouble(
+        "duplicate-partition",
+        "One partition lies in two log dirs",
+        "The broker cannot tell which copy is right, and stops.",
+        ("Duplicate log directories",),
+        ("duplicate-partition",),
+        "Give both log dirs, or server.properties, as the PATH.",
+    ),
+    Trouble(
+        "wrong-identity",
+        "A log dir has another identity than the broker expects",
+        "The cluster id or node id in meta.properties differs from the other log dirs, the settings or ZooKeeper.",
+        (
+            r"Invalid cluster\.id",
+            r"Inconsistent(?:ClusterId|BrokerId|NodeId|BrokerMetadata)Exception|INCONSISTENT_CLUSTER_ID",
+            r"doesn't match (?:previous node id|stored (?:broker\.id|node\.id|clusterId))",
+            r"Failed to match broker\.id|BrokerMetadata is not consistent|Duplicate directory ID",
+        ),
+        _IDENTITIES,
+        "The log dirs agree with each other, so the other id comes from the settings, ZooKeeper or the controllers. "
+        "Give server.properties as the PATH to compare the node id. Do not wipe the disk or edit the id.",
+    ),
+    Trouble(
+        "no-identity",
+        "meta.properties is missing or malformed",
+        "A KRaft node takes a log dir without it for unformatted.",
+        (
+            r"No (?:readable )?`?meta\.properties`? (?:files )?found|Invalid meta\.properties version",
+            r"(?:reading|Failed to read|version of the server) meta\.properties|Unable to read directory\.id",
+            r"(?:cluster|node)\.id was not (?:found|specified)|(?:node|cluster) ID not found in",
+            "Found unexpected version in|Invalid rese?rved directory ID",
+        ),
+        ("missing-meta-properties", "bad-meta-properties"),
+        "Make sure that log.dirs names these folders and that the disk is mounted. Do not format a disk that has data.",
+    ),
+    Trouble(
+        "misplaced-metadata",
+        "The metadata log is in the wrong log dir",
+        "It belongs in metadata.log.dir, or else in the first of log.dirs.",
+        ("unexpected metadata location",),
+        ("misplaced-metadata-log",),
+        "Give server.properties as the PATH, so that the setting is known.",
+    ),
+    Trouble(
+        "bad-quorum-state",
+        "quorum-state cannot be read",
+        "It holds the node's last vote, and the node does not start while it is malformed.",
+        ("reading the Quorum status", "Deserialized node .{0,200}(?:not an object node|data_version)"),
+        ("bad-quorum-state",),
+        _MENDED,
+    ),
+    Trouble(
+        "bad-metadata",
+        "The cluster's metadata cannot be loaded",
+        "The node reads its newest metadata snapshot and then the metadata log, and one of them is missing or damaged.",
+        (
+            "Inconsistent snapshot state|expected to find snapshot file|have a last fetch epoch",
+            r"read bootstrap metadata|Can't load metadata from|BootstrapDirectory|No FeatureLevelRecord",
+            r"raft\.internals\.RecordsIterator|RecordsSnapshotReader|Error loading metadata|MetadataParseException",
+        ),
+        (*_METADATA, *_FRAMING, *_ORDER, "bad-records"),
+        _MENDED,
+    ),
+    Trouble(
+        "bad-partition-metadata",
+        "partition.metadata is malformed",
+        "It holds the topic id, and the broker cannot load the partition without reading it.",
+        (r"partition metadata file(?! .{0,300}since the partition is deleted)", "PartitionMetadataReadBuffer"),
+        ("bad-partition-metadata",),
+        _MENDED,
+    ),
+    Trouble(
+        "wrong-topic-id",
+        "A partition folder is not the topic's",
+        "Its topic id is missing or is not the one in the cluster's metadata, so the broker does not serve it.",
+        (
+            "marked (?:as )?stray|Found stray (?:log dir|partitions)|does not have a topic ID",
+            "InconsistentTopicIdException|INCONSISTENT_TOPIC_ID|topic id doesn't match|does not match the topic ID",
+            "already contained topic ID",
+        ),
+        ("missing-topic-id", "wrong-topic-id", "unassigned-partition", "stray-folder", *_METADATA),
+        "Look for a folder whose name ends in -stray on that broker: Kafka keeps the records there.",
+    ),
+    Trouble(
+        "bad-checkpoint",
+        "A checkpoint file is malformed",
+        "The broker takes the log dir offline, or goes on without the file's offsets.",
+        (
+            r"(?:Malformed line in|Error while reading|Failed to access|entries in|version of the) checkpoint file",
+            r"in checkpoint file at|while reading [a-z-]{1,30}-checkpoint file|invalid partition leader epoch entry",
+            r"Expected \[?\d+\]? entries|NumberFormatException.{0,9999}Checkpoint",
+        ),
+        _TEXT_FILES,
+        _MENDED,
+    ),
+    Trouble(
+        "bad-file-name",
+        "A file in a partition folder is not named by an offset",
+        "The broker reads the start of each segment file's name as a number, and stops where it is none.",
+        (r"(?:NumberFormat|StringIndexOutOfBounds)Exception.{0,9999}(?:offsetFromFile|LogLoader|loadSegments)",),
+        ("bad-file-name",),
+        _MENDED,
+    ),
+    Trouble(
+        "not-a-number",
+        "The broker met text where it needs a number",
+        "The error names no file. At a start, it is a checkpoint file's content or a segment file's name.",
+        ("NumberFormatException",),
+        (*_TEXT_FILES, "bad-file-name", "bad-meta-properties"),
+        "If it came at a start, look at the numbers in server.properties too.",
+    ),
+    Trouble(
+        "segment-too-large",
+        "A segment has 2 GiB or more",
+        "Positions in a segment are 32-bit numbers, so the broker refuses the file.",
+        ("larger than the maximum allowed segment size",),
+        ("segment-too-large",),
+        _MENDED,
+    ),
+    Trouble(
+        "offset-overflow",
+        "An offset does not fit its segment",
+        "Offsets in a segment must lie from its name up to 2³¹ above it.",
+        (
+            "Split operation is only permitted|offset overflow|OffsetOverflowException|segment overflow error",
+            "Integer overflow for offset|safely converted to relative offset",
+        ),
+        _ORDER,
+        "The broker may have split the segment already. `segscope check` reads everything.",
+        "batches",
+    ),
+    Trouble(
+        "offsets-backwards",
+        "Offsets run backwards",
+        "A batch's offset is not above that of the one before it. The CRC does not cover this field.",
+        (
+            r"Attempt to append an offset|Found invalid offset during recovery|Out of order offsets found",
+            "Unexpected offset in append to|InvalidOffsetException|appended transactions must increase",
+        ),
+        (*_ORDER, "replicas-diverge", "bad-index", "bad-time-index"),
+        _RECOVERED,
+        "batches",
+    ),
+    Trouble(
+        "bad-txn-index",
+        "A transaction index is damaged",
+        "It lists the aborted transactions. The log is whole, and the index can be rebuilt from it.",
+        ("aborted transaction version|Last offset of aborted transaction|from the transaction index",),
+        ("bad-txn-index", "missing-txn-index"),
+        "The broker may have rebuilt it already. Do not delete the .log.",
+        "batches",
+    ),
+    Trouble(
+        "bad-index",
+        "An index is missing or fails its check",
+        "An index only speeds up reading. It can be rebuilt from the log, which may well be whole.",
+        (
+            "Corrupt (?:time )?index found|corrupted index file|CorruptIndexException|Could not find offset index",
+            r"index file \S{1,999} (?:is corrupt|does not exist)|Attempt to append (?:a timestamp|to a full)",
+        ),
+        (*_INDEXES, "bad-txn-index"),
+        "The broker has probably rebuilt it already, and nothing needs doing. Do not delete the .log.",
+        "batches",
+    ),
+    Trouble(
+        "bad-snapshot",
+        "A producer snapshot is corrupt",
+        "The broker discards it and replays the log instead. No record is lost.",
+        ("Failed to load producer snapshot|Snapshot is corrupt|Snapshot failed schema validation",),
+        ("bad-snapshot",),
+        "The broker has replaced it, and nothing needs doing.",
+    ),
+    Trouble(
+        "recovery-truncates",
+        "Recovery met a bad batch",
+        "The broker cuts the segment off there. After an unclean stop it also deletes every later segment.",
+        ("Found invalid messages in log segment|Corruption found in segment|invalid bytes at the end of segment",),
+        (*_FRAMING, *_ORDER),
+        _RECOVERED,
+        "batches",
+    ),
+    Trouble(
+        "log-start-beyond-end",
+        "The log ends below its checkpointed start",
+        "The broker deletes all of the partition's segments.",
+        ("Deleting all segments because logEndOffset",),
+        _HOLES,
+        _RECOVERED,
+    ),
+    Trouble(
+        "bad-crc",
+        "A batch fails its CRC",
+        "Its bytes are not those that were written. Consumers and followers cannot get past it.",
+        (
+            r"(?:Record|Message) is corrupt \(|failed CRC(?:32C?)? check|Invalid crc|CRC didn't match",
+            r"does not match calculated crc|ChecksumError",
+        ),
+        _FRAMING,
+        _ELSEWHERE,
+        "batches",
+    ),
+    Trouble(
+        "bad-length",
+        "A batch has an impossible length",
+        "The reader met zeros or other bytes where a batch should start, and cannot find the next one.",
+        (
+            "minimum (?:record|allowed) overhead|exceeds the (?:largest allowable|configured maximum record)",
+            "Log segment may be corrupt|Invalid batch size|Could not determine next batch size|but not processed for",
+            "no complete records were found|Failed to (?:read|load) (?:`?log header|record batch)",
+            r"MessageSet at offset \d+ (?:length|payload size)|decoding packet: invalid length|illegal length",
+        ),
+        (*_FRAMING, "bad-index"),
+        _ELSEWHERE,
+        "batches",
+    ),
+    Trouble(
+        "bad-magic",
+        "A batch has an unknown magic",
+        "The byte that gives its format is not 0, 1 or 2. The CRC does not cover it, so recovery lets it pass.",
+        (r"Invalid magic (?:found|value|used)|Unsupported Message\(Set\) MagicByte|unknown magic byte \(\d",),
+        _FRAMING,
+        _ELSEWHERE,
+        "batches",
+    ),
+    Trouble(
+        "bad-records",
+        "A batch's records cannot be read",
+        "They do not decompress or parse. Where the CRC matches, the producer or the cleaner wrote them so.",
+        (
+            r"Failed to decompress|decompression for message|Decompression \(codec|Unknown compression type id",
+            "Invalid record size|invalid record (?:structure|count)|invalid number of record headers",
+            "Incorrect declared batch size|Invalid negative header key size|invalid compressed record set",
+            "Varint is too long|unconsumed bytes after all records|Local: Invalid compressed data",
+        ),
+        (*_FRAMING, "bad-records"),
+        _ELSEWHERE,
+        "records",
+    ),
+    Trouble(
+        "cleaner-stopped",
+        "The cleaner has given up",
+        "It no longer compacts this partition, which grows until the cause is gone and the broker is restarted.",
+        (r"as uncleanable|kafka-log-cleaner-thread-\d+\]:? Error due to|LogCleaningException",),
+        (*_FRAMING, *_ORDER, "bad-records"),
+        "`segscope retention --dry-run` shows what is uncleaned, and what holds the cleaner back.",
+        "records",
+    ),
+    Trouble(
+        "corrupt-fetch",
+        "A fetch met damaged records",
+        "The reader cannot get past this place. The damage is on the replica that served it, usually the leader.",
+        (
+            r"Corrupt(?:Record|Message)(?:Exception|Error)|CORRUPT_MESSAGE|Invalid(?:Record|Message)Exception",
+            "Encountered corrupt message|Found invalid messages during fetch|when fetching the next record",
+            r"Broker: Invalid message(?! size)|Local: Bad message format|_BAD_MSG|does not match its CRC",
+            "has failed its CRC checksum|is invalid, cause",
+        ),
+        (*_FRAMING, *_ORDER, "bad-records", "bad-index"),
+        _ELSEWHERE,
+        "batches",
+    ),
+    Trouble(
+        "bad-payload",
+        "A consumer cannot deserialize a record",
+        "Kafka delivered it. Its key or value is not in the format that the consumer expects.",
+        ("Error deserializing|RecordDeserializationException|SerializationException|Unknown magic byte!",),
+        (*_FRAMING, "bad-records"),
+        "Look at the record with `segscope read --offset`, then seek past it or correct the consumer.",
+    ),
+    Trouble(
+        "epochs-conflict",
+        "Replicas or leader epochs disagree",
+        "After a change of leader, a replica drops the records that the new leader does not have.",
+        (
+            "truncation of conflicting entries|messages have arrived out of order|log truncation is not allowed",
+            "Truncating .{0,300}below high watermark|LogTruncationException|(?:Detected truncated|Truncation detected)",
+            "Non-monotonic update of high watermark",
+        ),
+        ("replicas-diverge", "bad-epoch", "bad-epoch-history"),
+        "`segscope compare` with the other replicas, or their digests, shows the first batch that differs.",
+        "batches",
+    ),
+    Trouble(
+        "offset-out-of-range",
+        "The offset is not in the log",
+        "Retention has deleted it, or the log was cut back below it.",
+        (
+            "OffsetOutOfRange|OFFSET_OUT_OF_RANGE|out of range for partition|Offsets? out of range|outside the range of off",
+        ),
+        (*_HOLES, "padded-time-index", "missing-topic-id", "wrong-topic-id", "stray-folder"),
+        "`segscope offsets` shows both ends of the log, and `segscope retention --dry-run` why segments go.",
+    ),
+    Trouble(
+        "log-dir-offline",
+        "A log dir is offline",
+        "The broker met an I/O error or a malformed file there. It stops if that was its last log dir, or the "
+        "metadata log's.",
+        (
+            "KafkaStorageException|KAFKA_STORAGE_ERROR|Disk error wh|Stopping serving replicas in dir",
+            "Shutdown broker because|offline log directory|Error while loading log|I/O error in metadata log dir",
+        ),
+        (*_UNUSABLE, "read-error", "restart-fails"),
+        "The broker's log names the cause just before this line. Paste that too.",
+        secondary=True,
+    ),
+    Trouble(
+        "start-failed",
+        "The broker did not start",
+        "This line does not say why.",
+        (
+            r"Fatal error during \w{1,40} startup|Exiting Kafka due to fatal|during logs loading",
+            "Encountered fatal fault|Error starting LogManager",
+        ),
+        ("restart-fails",),
+        "Nothing in these files stops a start. Paste the lines around this one, with each `Caused by`.",
+        secondary=True,
+    ),
+    Trouble(
+        "long-recovery",
+        "The broker is recovering after an unclean stop",
+        "It serves nothing until it has read every unflushed segment, and starts again if it is killed meanwhile.",
+        (
+            "Recovering unflushed segment|no clean shutdown file was found|Attempting recovery for all logs",
+            "(?:Liveness|Startup) probe failed|failed (?:liveness|startup) probe",
+        ),
+        ("unclean-shutdown",),
+        "No recovery is pending here.",
+        secondary=True,
+    ),
+    Trouble(
+        "retention-deleted",
+        "Retention deleted a segment",
+        "That is routine, unless a time index or a producer's clock misdated the segment.",
+        (r"due to (?:local )?(?:log )?(?:retention (?:time|size)|start offset) .{0,40}breach",),
+        ("padded-time-index", "bad-time-index"),
+        "`segscope retention --dry-run` shows how each segment is dated, and when it goes.",
+        secondary=True,
+    ),
+)
+
+
+@cache
+def _pattern(trouble: Trouble) -> re.Pattern[str]:
+    return re.compile("|".join(trouble.wordings), re.IGNORECASE)
+
+
+def recognise(text: str) -> Trouble | None:
+    return next((trouble for trouble in TROUBLES if _pattern(trouble).search(text)), None)
