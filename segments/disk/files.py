@@ -97,14 +97,19 @@ def unreadable(path: Path | str, error: OSError) -> SegscopeError:
     return SegscopeError(code, f"{path}: cannot be read: {error.strerror or error}")
 
 
+def read_whole(path: Path, *, follow: bool = False) -> bytes:
+    """Raises `OSError`, or `FormatError` for a file over the limit."""
+    with FileSource(path, follow=follow) as source:
+        if source.size > limits.MAX_TEXT_BYTES:
+            limit = f"the limit of {limits.MAX_TEXT_BYTES:,} for a file that is read whole"
+            raise FormatError(f"{source.size:,} bytes are over {limit}", code="too-large")
+        return read_bytes(source, 0, source.size)
+
+
 def parse_file(path: Path, parser: Callable[[bytes], Parsed], *, follow: bool = False) -> Parsed:
     """Read a small file whole. Every failure is a `SegscopeError` that names the file."""
     try:
-        with FileSource(path, follow=follow) as source:
-            if source.size > limits.MAX_TEXT_BYTES:
-                limit = f"the limit of {limits.MAX_TEXT_BYTES:,} for a file that is read whole"
-                raise FormatError(f"{source.size:,} bytes are over {limit}", code="too-large")
-            return parser(read_bytes(source, 0, source.size))
+        return parser(read_whole(path, follow=follow))
     except OSError as error:
         raise unreadable(path, error) from None
     except FormatError as error:

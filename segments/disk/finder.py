@@ -163,8 +163,8 @@ class Finder:
 
         for broker in read_state(root).brokers:
             for log_dir in broker.log_dirs:
-                with suppress(OSError):
-                    if (path := (root / log_dir).resolve(strict=True)).is_relative_to(root):
+                with suppress(OSError, ValueError):
+                    if (path := Path(os.path.realpath(root / log_dir, strict=True))).is_relative_to(root):
                         self._take(path)
 
 

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
+from segments.disk.files import read_whole
 from segments.errors import FormatError
 
 T = TypeVar("T")
@@ -15,10 +16,14 @@ T = TypeVar("T")
 def read_stored(path: Path, newest_version: int) -> dict[str, Any]:
     """The object in a versioned JSON file. A version from a later release is refused by name."""
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(read_whole(path, follow=True))
     except OSError as error:
         raise FormatError(error.strerror or "cannot be read", path=str(path), code="unreadable") from error
-    except (ValueError, RecursionError) as error:
+    except FormatError as error:
+        raise error.in_file(path) from None
+    except RecursionError:
+        raise FormatError("the JSON is nested too deeply", path=str(path)) from None
+    except ValueError as error:
         raise FormatError(f"not valid JSON ({error})", path=str(path)) from error
     version = document.get("version") if isinstance(document, dict) else None
     if not isinstance(version, int):

@@ -113,6 +113,10 @@ class TransactionIndex(Index[AbortedTxn]):
         """It is never padded."""
         return self.slots
 
+    def __iter__(self) -> Iterator[AbortedTxn]:
+        """Kafka takes zeros for entries. Of a long tail of them, the first say all that there is to say."""
+        return self.entries(0, self._used + _AT_ONCE if self.slots > _AT_ONCE else None)
+
     def _entry(self, fields: tuple[int, ...], slot: int) -> AbortedTxn:
         if fields[0] != 0:
             cause = f"an aborted transaction has version {fields[0]}; only 0 exists"
