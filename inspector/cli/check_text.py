@@ -19,7 +19,8 @@ def print_result(result: CheckResult) -> None:
     verdict = result.verdict
     heading(verdict.tone, "", f"{verdict.headline}.")
     paragraph("", verdict.why)
-    paragraph("Next: ", verdict.next_step)
+    if sum(each.severity != "note" for each in result.findings) > 1:
+        paragraph("Next: ", verdict.next_step)
 
     shown: Counter[tuple[str, str]] = Counter()
     advised = set()
@@ -32,8 +33,7 @@ def print_result(result: CheckResult) -> None:
         if count > _MOST_OF_A_CODE:
             output.line(f"\n… and {count - _MOST_OF_A_CODE:,} more {severity}s of {code}. --json lists them all.")
 
-    for forecast in result.restart:
-        _forecast(forecast)
+    _restart(result.restart)
     found_text = (result.tally or "no errors or warnings") + "; not all could be read" * (not result.complete)
     output.line(f"\nChecked {result.extent}: {found_text}.")
 
@@ -47,7 +47,18 @@ def print_finding(found: Finding, advise: bool) -> None:
     paragraph("Do: ", found.advice if advise else "")
 
 
-def _forecast(forecast: Forecast) -> None:
+def _restart(forecasts: list[Forecast]) -> None:
+    """What is assumed of every broker is said once."""
+    known = [each.assumes.notes for each in forecasts if each.outcome != "unknown"]
+    shared = [note for note in known[0] if all(note in notes for notes in known)] if len(known) > 1 else []
+    for forecast in forecasts:
+        _forecast(forecast, shared)
+    if shared:
+        output.line()
+        paragraph("Assumed of each: ", " ".join(shared))
+
+
+def _forecast(forecast: Forecast, shared: list[str]) -> None:
     tone = OUTCOMES[forecast.outcome][0]
     assumed = f"Kafka {forecast.assumes.kafka_version}, {forecast.assumes.shutdown} shutdown"
     output.line()
@@ -62,7 +73,7 @@ def _forecast(forecast: Forecast) -> None:
             paragraph(
                 "- ", f"The first retention check then deletes segments of {wording.plural(len(moved), 'partition')}."
             )
-        paragraph("Assumed: ", " ".join(forecast.assumes.notes))
+        paragraph("Assumed: ", " ".join(note for note in forecast.assumes.notes if note not in shared))
 
 
 def heading(tone: str, label: str, text: str) -> None:

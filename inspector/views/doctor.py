@@ -95,13 +95,15 @@ def _findings(request: HttpRequest, result: CheckResult) -> dict[str, object]:
     def text(each: Finding) -> str:
         return f"{each.code} {each.title} {each.path} {each.message}"
 
-    wanted = [each for each in found if severity in (None, each.severity)]
+    # Harmless notes would bury what matters, so they wait behind their button.
+    shown = [severity] if severity else SEVERITIES if "q" in request.GET else ["error", "warning"]
+    wanted = [each for each in found if each.severity in shown]
     return {
         "findings": Table(request, wanted, search=text, size=20),
         "counts": [(each, counts[each]) for each in SEVERITIES if counts[each]],
         "severity": severity,
         "broker": broker,
-        "total": len(found),
+        "total": counts["error"] + counts["warning"],
     }
 
 
@@ -115,18 +117,19 @@ def _restart(request: HttpRequest, result: CheckResult) -> dict[str, object]:
     }
     rows = (Outlook(forecast.broker, each) for forecast in result.restart for each in forecast.partitions)
     return {
-        "brokers": [_broker(forecast) for forecast in result.restart],
+        "brokers": [_broker(forecast, result.findings) for forecast in result.restart],
         "outlooks": Table(
             request, rows, sorts, default="-effect", search=lambda row: row.forecast.name, name="restart", size=10
         ),
     }
 
 
-def _broker(forecast: Forecast) -> dict[str, object]:
+def _broker(forecast: Forecast, findings: list[Finding]) -> dict[str, object]:
     tone, label = OUTCOMES[forecast.outcome]
     reasons = {"reasons": forecast.reasons[:_MOST_REASONS], "more": max(0, len(forecast.reasons) - _MOST_REASONS)}
     expiring = sum(Outlook(None, each).expires for each in forecast.partitions)
-    return {"forecast": forecast, "tone": tone, "label": label, "expiring": expiring, **reasons}
+    errors = sum(each.severity == "error" and each.broker == forecast.broker for each in findings)
+    return {"forecast": forecast, "tone": tone, "label": label, "expiring": expiring, "errors": errors, **reasons}
 
 
 @require_safe

@@ -185,6 +185,7 @@ CODES = {
         "note", "A broker holds this log dir", "Nothing needs doing. A second one cannot start on it."
     ),
     "restart-fails": Code("error", "The next start fails", f"Do not restart yet. {_PLAN}"),
+    "restart-loses-data": Code("error", "The next start loses records", f"Do not restart yet. {_PLAN}"),
     # The check itself
     "unreadable": Code(
         "warning", "Not checked: cannot be read", "Run the check as the broker's user, or give this one read access."

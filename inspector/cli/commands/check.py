@@ -1,6 +1,7 @@
 """Find all damage, and forecast the next restart."""
 
 import argparse
+import gc
 from pathlib import Path
 
 from inspector.cli import options, output
@@ -20,8 +21,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    gc.disable()  # loading the modules makes no garbage, and start-up is much of a short check's time
     from segments.doctor.check.options import CheckOptions
     from segments.doctor.check.run import check_site
+
+    gc.freeze()
+    gc.enable()
 
     if args.max_read_rate is not None and args.max_read_rate < 1024:
         raise SegscopeError("usage", "--max-read-rate is in bytes a second, and must be at least 1024. Try 50MB.")

@@ -96,7 +96,9 @@ def _judge_history(subject: Subject, reigns: list[Reign], history: list[EpochEnt
         for offset in (reign.first.last_offset, reign.last.last_offset):
             said = recorded.epoch_at(offset)
             # The history is trimmed when the log start offset rises, which is checkpointed only later.
-            is_trimmed = said is None and (subject.shutdown != "clean" or subject.is_metadata or offset < start)
+            is_trimmed = said is None and (
+                subject.shutdown != "clean" or subject.is_metadata or not subject.start_is_known
+            )
             if said != reign.epoch and not is_trimmed and offset >= start:
                 claim = "has no epoch" if said is None else f"has epoch {said}"
                 message = f"It {claim} for offset {offset}, but that batch was written in epoch {reign.epoch}."

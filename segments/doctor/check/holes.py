@@ -95,6 +95,8 @@ class Holes:
             max((base for base in self.orphans if base <= begun), default=begun), first.base_offset
         ):
             yield found
+        elif any(file.kind is FileKind.LOG and file.stage for file in partition.files.values()):
+            return
         elif subject.shutdown == "clean" and subject.policy_is_known and not subject.config.remote_storage_enable:
             offsets = begun, first.base_offset - 1
             message = f"The leader epoch history starts earlier than the first segment: {offsets_text(*offsets)} may "
@@ -134,11 +136,14 @@ class Holes:
         elif witnesses := [name for name, offset in self._indexed_beyond(at, end).items() if offset <= next_base]:
             yield self._truncated(at, offsets, witnesses, "error")
         elif not subject.looks_compacted and next_base > (subject.partition.checkpointed(names.LOG_START_OFFSETS) or 0):
-            severity = self._gap_severity(offsets[1], "warning")
+            # Each roll leaves a snapshot under the new segment's name.
+            snapshot = names.segment_file_name(end).replace(".log", ".snapshot")
+            rolled = snapshot in subject.partition.files and subject.policy_is_known and not subject.partial
+            severity = self._gap_severity(offsets[1], "error" if rolled else "warning")
             message = (
                 f"No segment holds {offsets_text(*offsets)}: one ends before them and the next starts after. "
                 f"{'The topic is not compacted' if subject.policy_is_known else 'Nothing shows compaction'}, "
-                "so a segment may be missing."
+                + (f"and {snapshot} shows that a segment began there." if rolled else "so a segment may be missing.")
             )
             code = "missing-segment" if severity == "error" else "offset-gap"
             yield finding(code, self._log_path(end), message, severity=severity, offsets=offsets)

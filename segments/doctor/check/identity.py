@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from segments.disk.loading import Surveys
 from segments.disk.log_dir import LogDir
-from segments.disk.metadata import cluster_metadata
 from segments.disk.site import Broker
 from segments.doctor import forecast_log_dirs
 from segments.doctor.check.partition import Replica
@@ -15,8 +15,12 @@ from segments.doctor.forecast_metadata import Quorum, load_metadata
 from segments.format import names
 from segments.policy import wording
 
+if TYPE_CHECKING:
+    from segments.disk.metadata import Metadata
+
 _REFUSES = "The broker refuses to start."
 _SET_ASIDE = "The next start renames the folder to -stray"
+_FOLLOW_FROM_IDENTITY = ("node-id-mismatch", "missing-metadata-log")
 # The forecast's reasons that are findings as they stand.
 _CODES = {
     "misplaced-metadata": "misplaced-metadata-log",
@@ -34,18 +38,19 @@ def judge_broker(broker: Broker, replicas: list[Replica], surveys: Surveys, part
     if forecast_log_dirs.is_fragment(broker):
         return
     kraft = next((each.kraft for each in (broker, *broker.cluster.brokers) if each.kraft is not None), None)
-    of_disks = list(_identities(broker, kraft))
+    of_disks = list(_identities(broker, kraft)) or list(_registered_elsewhere(broker))
     yield from of_disks
     quorum = load_metadata(broker, surveys) if kraft else Quorum(None, [])
     partial |= any(reason.code == "partial-copy" for reason in quorum.reasons)
     of_metadata = list(_metadata(broker, quorum, replicas, partial)) if kraft else []
-    yield from (each for each in of_metadata if not of_disks or each.code != "node-id-mismatch")
+    yield from (each for each in of_metadata if not of_disks or each.code not in _FOLLOW_FROM_IDENTITY)
     # With the wrong identity or the wrong metadata, every folder would seem to be another's.
     if quorum.forgets or any(each.code.endswith("-mismatch") for each in (*of_disks, *of_metadata)):
         quorum = Quorum(None, [])
     if kraft:
         yield from _topic_ids(broker, quorum, replicas)
-    yield from _absent_folders(broker, quorum, replicas, partial)
+    if quorum.replicas is not None or not broker.live:  # the rows of a deleted topic stay for up to a minute
+        yield from _absent_folders(broker, quorum, replicas, partial)
 
 
 def _identities(broker: Broker, kraft: bool | None) -> Iterator[Finding]:
@@ -77,6 +82,25 @@ def _identities(broker: Broker, kraft: bool | None) -> Iterator[Finding]:
             yield finding("duplicate-directory-id", log_dir.path / names.META_PROPERTIES, message)
 
 
+def _registered_elsewhere(broker: Broker) -> Iterator[Finding]:
+    """Without a server.properties, a disk with the wrong node id passes for another broker, one with no metadata log."""
+    if broker.metadata_partition or broker.cluster.sandbox or not (metadata := _cluster_metadata(broker)):
+        return
+    for log_dir in broker.log_dirs:
+        for id, registered in metadata.image.brokers.items():
+            if log_dir.identity.directory_id in registered.log_dirs and log_dir.identity.node_id != id:
+                message = (
+                    f"It has node.id={log_dir.identity.node_id}, but broker {id} registered this log dir as its own."
+                )
+                yield finding("node-id-mismatch", log_dir.path / names.META_PROPERTIES, f"{message} {_REFUSES}")
+
+
+def _cluster_metadata(broker: Broker) -> "Metadata | None":
+    from segments.disk.metadata import cluster_metadata  # only KRaft directories pay for its decoders
+
+    return cluster_metadata(broker.cluster)
+
+
 def _metadata(broker: Broker, quorum: Quorum, replicas: list[Replica], partial: bool) -> Iterator[Finding]:
     folder = f"{names.METADATA_TOPIC}-0"
     for reason in quorum.reasons:
@@ -99,7 +123,8 @@ def _metadata(broker: Broker, quorum: Quorum, replicas: list[Replica], partial: 
 
 
 def _topic_ids(broker: Broker, quorum: Quorum, replicas: list[Replica]) -> Iterator[Finding]:
-    metadata = None if broker.cluster.sandbox else cluster_metadata(broker.cluster)
+    metadata = None if broker.cluster.sandbox else _cluster_metadata(broker)
+    live = broker.live
     for replica in replicas:
         partition = replica.partition
         if partition.stage or partition.topic == names.METADATA_TOPIC or partition.listing.error:
@@ -111,7 +136,7 @@ def _topic_ids(broker: Broker, quorum: Quorum, replicas: list[Replica]) -> Itera
         if quorum.replicas is not None and assigned is None:
             message = f"The cluster's metadata does not place {partition.name} on this broker. {_SET_ASIDE}."
             yield finding("unassigned-partition", partition.path, message)
-        elif not replica.has_id_file:
+        elif not replica.has_id_file and (has_records or not live):  # it is written before the first record
             message = f"It is missing. {_SET_ASIDE} and serves the partition empty.{right}"
             yield finding("missing-topic-id", path, message, severity=severity)
         elif assigned and replica.topic_id not in (None, assigned.topic_id):

@@ -88,16 +88,13 @@ def _judge(subject: Subject, at: int, file: File, index: IndexScan, in_order: bo
         return None
 
     message, *span = fault
+    harm = None
     if subject.is_recovered(at):
-        harm, message = None, f"{message} The next start rebuilds it."
-    else:
-        harm = (
-            _early_deletion(subject, at, believed)
-            if timed and not is_open
-            else None
-            if timed
-            else _lowered_end(subject, at)
-        )
+        message += " The next start rebuilds it."
+    elif not timed:
+        harm = _lowered_end(subject, at)
+    elif not is_open:
+        harm = _early_deletion(subject, at, believed)
     severity: Severity = "error" if harm else "warning"
     offsets = (subject.segments[at].base_offset, survey.last_offset) if harm else None
     message = f"{message} {harm}" if harm else message
@@ -135,7 +132,10 @@ def _early_deletion(subject: Subject, at: int, last_entry: int) -> str | None:
     limit, segment = retention_limits(subject.config).millis, subject.segments[at]
     believed = largest_timestamp(last_entry, segment.log.modified)
     true = largest_timestamp(subject.scans[at].survey.max_timestamp, segment.log.modified)
-    if limit is None or subject.is_metadata or not subject.now - true <= limit < subject.now - believed:
+    if limit is None or subject.is_metadata or subject.now - believed <= limit:
+        return None
+    # It would go anyway. But a retention that is only assumed may be far longer, though never back to 1970.
+    if subject.now - true > limit and (subject.retention_is_known or believed > 0):
         return None
     return (
         f"After a restart the broker dates the segment {wording.date(believed)} instead of {wording.date(true)}, "

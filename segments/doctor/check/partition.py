@@ -69,7 +69,7 @@ def judge_partition(subject: Subject, owner: folder.Owner | None) -> Replica:
     findings += [*of_epochs, *of_transactions, *small_files.judge_snapshots(subject)]
 
     end = holes.end_of(len(subject.segments) - 1)
-    if end is not None and not holes.swapping:
+    if end is not None and not holes.swapping and not subject.live:  # a live broker's rows are up to a minute old
         findings += _judge_rows(subject, end, history or [], holes.explained)
     if partition.stage == "stray":  # it is loaded, but serves nobody
         findings[:] = [each._replace(severity="warning") if each.severity == "error" else each for each in findings]

@@ -14,8 +14,17 @@ from segments.format import names
 from segments.policy import wording
 
 # What `repair --from` can mend.
-_LOST_RECORDS = ("bad-crc", "bad-length", "bad-records", "garbage", "zeroed-range", "torn-tail", "read-error")
-_LOST_RECORDS_TOO = ("missing-segment", "truncated-log")
+_LOST_RECORDS = (
+    "bad-crc",
+    "bad-length",
+    "bad-records",
+    "garbage",
+    "zeroed-range",
+    "torn-tail",
+    "read-error",
+    "missing-segment",
+    "truncated-log",
+)
 
 
 def by_partition(replicas: list[Replica]) -> Iterator[list[Replica]]:
@@ -34,7 +43,8 @@ def advise(copies: list[Replica]) -> None:
     """Where records are lost, say which other replica has them whole."""
     for replica in copies:
         for at, found in enumerate(replica.findings):
-            if found.severity != "error" or found.code not in (*_LOST_RECORDS, *_LOST_RECORDS_TOO):
+            is_lost = found.severity == "error" and found.code in _LOST_RECORDS
+            if not is_lost and (found.code, found.severity) != ("offset-gap", "warning"):
                 continue
             whole = next((other for other in copies if other is not replica and _covers(other, replica, found)), None)
             if whole and replica.partition.topic == names.METADATA_TOPIC:
@@ -72,7 +82,7 @@ def _departure(one: Replica, other: Replica) -> tuple[int, EpochRange, EpochRang
     ours, theirs = list(reversed(one.epochs)), list(reversed(other.epochs))
     while ours and theirs:
         a, b = ours[-1], theirs[-1]
-        first = max(a.first_offset, b.first_offset)
+        first = max(a.first_offset, b.first_offset, one.start_offset, other.start_offset)
         if a.epoch != b.epoch and first <= min(a.last_offset, b.last_offset):
             return first, a, b
         (ours if a.last_offset <= b.last_offset else theirs).pop()

@@ -35,6 +35,18 @@ def with_forecast(broker: Broker, findings: list[Finding], forecast: Forecast | 
             span = None if reason.position is None else (reason.position, None)
             findings.append(finding("restart-fails", reason.path, reason.message, span=span))
 
+    # One fault can cost every partition its records, so this is only for a loss that no error accounts for.
+    if forecast.outcome == "loses-data" and not broker.live and all(each.severity != "error" for each in findings):
+        for reason in (each for each in forecast.reasons if each.effect == "loss"):
+            if same := next(
+                (each for each in findings if reason.path in (each.path, each.path.with_suffix(".log"))), None
+            ):
+                message = f"{same.message} At the next start {reason.message}"
+                findings[findings.index(same)] = same._replace(severity="error", message=message)
+            else:
+                span = None if reason.position is None else (reason.position, None)
+                findings.append(finding("restart-loses-data", reason.path, reason.message, span=span))
+
     if forecast.assumes.shutdown == "unclean" and forecast.recovery_bytes and not broker.partial:
         crashed = next((each for each in broker.log_dirs if not each.clean_shutdown), broker.log_dirs[0])
         size, is_long = wording.size(forecast.recovery_bytes), forecast.recovery_bytes >= _LONG_RECOVERY

@@ -96,20 +96,21 @@ def verdict_of(findings: Sequence[Finding], restart: Sequence[Forecast]) -> Verd
                 cause = min(own, key=lambda each: (each.path != place, each.path.parent not in (place, place.parent)))
                 return Verdict("error", headline_of(forecast), forecast.summary.partition(". ")[2], cause.advice)
 
+    starts = restart and all(each.outcome == "starts" for each in restart)
+    restarts = f" {'The broker' if len(restart) == 1 else 'Every broker'} would start." if starts else ""
+
     def told(tone: Tone, headline: str, found: Finding) -> Verdict:
+        what = "" if headline.startswith(found.title) else f"{found.title}: "
         broker = "" if found.broker is None else f" on broker {found.broker}"
-        return Verdict(tone, headline, f"{short_path(found)}{broker}: {found.message}", found.advice)
+        offsets = "" if found.first_offset is None else f", {offsets_text(found.first_offset, found.last_offset)}"
+        why = f"{what or 'In '}{short_path(found)}{broker}{offsets}.{restarts * (tone != 'unknown')}"
+        return Verdict(tone, headline, why, found.advice)
 
     if errors:
-        return told(
-            "error",
-            errors[0].title + f", and {wording.plural(len(errors) - 1, 'more error')}" * (len(errors) > 1),
-            errors[0],
-        )
+        more = f", and {wording.plural(len(errors) - 1, 'more error')}" * (len(errors) > 1)
+        return told("error", errors[0].title + more, errors[0])
     if unread := [each for each in findings if each.code in INCOMPLETE]:
         return told("unknown", f"Not everything could be checked ({wording.plural(len(unread), 'place')})", unread[0])
     if warnings := [each for each in findings if each.severity == "warning"]:
         return told("warning", f"No errors, but {wording.plural(len(warnings), 'warning')}", warnings[0])
-    starts = restart and all(each.outcome == "starts" for each in restart)
-    restarts = f" {'The broker' if len(restart) == 1 else 'Every broker'} would start." if starts else ""
     return Verdict("ok", "Healthy", f"No damage was found.{restarts}", "")

@@ -159,7 +159,9 @@ class _Examination:
             for at, scan in scans.items():
                 if scan.survey.size >= _WORTH_REMEMBERING or (scan.survey.size and replica.findings):
                     self._surveys[segments[at].log.path] = scan.survey
-            if replica.findings and not live:
+            if replica.findings and live:
+                self.scanning.hold(segments, scans)
+            elif replica.findings:
                 self._changed |= list_folder(partition.path, partition.only).files != partition.files
             replicas.append(_within_path(replica, log_dir.partitions[partition.name]))
             self._tell(replicas[-1].findings, live)

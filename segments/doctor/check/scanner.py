@@ -21,8 +21,8 @@ from segments.format.walk import Run, walk
 from segments.replay.survey import Survey
 
 MOST_MARKS = 20_000
-MOST_FLAWS = 200
-CHUNK = 512 << 10
+MOST_FLAWS = 1000
+CHUNK = 1 << 20  # larger than the walk's own: threads take turns at the interpreter once a chunk
 
 
 class Cut(NamedTuple):

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from segments.disk.files import File
 from segments.disk.gentle import Meter
 from segments.disk.partition import Partition
 from segments.disk.segment import Segment
@@ -17,6 +18,7 @@ from segments.format.names import FileKind
 _SMALLEST_PIECE = 16 * MIB
 _WORTH_A_THREAD = MIB // 2  # below this the work is mostly Python's, which threads only slow down
 _MOST_AHEAD = 512
+_MOST_HELD = 5000
 
 
 class Scanning:
@@ -29,6 +31,7 @@ class Scanning:
         self._total = total
         self._unchanged_bytes = 0
         self._name = ""
+        self._held: dict[tuple[File, ...], Scan] = {}
 
     def report(self) -> None:
         if self._progress:
@@ -52,8 +55,18 @@ class Scanning:
                 yield whole, segments, {at: self._finish(segments[at], each) for at, each in started.items()}
                 self.report()
 
+    def hold(self, segments: list[Segment], scans: dict[int, Scan]) -> None:
+        """For a second look at their folder, which then reads only the segments that have changed or are in doubt."""
+        for at, scan in scans.items():
+            indexes = (scan.offset_index, scan.time_index, scan.txn_index)
+            is_sound = scan.survey.flawless and all(not each or each.wrong_slot is None for each in indexes)
+            if is_sound and scan.is_repeatable and at < len(segments) - 1 and len(self._held) < _MOST_HELD:
+                self._held[tuple(segments[at].files)] = scan
+
     def _start(self, segment: Segment, afresh: bool) -> Scan | list[Task[Piece]]:
         store, deep = self.options.store, self.options.deep
+        if afresh and (held := self._held.get(tuple(segment.files))):
+            return held
         if store and not afresh and (known := store.get(segment, deep)):
             self.unchanged_segments += 1
             self._unchanged_bytes += segment.size

@@ -77,6 +77,16 @@ class Subject:
     def policy_is_known(self) -> bool:
         return self.is_metadata or not self._settings.is_assumed(self.partition.topic, self.partition.log_dir.broker)
 
+    @cached_property
+    def retention_is_known(self) -> bool:
+        return self._settings.caveat(self.partition.topic, self.partition.log_dir.broker) is None
+
+    @property
+    def start_is_known(self) -> bool:
+        """A log-start checkpoint that lists nothing is still two lines long."""
+        file = self.partition.log_dir.files.get(names.LOG_START_OFFSETS)
+        return bool(self.partition.log_dir.checkpoint(names.LOG_START_OFFSETS)) or bool(file and 0 < file.size <= 6)
+
     def was_read(self, at: int) -> bool:
         scan = self.scans.get(at)
         return scan is not None and not scan.unreadable and not scan.vanished and scan.cut_short_at is None

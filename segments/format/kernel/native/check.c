@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { SMALLEST_BATCH = 26, OFFSET_ENTRY = 8, TIME_ENTRY = 12, NEIGHBOURS = 2 };
+enum { SMALLEST_BATCH = 26, OFFSET_ENTRY = 8, TIME_ENTRY = 12, NEIGHBOURS = 2, AHEAD = 1024 };
 
 /* `positions` is freed. */
 static PyObject *position_list(long long *positions, size_t count) {
@@ -33,8 +33,9 @@ static inline bool next_time_offset(const Py_buffer *entries, const Audit *a, in
     return true;
 }
 
-static void audit_offsets(const Py_buffer *entries, Audit *a, int64_t base, int64_t at) {
-    for (int64_t position; (position = next_position(entries, a)) <= at && position != INT64_MAX;) {
+static inline int64_t audit_offsets(const Py_buffer *entries, Audit *a, int64_t base, int64_t at) {
+    int64_t position;
+    while ((position = next_position(entries, a)) <= at && position != INT64_MAX) {
         const uint8_t *entry = (const uint8_t *)entries->buf + a->offset_slot * OFFSET_ENTRY;
         bool sound = position < at ? a->resumed
                                    : a->last_at < 0 || (wrap_add(base, (int32_t)be32(entry)) > a->last_offset &&
@@ -43,15 +44,35 @@ static void audit_offsets(const Py_buffer *entries, Audit *a, int64_t base, int6
         if (sound) a->offset_slot++;
         else a->offset_fault_at = at;
     }
+    return position;
 }
 
-static void audit_times(const Py_buffer *entries, Audit *a, int64_t base, int64_t at, const Batch *b) {
-    for (int64_t offset; next_time_offset(entries, a, base, &offset) && offset <= b->last_offset;) {
+static inline int64_t audit_times(const Py_buffer *entries, Audit *a, int64_t base, int64_t at, const Batch *b) {
+    for (int64_t offset; next_time_offset(entries, a, base, &offset);) {
+        if (offset > b->last_offset) return offset;
         int64_t timestamp = (int64_t)be64((const uint8_t *)entries->buf + a->time_slot * TIME_ENTRY);
         bool excused = offset == base || (a->resumed && offset < b->base_offset);
         if (timestamp == a->max_timestamp || excused) a->time_slot++;
         else a->time_fault_at = at;
     }
+    return INT64_MAX;
+}
+
+/* Most batches follow on from the one before, and no entry names them. This loop is all that they cost. */
+__attribute__((noinline)) static const uint8_t *pass_uneventful(const uint8_t *p, const uint8_t *end, Audit *a,
+                                                                int64_t at, int64_t position_due, int64_t offset_due) {
+    Audit now = *a;
+    for (Batch b; at >= 0 && at < position_due && read_batch(p, end, &b) && b.magic >= 2; p += b.size) {
+        if (b.base_offset <= now.last_offset || b.base_offset - 1 != now.last_offset) break;
+        if (b.leader_epoch != now.last_epoch || b.last_offset >= offset_due) break;
+        /* Each header says where the next one is, so the processor cannot fetch ahead by itself. */
+        for (int line = 0; line < 3; line++) __builtin_prefetch((const void *)((uintptr_t)p + AHEAD + 64 * line));
+        if (b.max_timestamp > now.max_timestamp) now.max_timestamp = b.max_timestamp;
+        now.before_last_at = now.last_at, now.last_at = at, now.last_offset = b.last_offset;
+        at = wrap_add(at, b.size);
+    }
+    *a = now;
+    return p;
 }
 
 static PyObject *py_audit(PyObject *self, PyObject *args) {
@@ -68,7 +89,8 @@ static PyObject *py_audit(PyObject *self, PyObject *args) {
     size_t count = 0;
     Audit a = state;
     Py_BEGIN_ALLOW_THREADS
-    for (Batch b; marks && read_batch(p, end, &b); p += b.size) {
+    int64_t position_due = INT64_MIN, offset_due = INT64_MIN;
+    for (Batch b; marks && read_batch(p, end, &b);) {
         int64_t at = wrap_add(position, p - start);
         if (a.last_at >= 0) {
             if (a.resumed || b.base_offset <= a.last_offset || b.leader_epoch != a.last_epoch) {
@@ -83,10 +105,12 @@ static PyObject *py_audit(PyObject *self, PyObject *args) {
         }
         if (a.owed > 0) marks[count++] = at, a.owed--;
         if (b.max_timestamp > a.max_timestamp) a.max_timestamp = b.max_timestamp;
-        audit_offsets(&offsets, &a, base, at);
-        audit_times(&times, &a, base, at, &b);
+        if (at >= position_due) position_due = audit_offsets(&offsets, &a, base, at);
+        if (b.last_offset >= offset_due) offset_due = audit_times(&times, &a, base, at, &b);
         a.before_last_at = a.last_at, a.last_at = at, a.resumed = 0;
         a.last_offset = b.last_offset, a.last_epoch = b.leader_epoch;
+        p += b.size;
+        if (a.owed <= 0 && at >= 0) p = pass_uneventful(p, end, &a, wrap_add(at, b.size), position_due, offset_due);
     }
     Py_END_ALLOW_THREADS
     PyBuffer_Release(&data), PyBuffer_Release(&offsets), PyBuffer_Release(&times);

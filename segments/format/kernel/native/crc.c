@@ -41,12 +41,14 @@ uint32_t (*crc32c)(uint32_t, const uint8_t *, size_t) = portable;
 #include <nmmintrin.h>
 #define HARDWARE __attribute__((target("sse4.2")))
 #define STEP8 _mm_crc32_u64
+#define STEP4 _mm_crc32_u32
 #define STEP1 _mm_crc32_u8
 #define AVAILABLE __builtin_cpu_supports("sse4.2")
 #elif defined(__aarch64__) && defined(__ARM_FEATURE_CRC32)
 #include <arm_acle.h>
 #define HARDWARE
 #define STEP8 __crc32cd
+#define STEP4 __crc32cw
 #define STEP1 __crc32cb
 #define AVAILABLE true
 #elif defined(__aarch64__) && defined(__linux__) && !defined(__clang__)
@@ -54,6 +56,7 @@ uint32_t (*crc32c)(uint32_t, const uint8_t *, size_t) = portable;
 #include <sys/auxv.h>
 #define HARDWARE __attribute__((target("+crc")))
 #define STEP8 __crc32cd
+#define STEP4 __crc32cw
 #define STEP1 __crc32cb
 #define AVAILABLE (getauxval(AT_HWCAP) & HWCAP_CRC32)
 #endif
@@ -82,6 +85,7 @@ HARDWARE static uint32_t hardware(uint32_t crc, const uint8_t *p, size_t size) {
     }
 #pragma GCC unroll 4
     for (; size >= 8; p += 8, size -= 8) a = STEP8(a, le64(p));
+    if (size >= 4) a = STEP4((uint32_t)a, __builtin_bswap32(be32(p))), p += 4, size -= 4;
     while (size--) a = STEP1((uint32_t)a, *p++);
     return ~(uint32_t)a;
 }

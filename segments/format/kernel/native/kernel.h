@@ -40,10 +40,13 @@ typedef struct {
     uint8_t magic;
 } Batch;
 
+/* Called once a batch. Inlined, it reads only the fields that its caller uses. */
+#define HOT static inline __attribute__((always_inline))
+
 static inline int header_size(uint8_t magic) { return magic == 0 ? 26 : magic == 1 ? 34 : HEADER_SIZE; }
 
 /* False if the header itself does not fit. Says nothing of the length field or the CRC. */
-static inline bool read_header(const uint8_t *p, const uint8_t *end, Batch *b) {
+HOT bool read_header(const uint8_t *p, const uint8_t *end, Batch *b) {
     if (end - p <= MAGIC_AT || end - p < header_size(p[MAGIC_AT])) return false;
     b->magic = p[MAGIC_AT];
     b->base_offset = (int64_t)be64(p);
@@ -72,7 +75,7 @@ static inline bool read_header(const uint8_t *p, const uint8_t *end, Batch *b) {
 }
 
 /* False unless a whole batch lies at p. The loop over a run is: for (; read_batch(p, end, &b); p += b.size) */
-static inline bool read_batch(const uint8_t *p, const uint8_t *end, Batch *b) {
+HOT bool read_batch(const uint8_t *p, const uint8_t *end, Batch *b) {
     return read_header(p, end, b) && b->size >= header_size(b->magic) && b->size <= end - p;
 }
 
