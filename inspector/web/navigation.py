@@ -72,7 +72,10 @@ class Shell:
             twin = reverse(f"api-{self.url_name}", kwargs=match.kwargs)
         except NoReverseMatch:
             return None
-        return twin + (f"?{self.request.GET.urlencode()}" if self.request.GET else "")
+        query = self.request.GET.copy()
+        for name in [name for name in query if name.endswith("sort")]:  # The JSON may hold other lists than the page.
+            del query[name]
+        return twin + (f"?{query.urlencode()}" if query else "")
 
     @property
     def kernel(self) -> str:

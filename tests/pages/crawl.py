@@ -26,6 +26,18 @@ class Markup(HTMLParser):
         return [attributes[name] for _, attributes in self.tags for name in names if attributes.get(name)]
 
     @property
+    def posts(self):
+        """The address of each form that posts, with the values that its inputs and buttons have."""
+        found = []
+        for tag, attributes in self.tags:
+            if tag == "form" or "hx-post" in attributes:
+                posted = attributes.get("action", "") if attributes.get("method") == "post" else None
+                found.append((attributes.get("hx-post", posted), {}))
+            elif found and tag in ("input", "button") and "name" in attributes:
+                found[-1][1][attributes["name"]] = attributes.get("value") or "on"
+        return [(url, values) for url, values in found if url is not None]
+
+    @property
     def addresses(self):
         return self.values(*_ADDRESSES)
 
@@ -73,6 +85,7 @@ def fetch(client, url, **headers):
 
 
 def crawl(client, seeds=("/",), each=1, kind=kind_of):
+    client.raise_request_exception = False  # A fault is a visit with status 500, and its traceback is logged.
     queue, seen, kinds, visits = deque((seed, False) for seed in seeds), set(seeds), Counter(), []
     while queue:
         url, is_fragment = queue.popleft()

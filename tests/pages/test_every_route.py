@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from inspector.web import jobs
 from tests.conftest import CORPUS
 from tests.pages.crawl import all_routes, crawl, fetch, fill, route_of
 from tests.pages.sample import FIRST, OUTSIDE, SECRET, address, hostile
@@ -40,16 +41,25 @@ def log_dir(tmp_path_factory):
     return hostile(tmp_path_factory.mktemp("hostile"))
 
 
-def test_pages_work_keep_markup_as_text_and_stay_inside_the_paths(browse, log_dir):
-    visits = crawl(browse(log_dir), seeds(log_dir))
+def test_pages_work_keep_markup_as_text_stay_inside_the_paths_and_write_nothing(browse, log_dir):
+    def changed_at():
+        return {path: path.lstat().st_ctime_ns for path in log_dir.parent.rglob("*")}
 
+    before, client = changed_at(), browse(log_dir)
+    visits = crawl(client, seeds(log_dir))
+    posts = {url or visit.url: sent for visit in visits if visit.markup for url, sent in visit.markup.posts}
+    named = {"dir": address(log_dir).rpartition("/")[2], "folder": "orders-0", "file": FIRST, "position": 0, "bit": 0}
+    posts |= {route: named for route in all_routes().values() if "<" not in route and route not in posts}
+    assert [url for url, sent in posts.items() if client.post(url, sent).status_code >= 500] == []
+    jobs.shut_down()
+
+    assert changed_at() == before
     assert {"file", "root-file", "topic", "log-dir", "lookup", "groups-group"} <= {visit.route for visit in visits}
-    assert [(visit.url, visit.status) for visit in visits if visit.status >= 500 or visit.status == 404] == []
     for visit in visits:
         assert not any(form in visit.text for form in forms_of(OUTSIDE)), visit.url
         if not visit.markup:
             continue
-        assert "\x1b" not in visit.text, visit.url
+        assert visit.text.find("\x1b") == -1, visit.url
         for tag, attributes in visit.markup.tags:
             assert not any(name.startswith(("on", "hx-on")) for name in attributes), visit.url
             assert tag != "img" or attributes["src"].startswith("/static/"), visit.url
@@ -57,6 +67,7 @@ def test_pages_work_keep_markup_as_text_and_stay_inside_the_paths(browse, log_di
         # Plotly reads some markup in its labels, whatever the page's own escaping.
         assert not any("<img" in json.dumps(json.loads(one)) for one in visit.markup.values("data-figure")), visit.url
         assert not any(re.match(r"\w+:|//", url) for url in visit.markup.addresses if url != "data:,"), visit.url
+    assert [(visit.url, visit.status) for visit in visits if visit.status >= 500 or visit.status == 404] == []
     everything = "".join(visit.text for visit in visits)
     assert "&lt;img src=x onerror" in everything
     # The test below could not fail if these were not shown here.
@@ -149,4 +160,5 @@ def test_a_bad_parameter_never_fails_a_page(browse, log_dir, value):
 def test_every_kind_of_page_opens_on_real_directories(browse, corpus, name):
     visits = crawl(browse(corpus / name), each=2, kind=route_of)
     assert {"log-dir", "doctor"} <= {visit.route for visit in visits}
-    assert [(visit.url, visit.status) for visit in visits if visit.status >= 400] == []
+    failed = [visit for visit in visits if visit.status >= 400 and (visit.route, visit.status) != ("api-search", 400)]
+    assert not failed, "\n".join(f"{visit.status} {visit.url}" for visit in failed)  # An empty search has no JSON.
