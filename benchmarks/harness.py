@@ -105,6 +105,15 @@ def kafka(tool: str | Path, *arguments: object, before: Callable[[], object] | N
     return Command(Kafka(quick=False).command(tool, *arguments), before)
 
 
+def warm(*paths: Path) -> None:
+    """Bring files into the page cache. Segscope's own scans do not, so give this as `before` where nothing else will."""
+    buffer = bytearray(MIB)
+    for path in paths:
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+
+
 def run_once(command: Command) -> Timing:
     if command.before:
         command.before()
@@ -181,7 +190,5 @@ class Bench:
         """
         size = size or self.size
         log = self.cached(f"{shape}-{size}", lambda folder: data.write_log_dir(folder, shape, size)) / data.LOG
-        with log.open("rb", buffering=0) as file:
-            while file.read(MIB):
-                pass
+        warm(log)
         return log

@@ -1,15 +1,17 @@
 """`segscope dump` beside DumpLogSegments."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks.data import JSON_RECORDS_PER_GIB
-from benchmarks.harness import GIB, MB, MIB, Bench, Row, kafka, segscope
+from benchmarks.harness import GIB, MB, MIB, Bench, Row, kafka, segscope, warm
 
 
 def run(bench: Bench) -> Iterator[Row]:
     def row(work: str, faster: int, file: Path, *flags: str) -> Row:
-        ours, theirs = bench.race(segscope("dump", "--files", file, *flags), kafka("dump", "--files", file, *flags))
+        command, before = ("dump", "--files", file, *flags), partial(warm, file.with_suffix(".log"))
+        ours, theirs = bench.race(segscope(*command, before=before), kafka(*command, before=before))
         return Row(work, ours, "DumpLogSegments", theirs, faster=faster, max_memory=100 * MB)
 
     size, records = f"{bench.size // MIB} MiB", JSON_RECORDS_PER_GIB * bench.size // GIB

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.data import LOG
-from benchmarks.harness import MB, MIB, Bench, Command, Row, segscope
+from benchmarks.harness import MB, MIB, Bench, Command, Row, segscope, warm
 
 _ABSENT = "no such text"
 _PARTITIONS = 8
@@ -33,34 +33,30 @@ def _linked(log: Path, folder: Path) -> None:
         shutil.copytree(log.parent, folder / f"bench-{number}", copy_function=os.link)
 
 
-def _search(path: Path, *flags: object) -> Command:
-    return segscope("read", path, "--contains", _ABSENT, *flags, exit_codes=(0, 1))
+def _command(log: Path, *arguments: object) -> Command:
+    return segscope(*arguments, before=partial(warm, log), exit_codes=(0, 1))
 
 
 def run(bench: Bench) -> Iterator[Row]:
     sizes = (bench.size, bench.size // 10)
     sound, damaged = [bench.segment("170b", size) for size in sizes], [_damaged(bench, size) for size in sizes]
-    for log in damaged:
-        with log.open("rb", buffering=0) as file:
-            while file.read(MIB):
-                pass
-    works = {
-        "`dump`, 170-byte batches": [segscope("dump", log) for log in sound],
-        "`dump --salvage`, damage in each MiB": [segscope("dump", "--salvage", g, exit_codes=(0, 1)) for g in damaged],
-        "`read --contains`, 170-byte batches": [_search(log.parent) for log in sound],
-        "`read --contains`, damage in each MiB": [_search(log.parent) for log in damaged],
-    }
-    for work, commands in works.items():
-        large, small = bench.race(*commands)
-        work = f"{work}, {bench.size // MIB} MiB"
-        yield Row(work, large, "a tenth of the size", small, at_most=10, max_memory=100 * MB)
+    for what, logs, flags in (("170-byte batches", sound, ()), ("damage in each MiB", damaged, ("--salvage",))):
+        works = {
+            " ".join(("dump", *flags)): [_command(log, "dump", *flags, log) for log in logs],
+            "read --contains": [_command(log, "read", log.parent, "--contains", _ABSENT) for log in logs],
+        }
+        for work, commands in works.items():
+            large, small = bench.race(*commands)
+            title = f"`{work}`, {bench.size // MIB} MiB, {what}"
+            yield Row(title, large, "a tenth of the size", small, at_most=10, max_memory=100 * MB)
 
     with bench.scratch() as folder:
-        _linked(bench.segment("zstd-json", bench.size // 4), folder)
-        indexes = sorted(folder.glob("*/*index"))
+        log = bench.segment("zstd-json", bench.size // 4)
+        _linked(log, folder)
+        indexes = sorted(folder.glob("*/*.index"))
         for work, command in (
-            (f"`read --contains`, {_PARTITIONS} partitions in zstd", partial(_search, folder)),
-            (f"`dump` of {len(indexes)} indexes", partial(segscope, "dump", *indexes)),
+            (f"`read --contains`, {_PARTITIONS} partitions in zstd", ("read", folder, "--contains", _ABSENT)),
+            (f"`dump` of {len(indexes)} indexes", ("dump", *indexes)),
         ):
-            every_core, one_core = bench.race(command(), command("--threads", 1))
+            every_core, one_core = bench.race(_command(log, *command), _command(log, *command, "--threads", 1))
             yield Row(work, every_core, "`--threads 1`", one_core, max_memory=100 * MB)

@@ -1,9 +1,10 @@
 """`segscope read --contains` beside Kafka's dump piped to grep."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from benchmarks.data import JSON_RECORDS_PER_GIB
-from benchmarks.harness import GIB, MB, MIB, Bench, Row, kafka, segscope
+from benchmarks.harness import GIB, MB, MIB, Bench, Row, kafka, segscope, warm
 from segments.format.batch import iter_batches
 from segments.format.records import iter_records
 
@@ -17,7 +18,7 @@ def run(bench: Bench) -> Iterator[Row]:
             value = next(iter_records(next(iter_batches(file.read(MIB))))).value or b""
         text = value[13:33].decode()  # one batch in 256 has it
         ours, theirs = bench.race(
-            segscope("read", log.parent, "--contains", text),
+            segscope("read", log.parent, "--contains", text, before=partial(warm, log)),
             kafka("dump", "--print-data-log", "--files", log).piped_to("grep", "-aF", text),
         )
         beside = "`kafka-dump-log --print-data-log | grep`"

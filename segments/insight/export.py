@@ -2,12 +2,12 @@
 
 import base64
 import codecs
-import csv
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any
 
 from segments.format.batch import NO_TIMESTAMP
@@ -35,11 +35,19 @@ def _bytes_field(name: str, data: bytes | None) -> dict[str, str | None]:
         return {f"{name}_base64": base64.b64encode(data or b"").decode()}
 
 
+def _text(data: bytes | None) -> str:
+    return "null" if data is None else _quoted(data.decode())
+
+
+def _has_schema(topic: str, record: Record, registry: Registry) -> bool:
+    """Perhaps: a schema's id follows a zero byte. Text and plain JSON are readable as they stand."""
+    return bool(topic in FAMILIES or registry.given or b"\0" in ((record.key or b"")[:1], (record.value or b"")[:1]))
+
+
 def _decoded(topic: str, record: Record, registry: Registry) -> dict[str, Any]:
-    """Text and plain JSON are readable as they stand."""
-    expected = topic in FAMILIES or registry.given or (record.value and framed_id(record.value))
-    if not (expected or (record.key and framed_id(record.key))):
+    if not _has_schema(topic, record, registry):
         return {}
+    expected = topic in FAMILIES or registry.given or (record.value and framed_id(record.value))
     key, value = interpret(topic, record.key, record.value, registry=registry)
     forms = {"key": key, "value": value}
     decoded = {name: form.decoded for name, form in forms.items() if form.is_structured and form.label != "JSON"}
@@ -74,7 +82,23 @@ class Export:
 
     def json_lines(self, found: Found) -> bytes:
         """ASCII only, so that no reader can mistake a character for a line end, and no terminal for a command."""
-        return "".join([_to_json(self.fields(found, record)) + "\n" for record in found.records]).encode()
+        topic, lines = found.partition.topic, []
+        start = f'{{"topic": {_quoted(topic)}, "partition": {found.partition.index}, "offset": '
+        kind = f', "timestamp_type": "{found.batch.timestamp_type}", "key": '
+        ordinary = not (found.mark or self._hide_payloads)
+        for record in found.records:
+            if ordinary and record.timestamp != NO_TIMESTAMP and not _has_schema(topic, record, self._registry):
+                try:  # the same text as below, several times as fast
+                    key, value = _text(record.key), _text(record.value)
+                    headers = ", ".join([f'{{"key": {_text(k)}, "value": {_text(v)}}}' for k, v in record.headers])
+                except UnicodeDecodeError:
+                    pass
+                else:
+                    place = f'{start}{record.offset}, "timestamp": {record.timestamp}'
+                    lines.append(f'{place}{kind}{key}, "value": {value}, "headers": [{headers}]}}\n')
+                    continue
+            lines.append(_to_json(self.fields(found, record)) + "\n")
+        return "".join(lines).encode()
 
     def csv_rows(self, found: Found) -> bytes:
         return _csv(_csv_row(self.fields(found, record)) for record in found.records)
@@ -100,23 +124,28 @@ def csv_heading() -> bytes:
     return ",".join(CSV_COLUMNS).encode() + b"\r\n"
 
 
-def _csv(rows: Iterable[list[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
-    return text.getvalue().encode(errors="backslashreplace")
+def _csv(rows: Iterable[str]) -> bytes:
+    return "".join(rows).encode(errors="backslashreplace")
 
 
-def _csv_row(fields: dict[str, Any]) -> list[object]:
+def _cell(value: str | int) -> str:
+    """Text is always quoted. `csv.writer` would do that a character at a time."""
+    if isinstance(value, int):
+        return str(value)
+    return ("\"'" if _FORMULA.match(value) else '"') + value.replace('"', '""') + '"'
+
+
+def _csv_row(fields: dict[str, Any]) -> str:
     for name in ("key", "value"):
         if "\0" in (fields.get(name) or ""):  # many readers of CSV stop at it
             fields[f"{name}_base64"] = base64.b64encode(fields.pop(name).encode()).decode()
     for name in ("headers", "decoded"):
         fields[name] = json.dumps(fields[name], ensure_ascii=False) if fields.get(name) else None
     fields["time"] = _iso_time(fields["timestamp"])
-    cells = (fields.get(column) for column in CSV_COLUMNS)
-    return [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells]
+    return ",".join(["" if cell is None else _cell(cell) for cell in map(fields.get, CSV_COLUMNS)]) + "\r\n"
 
 
+@lru_cache(maxsize=256)
 def _iso_time(timestamp: int | None) -> str | None:
     try:
         moment = None if timestamp is None else datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=timestamp)

@@ -5,6 +5,7 @@ import struct
 
 import pytest
 
+from segments.dump.options import DECODERS
 from segments.format.build import NewRecord, build_batch
 from tests.dump.judge import disagreements, ours
 from tests.oracle.kafka import CURRENT, OLD
@@ -63,6 +64,14 @@ def test_a_spread_of_the_corpus(corpus, version, tmp_path):
 @RELEASES
 def test_every_file_of_the_corpus_with_every_flag(corpus, version, tmp_path):
     assert disagreements(version, corpus_jobs(corpus, version, tmp_path)) == []
+
+
+@pytest.mark.full
+@RELEASES
+def test_every_decoder_on_the_logs_of_other_topics(corpus, version):
+    logs = sorted(path for path in corpus.rglob("*") if path.suffix in (".log", ".checkpoint") and path.stat().st_size)
+    decoders = DECODERS[: 2 if version == OLD else None]
+    assert disagreements(version, [(log, f"--{name}", "--deep-iteration") for log in logs for name in decoders]) == []
 
 
 def test_the_corpus_raises_no_false_alarm(corpus):

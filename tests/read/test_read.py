@@ -7,9 +7,13 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from segments.disk.discovery import discover
-from segments.format.build import NewRecord, frame_batch
+from segments.format.batch import HEADER_SIZE
+from segments.format.build import NewRecord, build_batch, frame_batch
+from segments.format.kernel import kernel
 from segments.format.record_layout import encode_record
 from segments.insight.search import Found, search
 from segments.insight.search_query import Query
@@ -277,3 +281,10 @@ def test_export_produce_export_loses_nothing(run, segscope, shop, tmp_path_facto
     produced = segscope("produce", box, "--topic", "t", "--format", "jsonl", input=exported.stdout.decode())
     assert produced.returncode == 0, produced.stderr
     assert len(rows(exported)) == 8 and rows(run("read", box, "--topic", "t", "--json")) == rows(exported)
+
+
+@given(st.text("ab", max_size=300), st.text("ab", min_size=1, max_size=40), st.text("ab", max_size=100), st.booleans())
+def test_the_kernel_finds_a_text_wherever_it_lies(before, needle, after, planted):
+    batch = build_batch([NewRecord(T, None, (before + needle * planted + after).encode())])
+    found = kernel.next_candidate(batch, None, 0, T, None, needle.encode())[0] == 0
+    assert found == (needle.encode() in batch[HEADER_SIZE:])

@@ -9,21 +9,29 @@ typedef struct {
 typedef uint8_t Lanes __attribute__((vector_size(16)));
 enum { MOST_NEAR_MISSES = 64 };
 
-/* Tries sixteen places at once by the needle's first and last byte. Where that pair is too common, memmem() takes
- * over, which is slower on most data but linear on all. */
+static inline Lanes lanes_equal(const uint8_t *p, uint8_t byte) {
+    Lanes lanes;
+    memcpy(&lanes, p, sizeof lanes);
+    return (Lanes)(lanes == byte);
+}
+
+/* Tries 32 places at once by the needle's first, middle and last byte. Where those three are too common, memmem()
+ * takes over, which is slower on most data but linear on all. */
 static bool contains(const uint8_t *p, const uint8_t *end, const Py_buffer *wanted) {
     const uint8_t *needle = wanted->buf, *start = p;
-    Py_ssize_t size = wanted->len, misses = 0;
+    Py_ssize_t size = wanted->len, middle = size / 2, last = size - 1, misses = 0;
     if (size == 0) return true;
-    for (; end - p >= size + 15 && misses < MOST_NEAR_MISSES + (p - start) / (16 + size); p += 16) {
-        Lanes firsts, lasts;
+    const uint8_t a = needle[0], b = needle[middle], c = needle[last];
+    for (; end - p >= size + 31; p += 32) {
+        Lanes low = lanes_equal(p, a) & lanes_equal(p + middle, b) & lanes_equal(p + last, c);
+        Lanes high = lanes_equal(p + 16, a) & lanes_equal(p + 16 + middle, b) & lanes_equal(p + 16 + last, c);
+        Lanes either = low | high;
         uint64_t hits[2];
-        memcpy(&firsts, p, 16), memcpy(&lasts, p + size - 1, 16);
-        Lanes both = (Lanes)((firsts == needle[0]) & (lasts == needle[size - 1]));
-        memcpy(hits, &both, 16);
+        memcpy(hits, &either, sizeof hits);
         if (!(hits[0] | hits[1])) continue;
-        for (int i = 0; i < 16; i++)
-            if (both[i] && (misses++, !memcmp(p + i, needle, size))) return true;
+        if (misses > MOST_NEAR_MISSES + (p - start) / (16 + size)) break;
+        for (int i = 0; i < 32; i++)
+            if (p[i] == a && p[i + last] == c && (misses++, !memcmp(p + i, needle, size))) return true;
     }
     return end - p >= size && memmem(p, end - p, needle, size);
 }
