@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from inspector.cli import output
-from segments.doctor.plan.result import Offsets, Outlook, Plan, Request, Step, Unrepaired, merged, ranges_text
+from segments.doctor.plan.result import Offsets, Outlook, Plan, Step, Unrepaired, merged, ranges_text
 from segments.policy.wording import plural
 from segments.repair.run import Repaired
 
@@ -22,12 +22,12 @@ def _say(text: str, lead: str = "") -> None:
 
 
 def _place(item: Step | Unrepaired) -> str:
-    offsets = "" if item.first_offset is None else f", {Offsets(item.first_offset, item.last_offset)}"
+    offsets = f", {item.offsets}" if item.offsets else ""
     return f"{item.path.name}{'' if item.position is None else f', byte {item.position:,}'}{offsets}"
 
 
 def print_plan(plan: Plan, *, done: bool) -> None:
-    if plan.advice:
+    if plan.advice and not done:
         output.line("First")
         for advice in plan.advice:
             _say(advice.message, "  - ")
@@ -50,16 +50,18 @@ def print_plan(plan: Plan, *, done: bool) -> None:
                 _say(item.advice, "      ")
         output.line()
     if plan.steps or plan.unrepaired:
-        output.line("A plain restart, against this repair")
+        output.line("Without the repair")
         for restart in plan.restart:
-            _say(f"Without the repair: {restart.summary}", "  ")
+            _say(restart.summary, "  ")
         if plan.partitions:
             output.line()
-            output.table(("  PARTITION", "BROKER", "A PLAIN RESTART", "THE REPAIR"), map(_row, plan.partitions))
+            failing = {each.broker for each in plan.restart if each.outcome == "fails"}
+            rows = (_row(each, starts=each.broker not in failing) for each in plan.partitions)
+            output.table(("PARTITION", "BROKER", "A PLAIN RESTART", "THE REPAIR"), rows)
         output.line()
 
 
-def _row(outlook: Outlook) -> tuple[object, ...]:
+def _row(outlook: Outlook, *, starts: bool) -> tuple[object, ...]:
     def cell(lost: tuple[Offsets, ...], unreadable: tuple[Offsets, ...]) -> str:
         return f"loses {ranges_text(lost, 3)}" + (
             f"; leaves {ranges_text(unreadable, 3)} unreadable" if unreadable else ""
@@ -69,9 +71,9 @@ def _row(outlook: Outlook) -> tuple[object, ...]:
     if outlook.restart_after_repair_loses:
         repair += f"; a restart would still lose {ranges_text(outlook.restart_after_repair_loses, 3)}"
     return (
-        f"  {outlook.path.name}",
+        outlook.path.name,
         outlook.broker,
-        cell(outlook.restart_loses, outlook.restart_leaves_unreadable),
+        cell(outlook.restart_loses, outlook.restart_leaves_unreadable) if starts else "fails",
         repair,
     )
 
@@ -83,7 +85,7 @@ def _tally(plan: Plan) -> str:
     return f"{text}; {plural(errors, 'error')} left alone." if errors else f"{text}."
 
 
-def print_next_step(plan: Plan, request: Request) -> None:
+def print_next_step(plan: Plan, arguments: list[str]) -> None:
     if not plan.complete:
         output.line("Not everything could be read, so this plan may be incomplete.")
     if not plan.steps:
@@ -91,7 +93,7 @@ def print_next_step(plan: Plan, request: Request) -> None:
             "Nothing needs repair." if plan.suffices and not plan.unrepaired else "Nothing can be repaired as asked."
         )
         return
-    command = shlex.join(["segscope", "repair", *request.arguments()])
+    command = shlex.join(["segscope", "repair", *arguments])
     output.line(f"{_tally(plan)} Nothing was changed. To carry it out, stop the broker and run:")
     output.line(f"  {command} --in-place --backup NEW_FOLDER")
     output.line("or write a repaired copy, with --out NEW_FOLDER in place of the last two flags.")
@@ -119,6 +121,9 @@ def print_result(done: Repaired) -> None:
         _say(f"{_short(each.path)}: {each.severity} [{each.code}]: {each.message}", "  - ")
     for restart in done.after.restart:
         _say(restart.summary, "  ")
+    for advice in done.plan.advice:
+        if advice.code == "do-not-start":
+            _say(advice.message)
 
 
 def _short(path: Path) -> str:

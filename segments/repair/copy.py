@@ -15,11 +15,12 @@ from typing import NamedTuple
 from segments.disk.server_properties import ServerProperties, read_server_properties
 from segments.disk.site import Site
 from segments.doctor.changes import Change, Commit, write_bytes
+from segments.doctor.check.options import Progress
 from segments.errors import SegscopeError
 from segments.format import names
 from segments.format.text import decode_text
 from segments.repair import files
-from segments.repair.writer import Progress, failure, stage
+from segments.repair.writer import failure, stage
 
 _UNFINISHED = ".segscope-unfinished"
 _DIR_SETTING = re.compile(r"(?m)^[ \t\f]*(?:log\.dirs?|metadata\.log\.dir)(?=[ \t\f=:]|$)(?:.*\\\n)*.*\n?")

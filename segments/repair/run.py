@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from segments.disk.discovery import discover
 from segments.disk.site import Site
-from segments.doctor.check.options import CheckOptions
+from segments.doctor.check.options import Progress
 from segments.doctor.check.run import check_site
 from segments.doctor.findings import Finding
 from segments.doctor.plan.result import Plan, Request, Restart
@@ -15,7 +15,7 @@ from segments.doctor.plan.run import make_plan, site_of
 from segments.errors import SegscopeError
 from segments.repair.copy import Layout, write_copy
 from segments.repair.lock import SandboxGuard, holding
-from segments.repair.writer import Progress, require_fresh_folder, write
+from segments.repair.writer import require_fresh_folder, write
 
 
 class Recheck(NamedTuple):
@@ -33,13 +33,14 @@ class Repaired(NamedTuple):
 
     @property
     def succeeded(self) -> bool:
-        return self.plan.suffices and self.after.complete and all(f.severity != "error" for f in self.after.findings)
+        sound = self.after.complete and all(each.severity != "error" for each in self.after.findings)
+        return self.plan.suffices and sound and all(r.outcome in ("starts", "unknown") for r in self.after.restart)
 
     def as_json(self) -> dict[str, object]:
         return self.plan._asdict() | {"backup": self.backup, "out": self.out, "after": self.after, "notes": self.notes}
 
 
-def _silent(done: float, total: float | None, detail: str) -> None:
+def _silent(done: int, total: int, detail: str) -> None:
     pass
 
 
@@ -90,6 +91,6 @@ def _recheck(request: Request, progress: Progress) -> Recheck:
     def report(done: int, total: int, detail: str) -> None:
         progress(done, total, f"Checking again: {detail}")
 
-    checked = check_site(site_of(request), CheckOptions(deep=request.deep), progress=report)
+    checked = check_site(site_of(request), request.checking, progress=report)
     findings = tuple(each for each in checked.findings if each.severity != "note")
     return Recheck(checked.complete, findings, tuple(Restart(f.broker, f.outcome, f.summary) for f in checked.restart))

@@ -6,7 +6,7 @@ places under names that a broker discards. Only then does anything in service ch
 
 import os
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -15,14 +15,13 @@ from pathlib import Path
 from segments.disk.files import FileSource
 from segments.disk.log_dir import ROOT_FILES
 from segments.doctor.changes import Change, Commit
+from segments.doctor.check.options import Progress
 from segments.errors import SegscopeError
 from segments.format.quantities import wall_clock
 from segments.repair import exchange, files
 from segments.repair.files import State
 from segments.repair.journal import VERSION, Entry, Journal, JournalStep, write_journal
 from segments.repair.lock import Locks
-
-Progress = Callable[[float, float | None, str], None]
 
 
 def require_fresh_folder(folder: Path, flag: str, apart_from: Iterable[Path]) -> Path:

@@ -83,7 +83,13 @@ def test_a_field_outside_the_crc_is_restored(node, field, value, code):
     made = node("unclean", "plain-0").harm("plain-0", set_field(90, 4, field, value))
     done = made.repair()
     (step,) = done.plan.steps
-    assert (step.code, step.position, step.first_offset, step.last_offset, step.loses) == (code, 4 * BATCH, 102, 104, ())
+    assert (step.code, step.position, step.first_offset, step.last_offset, step.loses) == (
+        code,
+        4 * BATCH,
+        102,
+        104,
+        (),
+    )
     assert done.succeeded and logs(made.folder("plain-0")) == logs(made.healthy("plain-0"))
 
 

@@ -5,10 +5,11 @@ import pytest
 from segments.format.checkpoints import parse_offset_checkpoint
 from segments.format.names import HIGH_WATERMARKS, LOG_START_OFFSETS, RECOVERY_POINTS
 from tests.forecast import harm
-from tests.forecast.harm import BATCH, log
+from tests.forecast.harm import log
 from tests.repair.nodes import batches, codes, contents, logs, shred
 
 METADATA, EPOCHS = "__cluster_metadata-0", "leader-epoch-checkpoint"
+MARKER = 0  # the position of one in the segment at 39 of txn-0
 
 
 def rows(made, name):
@@ -85,7 +86,9 @@ def test_a_checkpoint_is_never_raised(node):
 
 
 def test_a_lost_recovery_point_is_not_dropped_while_old_damage_stays(node):
-    made = node("unclean", "plain-0").harm("plain-0", shred(0, 4)).harm("", harm.write(f"b/{RECOVERY_POINTS}", bytes(9)))
+    made = (
+        node("unclean", "plain-0").harm("plain-0", shred(0, 4)).harm("", harm.write(f"b/{RECOVERY_POINTS}", bytes(9)))
+    )
     plan = made.plan()
     assert plan.steps == () and "reset-would-truncate" in codes(plan.unrepaired)
 
@@ -101,8 +104,8 @@ def test_a_log_start_beyond_the_end_is_taken_back(node):
     ("partition", "damage", "code"),
     [
         ("txn-0", harm.overwrite(log(39), 1024, bytes(1024)), "may-hold-marker"),
-        ("txn-0", harm.overwrite(log(0), BATCH + 62, b"\xff" * 8), "may-hold-marker"),
-        ("txn-0", harm.overwrite(log(0), BATCH + 21, bytes(8)), "may-hold-marker"),  # no longer flagged as one
+        ("txn-0", harm.overwrite(log(39), MARKER + 62, b"\xff" * 8), "may-hold-marker"),
+        ("txn-0", harm.overwrite(log(39), MARKER + 21, bytes(8)), "may-hold-marker"),  # no longer flagged as one
         ("__transaction_state-1", harm.overwrite(log(0), 5000, b"\xff" * 8), "transaction-state"),
         (METADATA, harm.overwrite(log(0), 5000, b"\xff" * 8), "metadata-log"),
     ],
@@ -137,7 +140,7 @@ def test_half_a_metadata_batch_after_a_crash_is_left_to_the_broker(node):
         ("plain-0", harm.append(log(120), bytes(4096))),
         ("plain-0", harm.remove("partition.metadata")),
         ("plain-0", harm.copy(log(30), "backup.log")),
-        ("plain-0", harm.write(log(120, "log.swap"), b"")),
+        ("plain-0", harm.both(harm.copy(log(30), log(30, "log.swap")), harm.flip(log(30, "log.swap"), 999))),
         ("txn-0", harm.remove(log(39, "txnindex"))),
         ("txn-0", harm.write(log(39, "txnindex"), harm.junk(102))),
         (METADATA, harm.write(EPOCHS, bytes(14))),

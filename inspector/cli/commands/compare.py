@@ -1,24 +1,30 @@
 """`segscope compare PATH…`"""
 
 import argparse
+from functools import partial
 
-from inspector.cli import options, output
+from inspector.cli import options, output, settings
+from inspector.cli.counting import counting
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser, many=True, narrow=False)
     parser.add_argument("--cluster", metavar="ID", help="only this cluster")
     parser.add_argument("--topic", help="only this topic")
+    settings.add_settings(parser)
     options.add_json(parser)
     parser.epilog = "A file from `segscope digest` stands in for a PATH on another host. Exit 1: divergence or damage."
 
 
 def run(args: argparse.Namespace) -> int:
-    from segments.doctor.compare.run import compare_paths
+    from segments.doctor.compare.run import Comparing
+    from segments.insight.settings import Settings
     from segments.policy.wording import plural
 
+    known = partial(Settings, pasted=settings.pasted(args))
+    comparing = Comparing.of_paths(options.paths(args), cluster=args.cluster, topic=args.topic, settings=known)
     with output.Progress("Comparing") as progress:
-        compared = compare_paths(options.paths(args), cluster=args.cluster, topic=args.topic, progress=progress)
+        compared = comparing.run(counting(progress, comparing.size))
     bad = sum(each.is_bad for each in compared.partitions)
     if args.json:
         output.print_json(compared)

@@ -3,9 +3,11 @@
 import argparse
 import os
 import re
+from functools import partial
 from pathlib import Path
 
-from inspector.cli import options, output
+from inspector.cli import options, output, settings
+from inspector.cli.counting import counting
 from segments.errors import SegscopeError
 
 
@@ -14,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the digest, for `segscope compare`")
     parser.add_argument("--topic", help="only this topic")
     parser.add_argument("--offsets", type=_offsets, metavar="FIRST-LAST", help="only these offsets, in finer detail")
+    settings.add_settings(parser)
     options.add_json(parser)
 
 
@@ -26,6 +29,7 @@ def _offsets(text: str) -> tuple[int, int]:
 
 def run(args: argparse.Namespace) -> int:
     from segments.doctor.compare.digest import encode_digest, is_digest, make_digest
+    from segments.insight.settings import Settings
     from segments.policy import wording
 
     site, out = options.site(args), Path(os.path.realpath(args.out))
@@ -36,8 +40,12 @@ def run(args: argparse.Namespace) -> int:
         raise SegscopeError("bad-out", f"--out {args.out} exists and is not a digest, so it is not replaced.")
     if not out.parent.is_dir():
         raise SegscopeError("bad-out", f"--out {args.out}: the folder {out.parent} does not exist.")
+    if args.topic is not None:
+        site.one_cluster(args.topic)
+    chosen = [each for each in site.partitions if args.topic in (None, each.topic)]
+    known, total = partial(Settings, pasted=settings.pasted(args)), 2 * sum(each.usage.log_bytes for each in chosen)
     with output.Progress("Reading") as progress:
-        digest = make_digest(site, args.topic, args.offsets, progress)
+        digest = make_digest(chosen, args.offsets, known, counting(progress, total))
     size = out.write_bytes(encode_digest(digest))
     if args.json:
         output.print_json({"out": out, "bytes": size, "partitions": len(digest.replicas)})

@@ -2,9 +2,10 @@
 
 import argparse
 import os
+from functools import partial
 from pathlib import Path
 
-from inspector.cli import options, output
+from inspector.cli import options, output, settings
 from segments.errors import SegscopeError
 
 
@@ -26,15 +27,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--allow-loss", action="store_true", help="cut out batches that can be neither copied nor mended")
     add("--allow-guess", action="store_true", help="mend a flipped bit at odds of error above 1 in 10,000")
     add("--deep", action="store_true", help="also treat batches whose records cannot be read as damaged")
+    settings.add_settings(parser)
     options.add_json(parser)
     parser.epilog = "With neither --out nor --in-place, the plan is printed. Exit 1: something is left unrepaired."
 
 
 def run(args: argparse.Namespace) -> int:
     from inspector.cli import repair_text
+    from segments.doctor.check.options import CheckOptions
     from segments.doctor.plan.result import Request
     from segments.doctor.plan.run import make_plan
     from segments.engine.sandbox import open_sandbox
+    from segments.insight.settings import Settings
     from segments.repair.run import repair_copy, repair_in_place
 
     if args.out and (args.in_place or args.backup):
@@ -48,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         replicas=tuple(Path(os.path.abspath(path)) for path in args.replicas),
         allow_loss=args.allow_loss,
         allow_guess=args.allow_guess,
-        deep=args.deep,
+        checking=CheckOptions(deep=args.deep, settings=partial(Settings, pasted=settings.pasted(args))),
     )
     with output.Progress("Repair") as progress:
         if args.out:
@@ -65,5 +69,5 @@ def run(args: argparse.Namespace) -> int:
         if done:
             repair_text.print_result(done)
         else:
-            repair_text.print_next_step(plan, request)
+            repair_text.print_next_step(plan, [*request.arguments(), *(f"--settings={name}" for name in args.settings)])
     return 0 if (done.succeeded if done else plan.suffices) else 1

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from segments.disk.partition import Partition
+from segments.disk.producers import OnRead
 from segments.doctor.compare.summary import Summary
 from segments.errors import FormatError
 from segments.format.batch import CRC_FROM, HEADER_SIZE, LOG_OVERHEAD, Trait, parse_header
@@ -36,16 +37,18 @@ class Bucket(NamedTuple):
 SEVERAL, STAMPED = 1, 2  # more than one batch; a delete horizon
 
 
-def buckets_of(partition: Partition, first_offset: int, limit: int, shift: int) -> Iterator[Bucket]:
+def buckets_of(partition: Partition, first_offset: int, limit: int, shift: int, on_read: OnRead) -> Iterator[Bucket]:
     """Of the batches that end in the range."""
-    runs = _runs(partition, first_offset, limit)
+    runs = runs_of(partition, first_offset, limit, on_read)
     return merge((bucket for run in runs for bucket in _buckets(run, first_offset, limit, shift)), shift)
 
 
-def finest_buckets(partition: Partition, first_offset: int, limit: int, most: int) -> tuple[int, list[Bucket]]:
+def finest_buckets(
+    partition: Partition, first_offset: int, limit: int, most: int, on_read: OnRead
+) -> tuple[int, list[Bucket]]:
     """At the lowest shift that needs at most `most` of them."""
     shift, buckets = 0, list[Bucket]()
-    for run in _runs(partition, first_offset, limit):
+    for run in runs_of(partition, first_offset, limit, on_read):
         buckets[-1:] = merge([*buckets[-1:], *_buckets(run, first_offset, limit, shift)], shift)
         while len(buckets) > most and shift < 64:
             shift += 1
@@ -53,10 +56,11 @@ def finest_buckets(partition: Partition, first_offset: int, limit: int, most: in
     return shift, buckets
 
 
-def _runs(partition: Partition, first_offset: int, limit: int) -> Iterator[Run]:
+def runs_of(partition: Partition, first_offset: int, limit: int, on_read: OnRead) -> Iterator[Run]:
     for segment in partition.segments_from(first_offset):
         for run in segment.walk() if segment.base_offset < limit else ():
             if isinstance(run, Run) and run.last_offset >= first_offset:
+                on_read(run.size)
                 yield run
 
 

@@ -1,10 +1,13 @@
 """A file that stands in for a PATH: a few kilobytes for each replica, with no key or value in them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
-from segments.disk.site import Site
+from segments.disk.partition import Partition
+from segments.disk.producers import OnRead
+from segments.disk.site import Cluster
 from segments.disk.stored import from_stored, read_stored, to_stored
 from segments.doctor.compare.buckets import MOST_BUCKETS, finest_buckets, pack, unpack
 from segments.doctor.compare.summary import Summary, summarise
@@ -17,7 +20,7 @@ FORMAT = "segscope-digest"
 # With many partitions each gets fewer buckets, so that the file stays a few megabytes.
 _BUCKETS_IN_ALL, _FEWEST_BUCKETS = 400_000, 32
 
-Progress = Callable[[float, float | None, str], object]
+SettingsOf = Callable[[Cluster], Settings]
 
 
 @dataclass(frozen=True)
@@ -28,21 +31,16 @@ class Digest:
 
 
 def make_digest(
-    site: Site, topic: str | None = None, offsets: tuple[int, int] | None = None, progress: Progress | None = None
+    partitions: Sequence[Partition], offsets: tuple[int, int] | None, settings: SettingsOf, on_read: OnRead
 ) -> Digest:
-    """With `offsets` (first and last), the buckets cover those alone, and so are finer."""
-    if topic is not None:
-        site.one_cluster(topic)
-    chosen = [each for each in site.partitions if topic in (None, each.topic)]
-    most = max(_FEWEST_BUCKETS, min(MOST_BUCKETS, _BUCKETS_IN_ALL // max(1, len(chosen))))
-    settings, replicas = {cluster: Settings(cluster) for cluster in site.clusters}, []
-    for done, partition in enumerate(chosen):
-        if progress:
-            progress(done, len(chosen), partition.name)
-        summary = summarise(partition, settings[partition.log_dir.broker.cluster])
+    """With `offsets` (first and last), the buckets cover those alone, and so are finer. Each log is read twice."""
+    most = max(_FEWEST_BUCKETS, min(MOST_BUCKETS, _BUCKETS_IN_ALL // max(1, len(partitions))))
+    settings, replicas = cache(settings), []
+    for partition in partitions:
+        summary = summarise(partition, settings(partition.log_dir.broker.cluster), on_read)
         first, last = offsets or (0, summary.limit)
-        first, limit = max(first, summary.first_offset), min(last + 1, summary.limit)
-        shift, buckets = finest_buckets(partition, first, limit, most)
+        first, limit = max(first, summary.first_offset, summary.log_start_offset), min(last + 1, summary.limit)
+        shift, buckets = finest_buckets(partition, first, limit, most, on_read)
         replicas.append(replace(summary, first_offset=first, limit=limit, shift=shift, buckets=pack(buckets)))
         partition.forget()
     return Digest(FORMAT, VERSION, tuple(replicas))

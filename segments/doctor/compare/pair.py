@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segments.disk.partition import Partition
-from segments.doctor.compare.buckets import SEVERAL, STAMPED, Bucket, buckets_of, merge, unpack
+from segments.disk.producers import OnRead
+from segments.doctor.compare.buckets import SEVERAL, STAMPED, Bucket, buckets_of, merge, runs_of, unpack
 from segments.doctor.compare.summary import Summary
 from segments.doctor.mend.outline import header_of
 from segments.errors import FormatError
@@ -50,8 +51,8 @@ class Verdict(NamedTuple):
     unverified: int = 0  # offsets that both may hold, of which the digest cannot tell
 
 
-def first_difference(left: Side, right: Side) -> Verdict:
-    pair = _Pair(left, right)
+def first_difference(left: Side, right: Side, on_read: OnRead) -> Verdict:
+    pair = _Pair(left, right, on_read)
     by_epoch = pair.by_epoch()
     found = pair.by_batch(left.partition, right.partition) if left.partition and right.partition else pair.by_bucket()
     if by_epoch and (found is None or by_epoch.first_offset <= found.last_offset):
@@ -63,7 +64,8 @@ def first_difference(left: Side, right: Side) -> Verdict:
 
 
 class _Pair:
-    def __init__(self, left: Side, right: Side) -> None:
+    def __init__(self, left: Side, right: Side, on_read: OnRead) -> None:
+        self.on_read = on_read
         self.sides = left, right
         self.compacted = left.summary.compacted or right.summary.compacted
         self.start = max(max(side.summary.first_offset, side.summary.log_start_offset) for side in self.sides)
@@ -82,7 +84,9 @@ class _Pair:
         return None
 
     def by_batch(self, ours: Partition, theirs: Partition) -> Found | None:
-        cursors = left, right = _Cursor(ours, self.start), _Cursor(theirs, self.start)
+        cursors = left, right = [
+            _Cursor(runs_of(each, self.start, self.limit, self.on_read)) for each in (ours, theirs)
+        ]
         while True:
             fresh = [cursor.refill() for cursor in cursors]
             common = min(len(left.data), len(right.data))
@@ -129,7 +133,7 @@ class _Pair:
 
     def _buckets(self, side: Side, first: int, shift: int) -> Iterator[Bucket]:
         if side.partition:
-            return buckets_of(side.partition, first, self.limit, shift)
+            return buckets_of(side.partition, first, self.limit, shift, self.on_read)
         return merge(unpack(side.summary), shift)
 
     def _missing(self, first: int, last: int, lacking: Side) -> Found | None:
@@ -182,9 +186,8 @@ def _may_be_cleaned(one: Bucket | None, other: Bucket | None) -> bool:
 class _Cursor:
     """`data` is what is left of the current run: empty at the end of the log."""
 
-    def __init__(self, partition: Partition, start: int) -> None:
-        items = (item for segment in partition.segments_from(start) for item in segment.walk())
-        self._runs: Iterator[Run] = (item for item in items if isinstance(item, Run))
+    def __init__(self, runs: Iterator[Run]) -> None:
+        self._runs = runs
         self.data = memoryview(b"")
 
     def refill(self) -> bool:

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 
 from segments.disk.partition import Partition
+from segments.disk.producers import OnRead
 from segments.errors import FormatError
 from segments.format import names
 from segments.format.batch import Batch, Trait
@@ -48,7 +49,7 @@ class Summary:
     buckets: str = ""
 
 
-def summarise(partition: Partition, settings: Settings) -> Summary:
+def summarise(partition: Partition, settings: Settings, on_read: OnRead) -> Summary:
     """All but the buckets, at the speed of the walk."""
     broker, epochs, damage = partition.log_dir.broker, list[EpochRange](), list[DamagedRange]()
     start = end = partition.segments[0].base_offset if partition.segments else 0
@@ -73,6 +74,7 @@ def summarise(partition: Partition, settings: Settings) -> Summary:
                 unfinished = item.at_end and item.kind in (DamageKind.TORN_TAIL, DamageKind.ZEROS)
                 harmed = harmed or not (unfinished and segment is partition.segments[-1] and not settled)
                 continue
+            on_read(item.size)
             span = item.last_offset - item.first_offset + 1
             thin = item.record_count < span and not item.traits & (Trait.GAP | Trait.LEGACY | Trait.DISORDER)
             thinned, gaps = (

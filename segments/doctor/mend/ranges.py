@@ -41,7 +41,7 @@ def mend_range(segment: Segment, damage: Damage, *, allow_guess: bool) -> Iterat
             part = Part(segment, position, damage.end, cause=damage.cause, damage=damage)
             head = read_bytes(source, position, HEADER_SIZE + 1)
             header = parse_header(head, position)
-            framed = header is not None and header_size(header.magic) <= header.size <= damage.end - position
+            framed = header is not None and header_size(0) <= header.size <= damage.end - position
             if header and framed and not damage.intact:
                 part.end = header.end
             if (framed or damage.intact) and part.end - position <= limits.max_batch_bytes():

@@ -31,6 +31,8 @@ class Case:
         self.sources = sources  # the replicas that --from offers
         self.broker = partition.log_dir.broker
         self.config = settings.log_config(partition.topic, self.broker)
+        # Where the settings are only assumed, the cleaner's checkpoint may know better.
+        self.compacted = self.config.compact or partition.checkpointed(names.CLEANER_OFFSETS) is not None
         self.history = LeaderEpochs(partition.leader_epochs)
         self.clean = partition.log_dir.clean_shutdown and not self.broker.running
         self.is_metadata = partition.topic == names.METADATA_TOPIC

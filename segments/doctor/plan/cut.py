@@ -21,7 +21,7 @@ def offsets_in(gap: Gap, case: Case) -> Offsets | None:
         return None
     if own := _own_account(gap):
         # Compaction leaves gaps beside a batch, which are no loss of ours.
-        if case.config.compact and limit is not None:
+        if case.compacted and limit is not None:
             return own
         if own.first_offset == first and own.last_offset is not None:
             limit = limit or own.last_offset + 1
@@ -88,7 +88,7 @@ def cut_warnings(gap: Gap, case: Case, lost: Offsets | None) -> Iterator[str]:
         yield f"{known} will differ from the others: Kafka never fetches what is missing in the middle of a log."
     if any(part.claim and part.claim.is_transactional for part in gap.parts):
         yield "These records belong to a transaction, whose other records stay: it is no longer all or nothing."
-    if case.config.compact:
+    if case.compacted:
         yield "The topic is compacted: a key whose latest record is cut falls back to an older one, or has none."
     if any(part.obstacle and part.obstacle.needs == "--allow-guess" for part in gap.parts):
         yield "One flipped bit would explain this damage: --allow-guess keeps these records instead."

@@ -70,7 +70,7 @@ class LogRepair:
             raise SegscopeError("over-limit", f"The log is broken in more than {MAX_PARTS // 4:,} places.")
         for part in self._suspects("bad-records"):
             part.give_up("its CRC matches, but its records cannot be read", None)
-        OffsetMender(self.parts, self.bases, self._suspects("bad-offset"), case.end, case.config.compact).mend()
+        OffsetMender(self.parts, self.bases, self._suspects("bad-offset"), case.end, case.compacted).mend()
         mend_epochs(self.parts, case.history, self._suspects("bad-epoch"))
         for part in self.parts:
             if part.obstacle and not part.obstacle.may_cut and not part.first:
@@ -124,7 +124,7 @@ class LogRepair:
 
     def _outline(self) -> Iterator[Part]:
         named = self.case.flagged("bad-offset", "bad-epoch", "bad-records")
-        at_gaps = self._fills_holes and not self.case.config.compact
+        at_gaps = self._fills_holes and not self.case.compacted
         for segment in self.case.partition.segments:
             alone = {each.position for each in named if each.path == segment.log.path and each.position is not None}
             for item in outline(segment, alone, at_gaps=at_gaps):
@@ -162,10 +162,12 @@ class LogRepair:
                 first, later = part.last.last_offset + 1, [b for b in self.bases if b > part.segment.base_offset]
                 limits = [*([after.base_offset] if after else []), *(base for base in later if base > first)]
                 limit = min(limits, default=None)
-                if (limit or self.case.reached) > first and (first in named or not self.case.config.compact):
+                if (limit or self.case.reached) > first and (first in named or not self.case.compacted):
                     yield Gap([Part(part.segment, part.end, part.end)], part.last, after, first, limit)
 
     def _from_replicas(self, gap: Gap, reasons: list[str]) -> Copy | None:
+        if not self.case.sources:
+            reasons.append(f"--from has no copy of {self.case.partition.name} but this one.")
         for replica in self.case.sources:
             try:
                 return copy_from(replica, self.case, gap, transactional=self._is_transactional)
@@ -175,7 +177,7 @@ class LogRepair:
 
     def _copy(self, gap: Gap, reasons: list[str]) -> bool:
         out_of_reach = any(part.obstacle and part.obstacle.code in ("read-error", "over-limit") for part in gap.parts)
-        if out_of_reach or not self.case.sources:
+        if out_of_reach or not self.case.request.replicas:
             return False
         if cut.holds_no_records(gap, self.case) and (gap.limit is not None or all(map(is_zeros, gap.parts))):
             return False

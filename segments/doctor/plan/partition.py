@@ -108,7 +108,8 @@ class PartitionPlan:
             )
 
         restart = bounded([Offsets(loss.first_offset, loss.last_offset) for loss in losses])
-        after = bounded(list(self._dropped_at_start(checkpoints, end))) if self.work.unrepaired else ()
+        at_risk = any(each.severity == "error" for each in self.work.unrepaired)
+        after = bounded(list(self._dropped_at_start(checkpoints, end))) if at_risk else ()
         start = (
             min(partition.log_start_offset, end) if partition.log_start_offset <= end else min(log.drafts, default=0)
         )

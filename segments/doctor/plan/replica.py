@@ -83,10 +83,10 @@ def copy_from(replica: Partition, case: Case, gap: Gap, *, transactional: bool) 
         raise Unfit("the segment would outgrow 2 GiB")
     warnings = []
     if size != gap.length:
-        if not case.config.compact and (not dense or next_offset < (gap.limit or case.reached)):
+        if not case.compacted and (not dense or next_offset < (gap.limit or case.reached)):
             raise Unfit("it lacks some of these offsets too")
         # One side may have dropped a marker or a tombstone whose data the other still has.
-        if case.config.compact and gap.segment is not case.partition.segments[-1]:
+        if case.compacted and gap.segment is not case.partition.segments[-1]:
             if transactional:
                 raise Unfit("it is compacted to another point, which could part a transaction from its marker")
             warnings.append("The replica is compacted to another point, so a key that was deleted may come back.")
@@ -150,7 +150,7 @@ def _require_agreement(ours: Batch, theirs: Batch, case: Case) -> None:
         epochs = f"leader epoch {theirs.leader_epoch}, and this copy has {ours.leader_epoch}"
         raise Unfit(f"at offset {ours.base_offset} it has {epochs}")
     stamped = ours.delete_horizon is not None or theirs.delete_horizon is not None
-    cleaned = case.config.compact and (stamped or ours.record_count != theirs.record_count)
+    cleaned = case.compacted and (stamped or ours.record_count != theirs.record_count)
     if ours.crc != theirs.crc and not cleaned:
         raise Unfit(f"at offset {ours.base_offset} it has other records than this copy")
 

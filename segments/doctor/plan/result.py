@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segments.doctor.changes import Commit
+from segments.doctor.check.options import CheckOptions
 from segments.doctor.findings import Severity, offsets_text
 
 
@@ -17,12 +18,12 @@ class Request:
     replicas: tuple[Path, ...] = ()  # --from
     allow_loss: bool = False
     allow_guess: bool = False
-    deep: bool = False
+    checking: CheckOptions = CheckOptions()  # noqa: RUF009 (it is a tuple)
 
     def arguments(self) -> list[str]:
         """The same request on the command line."""
         values = [("--broker", self.broker), ("--cluster", self.cluster), *(("--from", path) for path in self.replicas)]
-        switches = {"--allow-loss": self.allow_loss, "--allow-guess": self.allow_guess, "--deep": self.deep}
+        switches = {"--allow-loss": self.allow_loss, "--allow-guess": self.allow_guess, "--deep": self.checking.deep}
         flags = (str(word) for pair in values if pair[1] is not None for word in pair)
         return [*map(str, self.paths), *flags, *(flag for flag, given in switches.items() if given)]
 
@@ -53,6 +54,10 @@ class Step(NamedTuple):
     source: Path | None = None  # the replica that is copied from
     warnings: tuple[str, ...] = ()
 
+    @property
+    def offsets(self) -> Offsets | None:
+        return None if self.first_offset is None else Offsets(self.first_offset, self.last_offset)
+
 
 class Unrepaired(NamedTuple):
     """What is left alone. `needs` lists the flags of which each would allow a repair."""
@@ -68,6 +73,10 @@ class Unrepaired(NamedTuple):
     first_offset: int | None = None
     last_offset: int | None = None
     needs: tuple[str, ...] = ()
+
+    @property
+    def offsets(self) -> Offsets | None:
+        return None if self.first_offset is None else Offsets(self.first_offset, self.last_offset)
 
 
 class Advice(NamedTuple):

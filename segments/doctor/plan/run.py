@@ -11,7 +11,7 @@ from segments.disk.discovery import discover
 from segments.disk.partition import Partition
 from segments.disk.site import Broker, Site
 from segments.doctor.changes import Commit
-from segments.doctor.check.options import CheckOptions, Progress
+from segments.doctor.check.options import Progress
 from segments.doctor.check.run import check_site
 from segments.doctor.findings import Finding
 from segments.doctor.forecast_result import Forecast
@@ -46,10 +46,10 @@ def site_of(request: Request) -> Site:
 def make_plan(request: Request, site: Site | None = None, progress: Progress | None = None) -> Planned:
     site = site or site_of(request)
     replicas = list(discover(request.replicas).partitions) if request.replicas else []
-    checked = check_site(site, CheckOptions(deep=request.deep), progress=progress)
+    checked = check_site(site, request.checking, progress=progress)
     planner = _Planner(request, replicas, [each for each in checked.findings if each.severity != "note"])
     for cluster in site.clusters:
-        settings = Settings(cluster)
+        settings = (request.checking.settings or Settings)(cluster)
         for broker in cluster.brokers:
             planner.add(broker, settings, checked.restart)
     work = planner.finish()
@@ -144,9 +144,11 @@ class _Planner:
         commits = [commit for commit in self.work.commits if is_asked(commit.folder / commit.changes[0].name)]
         advice = "Give the partition's folder as PATH."
         others = {step.path: step for step in self.work.steps if not is_asked(step.path)}.values()
+        logs = {step.path.stem for step in others if step.path.suffix == ".log"}
         outside = [
             Unrepaired("outside-path", step.path, "It needs repair too.", advice, "error", step.broker)
             for step in others
+            if step.path.suffix == ".log" or step.path.stem not in logs
         ]
         if any(name.endswith((".swap", ".cleaned")) for name in (step.path.name for step in others)):
             steps, commits = [], []

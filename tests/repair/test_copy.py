@@ -1,0 +1,87 @@
+"""--out: a repaired copy, in which nothing points at the original."""
+
+import os
+
+import pytest
+
+from segments.disk.discovery import discover
+from segments.errors import SegscopeError
+from tests.conftest import copy_sparse
+from tests.forecast import harm
+from tests.forecast.harm import log
+from tests.repair.nodes import contents, logs
+
+
+@pytest.fixture
+def damaged(node):
+    return node("clean", "plain-0", "plain-1").harm("plain-0", harm.bad_crc(30, 4))
+
+
+def assert_stands_alone(out, original):
+    inodes = {path.lstat().st_ino for path in original.rglob("*")}
+    for path in out.rglob("*"):
+        assert path.resolve().is_relative_to(out) and path.lstat().st_ino not in inodes
+        assert not path.is_file() or f"{original}/".encode() not in path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("given", "place"),
+    [("", "b/plain-0"), ("server.properties", "b/plain-0"), ("b", "plain-0"), ("b/plain-0", "plain-0")]
+    + [(f"b/plain-0/{log(30)}", "plain-0")],
+)
+def test_every_kind_of_path(damaged, tmp_path, given, place):
+    before, out = contents(damaged.root), tmp_path.resolve() / "out"
+    done = damaged.copy_to(out, paths=(damaged.root / given,))
+    assert done.succeeded and contents(damaged.root) == before
+    assert logs(out / place) == logs(damaged.healthy("plain-0"))
+    assert {name: file[1:] for name, file in contents(out / place).items()} == {
+        name: file[1:] for name, file in contents(damaged.folder("plain-0")).items()
+    }
+    assert_stands_alone(out, damaged.root)
+
+
+@pytest.mark.parametrize(
+    "log_dirs", ["log.dirs={0}/a,\\\n  {0}/b", "log.dirs : a,b", "metadata.log.dir={0}/a\nlog.dir={0}/b"]
+)
+def test_the_copied_settings_lead_to_the_copy(damaged, tmp_path, log_dirs):
+    damaged.properties.write_text(f"node.id=1\n{log_dirs.format(damaged.root)}\nnum.io.threads=3\n")
+    out = tmp_path.resolve() / "a copy"
+    damaged.copy_to(out)
+    (broker,) = discover([out / "server.properties"]).brokers
+    assert sorted(each.path for each in broker.log_dirs) == [out / "a", out / "b"]
+    assert broker.config.properties["num.io.threads"] == "3"
+    assert_stands_alone(out, damaged.root)
+
+
+def test_a_linked_partition_is_copied_and_other_links_are_left_out(damaged, tmp_path):
+    elsewhere, out = tmp_path.resolve() / "disk" / "plain-0", tmp_path.resolve() / "out"
+    os.renames(damaged.folder("plain-0"), elsewhere)
+    (damaged.root / "b/plain-0").symlink_to(elsewhere)
+    (damaged.root / "notes").symlink_to(elsewhere.parent)
+    before, done = contents(elsewhere), damaged.copy_to(out, paths=(damaged.root,))
+    assert logs(out / "b/plain-0") == logs(damaged.healthy("plain-0")) and contents(elsewhere) == before
+    assert "notes was left out" in done.notes[0]
+    assert_stands_alone(out, damaged.root)
+
+
+def test_a_foreign_folder_stays_behind_and_is_said_to(damaged, tmp_path):
+    done = damaged.harm("", harm.copy("b/plain-0", "b/plain-0.bak")).copy_to(tmp_path / "out")
+    assert done.succeeded and not (tmp_path / "out/b/plain-0.bak").exists()
+    assert (damaged.root / "b/plain-0.bak").exists() and done.plan.steps[-1].path.name == "plain-0.bak"
+
+
+@pytest.mark.parametrize("place", ["inside", "a/inside", ".."])
+def test_out_must_be_new_and_outside_the_original(damaged, place):
+    with pytest.raises(SegscopeError) as caught:
+        damaged.copy_to(damaged.root / place, paths=(damaged.root,))
+    assert caught.value.code == "bad-out"
+
+
+def test_the_copy_of_a_sandbox_is_a_sandbox(demo, tmp_path, segscope):
+    box, out = copy_sparse(demo, tmp_path.resolve() / "demo"), tmp_path.resolve() / "out"
+    assert segscope("repair", box, "--out", out).returncode == 0
+    assert_stands_alone(out, box)
+    before = {folder: logs(folder) for folder in box.glob("*/*/orders-*")}
+    assert segscope("produce", out, "--topic", "orders", input="one more\n").returncode == 0
+    assert segscope("compare", out).returncode == 0
+    assert {folder: logs(folder) for folder in before} == before
