@@ -85,7 +85,8 @@ def _clusters(brokers: list[Broker]) -> list[Cluster]:
         first = broker.log_dirs[0]
         sandbox, apart = _sandbox_of(first), None
         beside = [other for root, other in known if root == sandbox]
-        if id is None and broker.id is None and len(beside) == 1 and not broker.partial:
+        unidentified = all(log_dir.identity.node_id is None for log_dir in broker.log_dirs)
+        if id is None and unidentified and len(beside) == 1 and not broker.partial:
             id = beside[0]  # a broker that has lost its meta.properties
         elif id is None and (max(nameless.values(), default=0) > 1 or len(beside) > 1):
             apart = first.path  # a heap of unrelated directories

@@ -46,7 +46,7 @@ def decompress_into(codec_id: int, data: Buffer, out: memoryview, *, magic: int 
     """How much of `out` was filled, or None if it is too small."""
     if not 0 < codec_id < len(CODECS):
         raise FormatError(f"{codec_id} is not a known compression codec", code="unknown-codec")
-    codec, cramjam = CODECS[codec_id], _cramjam()
+    codec, cramjam, out = CODECS[codec_id], _cramjam(), out[: limits.max_batch_bytes()]
     if codec == "zstd" and magic < 2:
         raise FormatError(f"zstd is not allowed with magic {magic}")
     try:

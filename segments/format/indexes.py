@@ -113,9 +113,11 @@ class TransactionIndex(Index[AbortedTxn]):
         """It is never padded."""
         return self.slots
 
-    def __iter__(self) -> Iterator[AbortedTxn]:
+    def entries(self, start: int = 0, stop: int | None = None) -> Iterator[AbortedTxn]:
         """Kafka takes zeros for entries. Of a long tail of them, the first say all that there is to say."""
-        return self.entries(0, self._used + _AT_ONCE if self.slots > _AT_ONCE else None)
+        if stop is None and self.slots > _AT_ONCE:
+            stop = max(start, self._used) + _AT_ONCE
+        return super().entries(start, stop)
 
     def _entry(self, fields: tuple[int, ...], slot: int) -> AbortedTxn:
         if fields[0] != 0:

@@ -18,7 +18,7 @@ def exact(data):
 
 
 def calls(kernel, fuzzed):
-    """Arguments by function. The last bytes are the numbers to pass; the others are a log, or whatever else it takes."""
+    """Arguments by function. The last bytes are the numbers to pass; the others are a log, or what else it takes."""
     numbers = KNOBS.unpack(fuzzed[-KNOBS.size :].rjust(KNOBS.size, b"\0"))
     longs, small = numbers[:12], numbers[12:]
     raw = fuzzed[: -KNOBS.size]

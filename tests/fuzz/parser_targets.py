@@ -3,7 +3,9 @@
 import zlib
 from contextlib import suppress
 
-from segments.engine.record_input import RecordReader
+from segments.doctor.explain.clues import find_clues
+from segments.doctor.explain.entries import split_entries
+from segments.doctor.explain.troubles import recognise
 from segments.errors import SegscopeError
 from segments.format import checkpoints, control, fields, names, quantities
 from segments.format.batch import CRC_FROM, MAGIC_AT, Batch, iter_batches
@@ -15,11 +17,15 @@ from segments.format.resync import first_batch
 from segments.format.snapshot import parse_snapshot
 from segments.format.source import BytesSource
 from segments.format.walk import flatten, walk
+from segments.insight import offsets, search_query
 from segments.insight.service_logs_log4j import parse_appenders
 from segments.insight.settings_pasted import parse_pasted
 from segments.payloads import internal
 from segments.payloads.avro import AvroSchema
 from segments.payloads.meaning import interpret
+from segments.payloads.registry import Registry
+from segments.policy.config_checks import check_server_properties, check_topic_config
+from tests.fuzz import file_targets
 
 
 def with_valid_crcs(data):
@@ -76,8 +82,23 @@ def indexes(data):
         assert len(list(index)) == len(index)
 
 
-def _produce_input(*options):
-    return lambda data: list(RecordReader(*options, now=0).records(data.split(b"\n")))
+def schema_registry(data):
+    registry = Registry(data.splitlines)
+    if registry.find(1):
+        registry.avro(1)
+
+
+def pasted_error(text):
+    for entry in split_entries(text):
+        recognise(f"{entry.message} {entry.frames}")
+        find_clues(entry.message, {"orders"}).described()
+
+
+def typed_words(text):
+    for parse in (offsets.parse_rules, offsets.parse_partitions, search_query.parse_offset, search_query.parse_header):
+        with suppress(SegscopeError):
+            parse(text)
+    search_query.parse_key(text, search_query.KEY_ENCODINGS[len(text) % 3])
 
 
 def _text(parse):
@@ -100,8 +121,19 @@ TARGETS = {
     "partition.metadata": checkpoints.parse_partition_metadata,
     "properties": parse_properties,
     "pasted settings": parse_pasted,
-    "produce jsonl": _produce_input("jsonl"),
-    "produce text": _produce_input("text", {"parse.key": "true", "parse.headers": "true"}),
+    "broker settings": lambda data: check_server_properties(parse_properties(data).values),
+    "topic settings": lambda data: check_topic_config(parse_properties(data).values),
+    "produce jsonl": file_targets.produce_input("jsonl"),
+    "produce text": file_targets.produce_input("text", {"parse.key": "true", "parse.headers": "true"}),
+    "delete-records": file_targets.delete_records,
+    "dump": file_targets.dump,
+    "dump with a decoder": file_targets.dump_decoders,
+    "digest": file_targets.digest,
+    "sandbox.json": file_targets.sandbox_state,
+    "repair journal": file_targets.repair_journal,
+    "schema registry": schema_registry,
+    "pasted error": _text(pasted_error),
+    "typed words": _text(typed_words),
     "log4j.properties": _log4j("log4j.properties"),
     "log4j2.yaml": _log4j("log4j2.yaml"),
     "log4j2.xml": _log4j("log4j2.xml"),

@@ -6,6 +6,7 @@ The kernel is built apart, with AddressSanitizer and UBSan. An input that finds 
 import argparse
 import importlib
 import os
+import pkgutil
 import subprocess
 import sys
 import sysconfig
@@ -14,7 +15,8 @@ from pathlib import Path
 
 import atheris
 
-NATIVE = Path(__file__).resolve().parents[2] / "segments/format/kernel/native"
+LIBRARY = Path(__file__).resolve().parents[2] / "segments"
+NATIVE = LIBRARY / "format/kernel/native"
 SANITIZERS = ["-fsanitize=address,undefined,fuzzer-no-link", "-fno-sanitize-recover=all"]
 
 
@@ -28,6 +30,9 @@ def fuzz(target, work, seconds):
         inputs, attempt = seeds.for_the_kernel(), lambda data: kernel_targets.call_all(kernel, data)
     else:
         with atheris.instrument_imports(include=["segments"]):
+            # Now, since what a parser imports late would give no coverage.
+            for module in pkgutil.walk_packages([str(LIBRARY)], "segments."):
+                importlib.import_module(module.name)
             from tests.fuzz import parser_targets, seeds
         inputs, attempt = seeds.for_the_parsers(), parser_targets.parse
     (corpus := work / target).mkdir(exist_ok=True)

@@ -2,6 +2,9 @@
 
 import struct
 
+from segments.doctor.compare.buckets import Bucket, pack
+from segments.doctor.compare.digest import FORMAT, VERSION, Digest, encode_digest
+from segments.doctor.compare.summary import DamagedRange, EpochRange, Summary
 from segments.format import control
 from segments.format.batch import CODECS
 from segments.format.build import NewRecord, Producer, build_batch
@@ -70,6 +73,27 @@ _TEXTS = {
         b"Configuration:\n Appenders:\n  RollingFile:\n  - name: a\n    fileName: s.log\n    Policies: {}\n"
     ],
     "log4j2.xml": [b'<Configuration><Appenders><RollingFile name="a" fileName="s.log"/></Appenders></Configuration>'],
+    "broker settings": [
+        b"log.retention.hours=5\nlog.cleanup.policy=compact,delete\nlog.cleaner.min.cleanable.ratio=.5"
+    ],
+    "topic settings": [b"retention.ms=-1\nsegment.bytes=1048576\ncompression.type=zstd\npreallocate=true"],
+    "delete-records": [b'{"partitions":[{"topic":"t","partition":0,"offset":1}],"version":1}'],
+    "sandbox.json": [b'{"version":1,"cluster_id":"c","clock":5,"brokers":[{"id":1,"log_dirs":["a"],"configs":{}}]}'],
+    "repair journal": [
+        b'{"version":1,"status":"done","started_at":1,"log_dirs":["/a"],"created_locks":[],"descriptions":[],'
+        b'"steps":[{"log_dir":0,"folder":"t-0","entries":[{"name":"f","before":null,"after":null}]}]}'
+    ],
+    "schema registry": [
+        b'{"id":1,"version":1,"subject":"s","schema":"\\"int\\"","references":[{"subject":"r","version":1}]}\n'
+        b'{"id":2,"version":1,"subject":"r","schemaType":"AVRO","schema":"[\\"null\\"]"}'
+    ],
+    "pasted error": [
+        b"[2026-03-01 09:30:00,001] ERROR [ReplicaFetcher leaderId=2] Error for partition orders-1 at offset 12\n"
+        b"org.apache.kafka.common.errors.CorruptRecordException: Record is corrupt (stored crc = 1, computed crc = 2)\n"
+        b"\tat kafka.log.Log.read(Log.scala:1)\nCaused by: file /a/orders-1/00000000000000000000.log at position 5",
+        b'{"level":"ERROR","message":"orders [1] at offset 1,000: encoded crc 0a","exception":{"stacktrace":["x"]}}',
+    ],
+    "typed words": [b"orders:1,clicks:0-3", b"0x00 ff", b"1,000", b"AP8a"],
     "time": [b"2026-03-01T09:30:00+01:00", b"2h ago"],
     "duration": [b"1h30m"],
     "size": [b"1.5GiB/s"],
@@ -78,6 +102,23 @@ _TEXTS = {
 }
 
 
+def _dumps():
+    yield from (bytes([flags]) + log for log in logs() for flags in (32, 64 + 8, 32 + 16))
+    for style in (0, 8):
+        yield from (bytes([style + kind]) + _TEXTS["indexes"][0] for kind in (1, 2, 3))
+        yield bytes([style + 4]) + _TEXTS["snapshot"][0]
+
+
+def _digest():
+    def replica(broker, checksum):
+        buckets = pack([Bucket(0, 3, 4, 1, 0), Bucket(4, 8, 5, checksum, 1)])
+        offsets = (0, 9, (EpochRange(0, 0, 8),), (DamagedRange(9, None),), 0, 9, 2)
+        return Summary("t", 0, f"/{broker}/t-0", "", broker, "c", None, False, *offsets, buckets)
+
+    return encode_digest(Digest(FORMAT, VERSION, (replica(1, 5), replica(2, 6))))
+
+
 def for_the_parsers():
     inputs = {"log": list(logs()), "log with valid CRCs": list(logs()), "payloads": list(_payloads()), **_TEXTS}
+    inputs |= {"dump": list(_dumps()), "dump with a decoder": inputs["payloads"][::3], "digest": [_digest()]}
     return [bytes([choice]) + data for choice, name in enumerate(TARGETS) for data in inputs[name]]

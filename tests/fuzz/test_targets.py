@@ -1,7 +1,9 @@
 """The fuzzers' targets without the fuzzer: seeded mutations, and proof that no kernel function is left out."""
 
 import random
+from contextlib import suppress
 
+from segments.errors import SegscopeError
 from segments.format.kernel import kernel
 from tests.fuzz import kernel_targets, parser_targets, seeds
 
@@ -20,6 +22,17 @@ def mutations(inputs, count):
 def test_every_kernel_function_is_fuzzed():
     functions = {name for name, value in vars(kernel).items() if callable(value) and not name.startswith("_")}
     assert functions - set(kernel_targets.calls(kernel, b"")) == kernel_targets.WITHOUT_INPUT
+
+
+def test_every_parser_accepts_one_of_its_seeds():
+    """Otherwise the fuzzer would never get past the parser's first check."""
+    accepted, parsers = set(), list(parser_targets.TARGETS.items())
+    for seed in seeds.for_the_parsers():
+        name, parse = parsers[seed[0]]
+        with suppress(SegscopeError):
+            parse(seed[1:])
+            accepted.add(name)
+    assert accepted == parser_targets.TARGETS.keys()
 
 
 def test_no_mutation_makes_the_kernel_or_a_parser_fail():
