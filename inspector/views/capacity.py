@@ -20,6 +20,7 @@ from segments.errors import SegscopeError
 from segments.format.quantities import parse_duration
 from segments.insight.capacity import LOCAL_RETENTION, Capacity, measure_capacity
 from segments.insight.capacity_growth import DAY
+from segments.insight.service_logs import Hints
 from segments.insight.settings import Settings
 
 TOPICS_DRAWN = 10
@@ -112,10 +113,10 @@ def _largest_topics(report: Capacity, cluster: Cluster) -> charts.Figure:
 def capacity(request: HttpRequest) -> HttpResponse:
     cluster, form = sites.cluster(request), CapacityForm(request.GET)
     what_if, local = read_what_if(request, cluster, form), _local_retention(request, form)
-    homes = [] if cluster.sandbox else options().paths
+    hints = Hints(() if cluster.sandbox else options().paths)
 
     def measure(settings: Settings, now: int, on_read: OnRead) -> Capacity:
-        return measure_capacity(settings, now, local_retention_ms=local, homes=homes, on_read=on_read)
+        return measure_capacity(settings, now, local_retention_ms=local, hints=hints, on_read=on_read)
 
     report, job = surveyed(request, cluster, what_if, ("capacity", local), measure)
     if report is None:

@@ -16,7 +16,7 @@ from segments.insight.retention import log_state
 from segments.insight.retention_blockers import Subject
 from segments.insight.retention_cleaner import Cleaner
 from segments.insight.retention_facts import log_facts
-from segments.insight.service_logs import ServiceLogs, device_of, find_service_logs
+from segments.insight.service_logs import Hints, ServiceLogs, device_of, find_service_logs
 from segments.insight.settings import Settings
 from segments.policy import wording
 from segments.policy.retention import plan_retention
@@ -140,22 +140,24 @@ def measure_capacity(
     now: int,
     *,
     local_retention_ms: int = LOCAL_RETENTION,
-    homes: Sequence[Path] = (),
-    log_dir_variable: Path | None = None,
+    hints: Hints | None = None,
     on_read: OnRead | None = None,
 ) -> Capacity:
-    """`local_retention_ms` asks what tiered storage would take off the disks. `homes` and `log_dir_variable`
-    are for `find_service_logs`, and `on_read` hears of each replica's bytes."""
+    """`local_retention_ms` asks what tiered storage would take off the disks. `hints` say where service logs are."""
     cluster = settings.cluster
     replicas = []
     for broker in cluster.brokers:
         for use in _of_broker(settings, broker, now, local_retention_ms):
             replicas.append(use)
             if on_read:
-                on_read(use.log_bytes)
+                on_read(0)
     by_topic, by_log_dir = _grouped(replicas, lambda use: use.topic), _grouped(replicas, lambda use: use.log_dir)
     sample = min(max(_SAMPLE_BYTES // max(len(by_topic), 1), 4096), 1 << 20)
-    topics = [_of_topic(settings, cluster.topics[name], uses, sample) for name, uses in by_topic.items()]
+    topics = []
+    for name, uses in by_topic.items():
+        topics.append(_of_topic(settings, cluster.topics[name], uses, sample))
+        if on_read:
+            on_read(topics[-1].sampled_bytes)
 
     file_systems = _grouped_log_dirs(cluster.log_dirs)
     outlooks: dict[LogDir, _Outlook] = {}
@@ -169,7 +171,7 @@ def measure_capacity(
         sizes, count = [disk.log_bytes for disk in own], sum(disk.replicas for disk in own)
         brokers.append(BrokerUse(broker.id, count, sum(sizes), sum(disk.disk_bytes for disk in own), _skew(sizes)))
 
-    service_logs, notes = find_service_logs(cluster, homes, log_dir_variable)
+    service_logs, notes = find_service_logs(cluster, hints or Hints())
     notes += filter(None, (settings.caveat(name) for name in by_topic if name != METADATA_TOPIC))
     notes += filter(None, [settings.absent_brokers()])
     notes += filter(None, (log_facts(partition).error for partition in cluster.partitions))

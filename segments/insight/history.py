@@ -147,6 +147,8 @@ def _of_sandbox(cluster: Cluster) -> Iterator[Event]:
         for event in read_run(cluster.sandbox, run_id).events:
             if kind := _FROM_RUNS.get(event.kind):
                 about = "-".join(str(part) for part in (event.topic, event.partition) if part is not None)
+                if about and event.broker is not None and kind in ("leader", "isr"):
+                    about += f" on broker {event.broker}"
                 about = about or ("All brokers" if event.broker is None else f"Broker {event.broker}")
                 brokers = () if event.broker is None else (event.broker,)
                 yield Event(event.time, None, kind, f"{about}: {event.message}", event.topic, event.partition, brokers)

@@ -107,10 +107,11 @@ class Cleaner:
 
     def delays(self) -> Iterator[Blocker]:
         subject = self.subject
-        if self.range.due and self._was_due_at(subject.now - PATIENCE):
+        simulated = subject.partition.log_dir.broker.cluster.sandbox is not None  # its cleaner cannot die
+        if self.range.due and not simulated and self._was_due_at(self._last_seen_running() - PATIENCE):
             cause = (
-                f"Compaction has been due for more than {wording.duration(PATIENCE)}. {self.range.reason} If the "
-                "broker ran in that time, its cleaner has died or given up: see log-cleaner.log."
+                f"Compaction has been due for more than {wording.duration(PATIENCE)}. {self.range.reason} The "
+                "cleaner has probably died or given up: see log-cleaner.log."
             )
             yield self._blocker("cleaner-stalled", self.range.first_dirty_offset, cause)
         stuck_at = self.range.first_uncleanable_offset
@@ -156,6 +157,11 @@ class Cleaner:
             log_end_offset=self.subject.facts.log_end_offset,
             last_stable_offset=self.last_stable_offset,
         )
+
+    def _last_seen_running(self) -> int:
+        """A broker rewrites its high watermarks every few seconds."""
+        marks = self.subject.partition.log_dir.files.get(names.HIGH_WATERMARKS)
+        return min(marks.modified, self.subject.now) if marks else self.subject.now
 
     def _was_due_at(self, time: int) -> bool:
         """Counts the segments that had been closed by then: those whose successor had been written to."""

@@ -6,9 +6,10 @@ two are often confused. Only names and sizes are read.
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from segments.disk.files import File, list_folder, parse_file
 from segments.disk.site import Broker, Cluster
@@ -21,6 +22,7 @@ from segments.insight.service_logs_log4j import Appender, parse_appenders
 _LOG4J_FILES = ("log4j.properties", *(f"log4j2.{kind}" for kind in ("properties", "xml", "yaml", "yml", "json")))
 _SCRIPTS = ("kafka-server-start.sh", "kafka-run-class.sh")
 _LOG_DIR_LINE = re.compile(r"""^[ \t]*(?:export[ \t]+)?LOG_DIR=["']?(/[^"'$\s]+)["']?[ \t]*$""", re.MULTILINE)
+_JAVA_FLAG = re.compile(r"-D(kafka\.logs\.dir|log4j\.configuration|log4j2\.configurationFile)=(?:file:)?(.+)")
 _FAMILY = re.compile(r"(.*?)(?:[.-][0-9]{4}[0-9._-]*)?\.(log|out)\b")
 
 
@@ -49,24 +51,44 @@ class ServiceLogs:
     logs: tuple[LogFamily, ...]
 
 
-def find_service_logs(
-    cluster: Cluster, given: Iterable[Path] = (), log_dir_variable: Path | None = None
-) -> tuple[list[ServiceLogs], list[str]]:
-    """The folders, and notes on what could not be read. `given` are the PATHs, any of which may be a Kafka home."""
+class Hints(NamedTuple):
+    """Where to look, beside each broker's server.properties."""
+
+    homes: Sequence[Path] = ()  # the PATHs, any of which may be a Kafka home
+    log_dir_variable: Path | None = None
+    ask_brokers: bool = False  # for the command line of a broker that runs on this machine
+
+
+def find_service_logs(cluster: Cluster, hints: Hints) -> tuple[list[ServiceLogs], list[str]]:
+    """The folders, and notes on what could not be read."""
     found: dict[Path, ServiceLogs] = {}
     notes: list[str] = []
     for broker in cluster.brokers:
-        log4j, home = _installation(broker, given)
+        log4j, home = _installation(broker, hints.homes)
+        flags = _java_paths(broker) if hints.ask_brokers else {}
+        log4j = flags.get("log4j2.configurationFile") or flags.get("log4j.configuration") or log4j
+        variable = flags.get("kafka.logs.dir") or hints.log_dir_variable
         appenders = []
         try:
             appenders = _read_appenders(log4j) if log4j else []
         except SegscopeError as error:
             notes.append(error.message)
-        for folder, found_by, its_appenders in _places(broker, home, appenders, log_dir_variable):
+        for folder, found_by, its_appenders in _places(broker, home, appenders, variable):
             place = _describe(broker, folder, found_by, log4j, its_appenders)
             if place.logs and (place.size or not place.in_log_dir):
                 found.setdefault(folder, place)
     return list(found.values()), list(dict.fromkeys(notes))
+
+
+def _java_paths(broker: Broker) -> dict[str, Path]:
+    """What the start script told a running broker of its logging. Only Linux shows that."""
+    pid = next(filter(None, (log_dir.lock_holder for log_dir in broker.log_dirs)), 0)
+    try:
+        words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0") if pid > 0 else []
+        flags = filter(None, map(_JAVA_FLAG.fullmatch, words))
+        return {flag[1]: Path(os.path.realpath(Path(f"/proc/{pid}/cwd", flag[2]), strict=True)) for flag in flags}
+    except OSError:
+        return {}
 
 
 def _read_appenders(path: Path) -> list[Appender]:

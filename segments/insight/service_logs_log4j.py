@@ -21,9 +21,10 @@ from segments.policy import wording
 
 _MAX_PLUGINS = 10_000
 _MAX_DEPTH = 30
-_TEN_MB = 10 << 20  # the default file size of both generations
+_TEN_MB = "10MB"  # the default file size of both generations
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?) *([KMGT]?)B?", re.IGNORECASE)
 _VARIABLE = re.compile(r"\$\{(?:sys:)?([^{}:]+)(?::-[^{}]*)?\}")
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//.*|/\*(?s:.*?)(?:\*/|\Z)')
 _LOG_DIR = "kafka.logs.dir"
 
 
@@ -89,13 +90,10 @@ def _first_generation(values: Mapping[str, str]) -> Iterator[Appender]:
         if not file:
             continue
         if class_name == "org.apache.log4j.RollingFileAppender":
-            backups, size = _count(options.get("maxbackupindex"), 1), _size(options.get("maxfilesize")) or _TEN_MB
-            reason = f"MaxFileSize is {wording.size(size)} and MaxBackupIndex is {backups}."
-            yield Appender(name, file, True, size * (backups + 1), reason)
+            yield _numbered(name, file, options.get("maxbackupindex") or "1", options.get("maxfilesize") or _TEN_MB)
         elif options.get("rollingpolicy", "").endswith("FixedWindowRollingPolicy"):
-            backups = _count(options.get("rollingpolicy.maxindex"), 7)
-            size = _size(options.get("triggeringpolicy.maxfilesize")) or _TEN_MB
-            yield Appender(name, file, True, size * (backups + 1), f"It keeps {wording.plural(backups, 'old file')}.")
+            size = options.get("triggeringpolicy.maxfilesize") or _TEN_MB
+            yield _numbered(name, file, options.get("rollingpolicy.maxindex") or "7", size)
         else:
             kind = class_name.rpartition(".")[2]
             ignored = " It ignores MaxFileSize and MaxBackupIndex." * bool(
@@ -111,7 +109,7 @@ def _second_generation(writer: _Plugin, root: _Plugin) -> Appender:
     if not pattern:
         return Appender(name, file, False, None, "It writes one file that grows for ever.")
     trigger = writer.value("sizebasedtriggeringpolicy", "size")
-    size = None if trigger is None else _size(trigger) or _TEN_MB
+    size = None if trigger is None else trigger or _TEN_MB
 
     # A Delete action sweeps a folder, so one appender's can serve the others.
     archive = re.sub(r"%d\{[^}]*\}|%d", "2025-01-01", re.sub(r"%[0-9]*i", "1", pattern.rpartition("/")[2]))
@@ -120,7 +118,7 @@ def _second_generation(writer: _Plugin, root: _Plugin) -> Appender:
         own = any(delete is action for action in writer.find("delete"))
         applies = fnmatchcase(archive, glob.rpartition("/")[2]) if glob else own or glob is None
         if applies and delete.attributes.get("testmode", "").lower() != "true":
-            return _swept(name, file, delete, size)
+            return _swept(name, file, delete, _size(size))
 
     strategy = next(writer.find("defaultrolloverstrategy"), _Plugin("")).attributes
     if "%d" in pattern:
@@ -130,9 +128,15 @@ def _second_generation(writer: _Plugin, root: _Plugin) -> Appender:
         )
     if strategy.get("fileindex") == "nomax":
         return Appender(name, file, False, None, "fileIndex is nomax, so old files stay for ever.")
-    backups = _count(strategy.get("max"), 7)
-    reason = f"It keeps {wording.plural(backups, 'old file')}" + (f" of {wording.size(size)}." if size else ".")
-    return Appender(name, file, True, size and size * (backups + 1), reason)
+    return _numbered(name, file, strategy.get("max") or "7", size)
+
+
+def _numbered(name: str, file: str, backups: str, size: str | None) -> Appender:
+    """It keeps so many old files. A value that is no number, such as a variable, leaves the total unknown."""
+    each, known = _size(size), re.fullmatch(r"[0-9]{1,9}", backups.strip())
+    kept = wording.plural(int(backups), "old file") if known else f"{backups[:40]!r} old files"
+    large = "" if size is None else f" of {wording.size(each) if each else repr(size[:40])}"
+    return Appender(name, file, True, each * (int(backups) + 1) if each and known else None, f"It keeps {kept}{large}.")
 
 
 def _swept(name: str, file: str, delete: _Plugin, size: int | None) -> Appender:
@@ -152,7 +156,9 @@ def _document(file_name: str, text: str) -> object:
     try:
         if file_name.endswith(".xml"):
             return _element(ElementTree.fromstring(text.lstrip()))
-        return json.loads(text) if file_name.endswith(".json") else yaml.load(text, yaml.BaseLoader)
+        if file_name.endswith(".json"):
+            return json.loads(_STRING_OR_COMMENT.sub(lambda match: match[1] or "", text))  # log4j allows comments
+        return yaml.load(text, yaml.BaseLoader)
     except (ValueError, ElementTree.ParseError, yaml.YAMLError, RecursionError) as error:
         raise FormatError(" ".join(str(error).split())[:200]) from None
 
@@ -212,7 +218,3 @@ def _expand(text: str, variables: Mapping[str, str]) -> str:
 def _size(text: str | None) -> int | None:
     match = _SIZE.fullmatch((text or "").strip())
     return int(float(match[1]) * 1024 ** " KMGT".index(match[2].upper() or " ")) if match else None
-
-
-def _count(text: str | None, default: int) -> int:
-    return int(text) if text and re.fullmatch(r"[0-9]{1,9}", text) else default

@@ -7,17 +7,19 @@ for the rest. A ZooKeeper directory has none: its values are assumed until Kafka
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from segments.disk.metadata import Metadata, cluster_metadata
 from segments.disk.site import Broker, Cluster
 from segments.errors import SegscopeError
 from segments.format import names
 from segments.insight.settings_pasted import Pasted, PastedTopic
 from segments.policy import config
 from segments.policy.config import BrokerConfig, Layers, LogConfig, Setting
-from segments.policy.config_checks import check_broker_config, check_topic_config
 from segments.policy.config_keys import BROKER_KEYS, TOPIC_KEYS
-from segments.replay.metadata import ClusterImage
+
+if TYPE_CHECKING:
+    from segments.disk.metadata import Metadata
+    from segments.replay.metadata import ClusterImage
 
 # Topics that Kafka makes itself, with the broker key that sets their segment size.
 _COORDINATOR_TOPICS = {
@@ -39,19 +41,21 @@ class Settings:
         self.cluster = cluster
         self.pasted = pasted or Pasted()
         self.what_if = dict(what_if or {})
-        for_brokers = {name for name in self.what_if if name in BROKER_KEYS and name not in TOPIC_KEYS}
-        self._topic_what_if = check_topic_config({k: v for k, v in self.what_if.items() if k not in for_brokers})
-        self._broker_what_if = check_broker_config({name: self.what_if[name] for name in for_brokers}, dynamic=False)
+        self._topic_what_if, self._broker_what_if = _checked(self.what_if) if what_if else ({}, {})
         self._beneath: dict[int | Broker | None, Layers] = {}
         self._log_configs: dict[object, LogConfig] = {}
         self._broker_configs: dict[Broker | None, BrokerConfig] = {}
 
     @cached_property
-    def metadata(self) -> Metadata | None:
-        return None if self.cluster.sandbox else cluster_metadata(self.cluster)
+    def metadata(self) -> "Metadata | None":
+        if self.cluster.sandbox or not any(broker.metadata_partition for broker in self.cluster.brokers):
+            return None
+        from segments.disk.metadata import cluster_metadata
+
+        return cluster_metadata(self.cluster)
 
     @property
-    def image(self) -> ClusterImage | None:
+    def image(self) -> "ClusterImage | None":
         return self.metadata.image if self.metadata else None
 
     @property
@@ -193,6 +197,15 @@ class Settings:
         if topic == "_schemas" or topic in self._cleaned_topics:
             return {"cleanup.policy": "compact"}
         return {"retention.ms": "-1"} if topic in ("__share_group_state", "__remote_log_metadata") else {}
+
+
+def _checked(what_if: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The topic's keys, and the broker's."""
+    from segments.policy.config_checks import check_broker_config, check_topic_config
+
+    brokers = {name: value for name, value in what_if.items() if name in BROKER_KEYS and name not in TOPIC_KEYS}
+    topics = {name: value for name, value in what_if.items() if name not in brokers}
+    return check_topic_config(topics), check_broker_config(brokers, dynamic=False)
 
 
 def _is_controller_only(broker: Broker) -> bool:

@@ -1,10 +1,12 @@
 """Settings from the output of `kafka-configs.sh --describe` and `kafka-topics.sh --describe`, of any release.
 
 A ZooKeeper cluster keeps no topic settings on disk, so this is the only way to know them. The text comes from
-terminals, tickets and chat: prompts and log lines are passed over, and tabs may have become spaces.
+terminals, tickets and chat: prompts and log lines are passed over, tabs may have become spaces, and
+long lines may have been wrapped.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,6 +30,10 @@ _PARTITION = re.compile(
     rf"Topic: ?(?P<name>{_NAME}) (?:TopicId: ?\S+ )?Partition: ?(?P<number>\d{{1,9}}) Leader: ?(?P<leader>\S+)"
     r" Replicas: ?(?P<replicas>[\d,]*) ?Isr: ?(?P<isr>[\d,]*)"
 )
+_CONTINUATION = re.compile(
+    r"sensitive=|synonyms=\{|[A-Z_]+_CONFIG:|(?:TopicId|PartitionCount|ReplicationFactor|Configs|Leader|Replicas|Isr):"
+)
+_AWAITS_VALUE = re.compile(r"\b(?:TopicId|PartitionCount|ReplicationFactor|Leader|Replicas):$")
 _LONGEST_LINE = 20_000
 
 
@@ -64,8 +70,7 @@ class Pasted:
 def parse_pasted(data: bytes, earlier: Pasted | None = None) -> Pasted:
     """Adds to `earlier`. Raises `FormatError` where nothing is recognised, or a value was mangled on its way."""
     parser = _Parser(earlier or Pasted())
-    for number, raw in enumerate(decode_text(data).split("\n"), 1):
-        line = " ".join(_COLOUR.sub("", raw[:_LONGEST_LINE]).replace("\ufeff", "").split()).lstrip("> ")
+    for number, line in _unwrapped(decode_text(data)):
         try:
             parser.feed(line)
         except ValueError as error:
@@ -77,6 +82,26 @@ def parse_pasted(data: bytes, earlier: Pasted | None = None) -> Pasted:
         )
         raise FormatError(cause, code="invalid-settings")
     return parser.pasted
+
+
+def _unwrapped(text: str) -> Iterator[tuple[int, str]]:
+    """Each line with its number, joined with those that a mail or a chat broke off it."""
+    first, whole = 1, ""
+    for number, raw in enumerate(text.split("\n"), 1):
+        line = " ".join(_COLOUR.sub("", raw[:_LONGEST_LINE]).replace("\ufeff", "").split()).lstrip("> ")
+        end = whole[-40:]
+        carries_on = (
+            _CONTINUATION.match(line)
+            or _AWAITS_VALUE.search(end)
+            or (end.endswith(("Configs:", " are")) and _BARE_ENTRY.fullmatch(line))
+            or (end.endswith("Isr:") and re.match(r"[0-9,]+( |$)", line))
+        )
+        if carries_on and len(whole) < _LONGEST_LINE:
+            whole += f" {line}"
+        else:
+            yield first, whole
+            first, whole = number, line
+    yield first, whole
 
 
 def split_pairs(text: str) -> dict[str, str]:
@@ -136,7 +161,7 @@ class _Parser:
             self._values = self.pasted.brokers.setdefault(int(name), {})
         if self._values is not None:
             self.recognised = True
-            self._values.update(_checked(split_pairs(match["inline"])))
+            self._values.update(_checked(split_pairs(match["inline"])) if "=" in match["inline"] else {})
 
     def _entry(self, values: dict[str, str], key: str, value: str, synonyms: list[tuple[str, str, str]]) -> None:
         if value == "null":

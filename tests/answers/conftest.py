@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from inspector.cli.main import main
 from tests.oracle.kafka import need_kafka
 
 
@@ -36,11 +37,19 @@ def written(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
-def ask(segscope):
-    def run(*arguments):
-        result = segscope(*arguments, "--json")
-        assert result.returncode == 0, result.stderr
-        return json.loads(result.stdout)
+@pytest.fixture
+def say(capsys):
+    """Run a command in this process, which spares its start, and expect an exit code."""
+
+    def run(*arguments, exits=0):
+        capsys.readouterr()
+        code, printed = main(list(map(str, arguments))), capsys.readouterr()
+        assert code == exits, printed.err
+        return printed
 
     return run
+
+
+@pytest.fixture
+def ask(say):
+    return lambda *arguments, exits=0: json.loads(say(*arguments, "--json", exits=exits).out)

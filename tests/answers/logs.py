@@ -1,5 +1,6 @@
-"""Small logs of offset commits, and ways to harm a log."""
+"""Small logs, and ways to harm one."""
 
+import os
 import struct
 
 from segments.format.batch import Trait, iter_batches
@@ -7,6 +8,8 @@ from segments.format.build import NewRecord, Producer, build_batch
 from segments.format.control import Marker, build_marker
 
 FIRST = "00000000000000000000.log"
+NOW = 1_750_000_000_000
+HOUR, DAY = 3_600_000, 86_400_000
 
 
 def commit(offset, group="g", topic="t", partition=0, *, key_type=1):
@@ -38,3 +41,34 @@ def harm(path, index):
     data[batch.end - 1] ^= 0xFF
     path.write_bytes(data)
     return batch
+
+
+def overrun(path):
+    """Make the first record claim more bytes than its batch has."""
+    data = bytearray(path.read_bytes())
+    data[61:63] = b"\xfe\x7f"
+    path.write_bytes(data)
+
+
+def write_segments(folder, *segments, size=1000):
+    """Each segment is a list of timestamps, with a batch for each. The files are dated by their latest sane one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    offset = 0
+    for timestamps in segments:
+        log = folder / f"{offset:020}.log"
+        records = (NewRecord(timestamp, b"key", bytes(size)) for timestamp in timestamps)
+        log.write_bytes(b"".join(build_batch([record], offset + at) for at, record in enumerate(records)))
+        written = min(max(timestamps, default=NOW), NOW) / 1000
+        os.utime(log, (written, written))
+        offset += len(timestamps)
+    return folder
+
+
+def write_broker(root, settings):
+    """A Kafka home whose log dir is returned. `settings` go into its server.properties."""
+    (root / "config").mkdir(parents=True)
+    (root / "data").mkdir()
+    (root / "data" / "meta.properties").write_text("version=0\nbroker.id=1\n")
+    values = {"broker.id": 1, "log.dirs": root / "data", **settings}
+    (root / "config" / "server.properties").write_text("".join(f"{key}={value}\n" for key, value in values.items()))
+    return root / "data"

@@ -47,7 +47,7 @@ def test_warnings_pending_commits_members_and_usage(cluster):
 
 def test_the_text_has_kafkas_columns_and_warns_on_stderr(segscope, cluster):
     result = segscope("groups", cluster, "--bootstrap-server", "localhost:9092", "--describe", "--group", "mailer")
-    lines = [line.split() for line in result.stdout.splitlines()]
+    lines = [line.split() for line in result.stdout.splitlines() if line]
     assert lines[0][:6] == ["GROUP", "TOPIC", "PARTITION", "CURRENT-OFFSET", "LOG-END-OFFSET", "LAG"]
     assert lines[1][:6] == ["mailer", "email-outbox", "0", "47", "337", "290"]
     assert "below the log start" in result.stderr

@@ -1,11 +1,18 @@
+import re
 import time
 
 import pytest
 
 from inspector.web import answers as slow
 from inspector.web import jobs
-from tests.answers.logs import commit, write_log
+from tests.answers.logs import FIRST, NOW, commit, overrun, write_broker, write_log, write_segments
 from tests.browser.harness import settle
+
+
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    """On a busy machine, any answer would turn into a job."""
+    monkeypatch.setattr(slow, "QUICK_SECONDS", 600)
 
 
 @pytest.mark.parametrize(
@@ -20,7 +27,7 @@ def test_the_api_serves_the_commands_json(browse, ask, cluster, address, command
 def test_every_page_opens_on_every_set_of_the_corpus(browse, corpus):
     for folder in sorted(corpus.iterdir()):
         client = browse(folder)
-        for address in ("/groups", "/transactions", "/history"):
+        for address in ("/groups", "/transactions", "/history", "/retention", "/capacity", "/placement", "/configs"):
             assert client.get(address).status_code == 200, (folder, address)
 
 
@@ -85,3 +92,92 @@ def test_from_a_group_to_its_transaction_and_through_the_history(live, page, clu
     page.get_by_text("Topic tmp-migration was deleted").wait_for()
     settle(page)
     assert "topic=tmp-migration" in page.url
+
+
+def _text(client, address, status=200):
+    response = client.get(address)
+    assert response.status_code == status, address
+    return response.content.decode()
+
+
+@pytest.mark.parametrize(
+    ("address", "command"),
+    [
+        ("retention?retention_ms=10s", "retention --dry-run --config retention.ms=10000 --now 1798178305267"),
+        ("configs?topic=orders", "configs --describe --topic orders"),
+        ("placement?group=search-indexer", "placement --group search-indexer"),
+    ],
+)
+def test_the_api_serves_the_json_of_the_other_commands(browse, ask, cluster, address, command):
+    name, *flags = command.split()
+    served = browse(cluster).get(f"/api/v1/{address}&now=1798178305267").json()
+    served.pop("paging", None)
+    assert served == ask(name, cluster, *flags)
+
+
+def test_long_lists_come_in_pages(browse, cluster):
+    client = browse(cluster)
+    for address, key in (("retention?limit=7", "segments"), ("capacity?partitions.limit=7", "partitions")):
+        served = client.get(f"/api/v1/{address}").json()
+        assert len(served[key]) == 7 < served["paging"][key]["total"]
+    served = client.get("/api/v1/placement?brokers=2&partitions=3&replication_factor=1&limit=1&page=2").json()
+    assert [len(each["replicas"]) for each in served["placements"][0]["brokers"]] == [1, 0]
+    assert _text(client, "/placement?brokers=500&partitions=10000").count('class="chip') < 5000
+
+
+@pytest.mark.parametrize(
+    ("address", "said"),
+    [
+        ("/retention?retention_ms=soon", "id_retention_ms_error"),
+        ("/retention?config=retention.mss%3D1", "The nearest name is retention.ms"),
+        ("/capacity?local_retention=x", "id_local_retention_error"),
+        ("/placement?brokers=0", "id_brokers_error"),
+    ],
+)
+def test_a_bad_what_if_keeps_the_page_and_explains_itself(browse, tmp_path, address, said):
+    assert said in _text(browse(write_segments(tmp_path / "t-0", [NOW])), address, 400)
+
+
+def test_whole_segments_are_read_only_on_request(browse, tmp_path, monkeypatch):
+    monkeypatch.setattr("inspector.views.retention.READ_BUDGET", 100)
+    overrun(write_segments(write_broker(tmp_path, {"log.cleanup.policy": "compact"}) / "t-0", [NOW], [NOW]) / FIRST)
+    client = browse(tmp_path)
+    for address in ("/retention", re.search(r'"(/[^"]*/t-0/retention)', _text(client, "/retention"))[1]):
+        assert "Read them too" in (text := _text(client, address)) and "A damaged batch stops" not in text
+        assert "A damaged batch stops" in _text(client, f"{address}?deep=1")
+
+
+def test_pasted_settings_reach_every_page_until_they_are_forgotten(browse, tmp_path):
+    write_segments(write_broker(tmp_path, {}) / "t-0", [NOW])
+    client = browse(tmp_path)
+
+    def action():
+        return client.get("/api/v1/retention").json()["segments"][0]["action"]
+
+    assert "Assumed" in _text(client, "/configs?topic=t") and action() == "delete"
+    assert client.post("/configs", {"text": "hello"}).status_code == 400
+    assert client.post("/configs", {"text": "Configs for topic 't' are retention.ms=-1"}).status_code == 302
+    assert "no limit" in _text(client, "/configs?topic=t") and action() == "keep"
+    client.post("/configs", {"forget": "1"})
+    assert action() == "delete"
+
+
+@pytest.mark.browser
+def test_from_a_blocker_through_a_what_if_to_capacity_and_placement(live, page, cluster):
+    page.goto(live(cluster).link)
+    page.get_by_role("link", name="Retention", exact=True).first.click()
+    page.get_by_text("A timestamp from the future blocks it").wait_for()
+    page.get_by_role("link", name="sensor-readings-0").first.click()
+    page.get_by_text("The age of each segment").wait_for()
+    assert page.locator(".tall .fate.goes").count() == 0
+    page.get_by_label("retention.bytes").fill("20KiB")
+    page.get_by_role("button", name="Show what would go").click()
+    page.locator(".tall .fate.goes").first.wait_for()
+    page.get_by_role("link", name="Capacity", exact=True).click()
+    page.get_by_text("The days ahead").wait_for()
+    page.locator(".chart .bars .point").first.wait_for()
+    page.get_by_role("link", name="Placement", exact=True).click()
+    page.get_by_label("Partitions", exact=True).fill("6")
+    page.get_by_role("button", name="Draw").click()
+    page.get_by_text("Two replicas on one broker").wait_for()
+    settle(page)

@@ -8,6 +8,7 @@ from inspector.cli import options, output
 from inspector.cli import settings as settings_options
 from segments.insight.capacity import LOCAL_RETENTION, Capacity, DiskUse, ReplicaUse, TopicUse, measure_capacity
 from segments.insight.capacity_growth import DAY, NO_PLATEAU
+from segments.insight.service_logs import Hints
 from segments.insight.settings import Settings
 from segments.policy import wording
 from segments.policy.wording import size
@@ -33,12 +34,12 @@ def run(args: argparse.Namespace) -> int:
     settings = Settings(cluster, settings_options.pasted(args), settings_options.pairs("--config", args.config))
     pretended = int(settings.what_if.get("local.retention.ms", -1))
     asked = pretended if args.local_retention is None else args.local_retention
+    variable = os.environ.get("LOG_DIR")
     report = measure_capacity(
         settings,
         options.now(args, cluster),
         local_retention_ms=LOCAL_RETENTION if asked < 0 else asked,
-        homes=site.paths,
-        log_dir_variable=Path(os.path.abspath(os.environ["LOG_DIR"])) if os.environ.get("LOG_DIR") else None,
+        hints=Hints(site.paths, Path(os.path.abspath(variable)) if variable else None, ask_brokers=True),
     )
     if args.json:
         output.print_json(report)
