@@ -3,9 +3,12 @@
 Exit 0 is success, 1 a bad result (damage, divergence), and 2 "could not run or finish".
 """
 
+import codecs
+import errno
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from inspector import __version__
@@ -92,33 +95,50 @@ def _dispatch(arguments: list[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
-    for stream in (sys.stdout, sys.stderr):
-        # Names on disk need not be UTF-8, and neither need the terminal be.
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
+    _prepare_streams()
     try:
         return _dispatch(arguments)
     except BrokenPipeError:
         # The reader has had enough, as `head` does. Python would complain again when it flushes on exit.
         _drop_stdout()
-        return FAILED
-    except SegscopeError as error:
-        failure = error
-    except KeyboardInterrupt:
-        failure = SegscopeError("interrupted", "Interrupted.")
-    except MemoryError:
-        failure = SegscopeError("out-of-memory", "Out of memory. A lower --max-batch-bytes may help.")
-    except OSError as error:
-        failure = SegscopeError(
-            "io-error", ": ".join(map(str, filter(None, (error.filename, error.strerror or error))))
-        )
-    except Exception as error:
-        if os.environ.get("SEGSCOPE_DEBUG"):
+    except (Exception, KeyboardInterrupt) as error:
+        failure = _explained(error)
+        if failure.code == "internal-error" and os.environ.get("SEGSCOPE_DEBUG"):
             raise
-        message = f"This is a fault in Segscope: {error!r}. SEGSCOPE_DEBUG=1 shows where."
-        failure = SegscopeError("internal-error", message)
-    _report(failure, as_json="--json" in arguments)
+        _report(failure, as_json="--json" in arguments)
     return FAILED
+
+
+def _prepare_streams() -> None:
+    # Names on disk need not be UTF-8, and neither need the terminal be.
+    codecs.register_error("segscope", _spelt_out)
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by the caller: the next file opened would take its descriptor
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+        if mode == "w" and (reconfigure := getattr(getattr(sys, name), "reconfigure", None)):
+            reconfigure(errors="segscope")
+
+
+def _spelt_out(error: UnicodeError) -> tuple[str, int]:
+    """A stray byte of a name reads \\xe9, and not as the surrogate that stands for it in Python."""
+    text, end = codecs.backslashreplace_errors(error)
+    return str(text).replace("\\udc", "\\x"), end
+
+
+def _explained(error: BaseException) -> SegscopeError:
+    if isinstance(error, RuntimeError) and isinstance(error.__context__, OSError):
+        error = error.__context__ if error.__context__.errno == errno.ELOOP else error  # as pathlib reports a link loop
+    if isinstance(error, SegscopeError):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return SegscopeError("interrupted", "Interrupted.")
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
+        return SegscopeError("out-of-memory", "Out of memory. A lower --max-batch-bytes or fewer --threads may help.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return SegscopeError("disk-full", f"{error.filename or 'The output'} cannot be written: {error.strerror}")
+    if isinstance(error, OSError):
+        return SegscopeError("io-error", ": ".join(map(str, filter(None, (error.filename, error.strerror or error)))))
+    return SegscopeError("internal-error", f"This is a fault in Segscope: {error!r}. SEGSCOPE_DEBUG=1 shows where.")
 
 
 def _drop_stdout() -> None:
@@ -134,4 +154,5 @@ def _report(error: SegscopeError, *, as_json: bool) -> None:
         sys.stdout.flush()
     except OSError:
         _drop_stdout()
-    output.note(f"segscope: {error.message}")
+    with suppress(OSError):
+        output.note(f"segscope: {error.message}")

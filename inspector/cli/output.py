@@ -4,8 +4,12 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
+from pathlib import Path
 from typing import Any, Self
+
+from segments.errors import SegscopeError
 
 # C0 and C1 controls, and the marks that reverse the direction of text. Tabs and line ends stay.
 _CONTROLS = [*range(9), *range(11, 32), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
@@ -73,6 +77,25 @@ def to_json(result: object) -> str:
 
 def print_json(result: object) -> None:
     print(to_json(result))
+
+
+def save(target: Path, data: bytes) -> None:
+    """A whole file or none: a full disk leaves what was there before. A pipe or a device is simply written to."""
+    draft = None
+    try:
+        if os.path.exists(target) and not os.path.isfile(target):
+            target.write_bytes(data)
+            return
+        real = Path(os.path.realpath(target))
+        draft = real.with_name(f".segscope-{os.getpid()}.tmp")
+        draft.write_bytes(data)
+        draft.replace(real)
+    except OSError as error:
+        raise SegscopeError("io-error", f"{target}: cannot be written: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            if draft:
+                draft.unlink()
 
 
 class Progress:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import zlib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -35,6 +36,13 @@ class Identity(NamedTuple):
 
 def to_integer(text: str | None) -> int | None:
     return int(text) if text and re.fullmatch(r"[+-]?[0-9]{1,19}", text) else None
+
+
+def _may_be_folder(link: Path) -> bool:
+    try:
+        return stat.S_ISDIR(os.stat(link).st_mode)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
 
 
 class LogDir:
@@ -76,8 +84,8 @@ class LogDir:
         if self.only is not None:
             found = [Partition(self, name, files) for name, files in self.only.items()]
         else:
-            # Operators do move a partition to another disk and leave a link.
-            linked = [name for name in self.listing.links if os.path.isdir(self.path / name)]
+            # Operators do move a partition to another disk and leave a link. One that we cannot follow may be one too.
+            linked = [name for name in self.listing.links if _may_be_folder(self.path / name)]
             found = [Partition(self, name) for name in self.listing.folders + linked if names.parse_folder_name(name)]
         return {partition.name: partition for partition in sorted(found, key=lambda p: (p.topic, p.index, p.name))}
 

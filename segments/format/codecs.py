@@ -26,6 +26,8 @@ def _cramjam() -> Any:
     # Most commands on most logs decompress nothing, and start-up time counts.
     import cramjam
 
+    # Once a block this large has been freed, glibc stops giving the decoders' working memory back after every batch.
+    bytes(8 * limits.MIB)
     return cramjam
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from inspector.cli.commands.delete_records import _requests
 from segments.disk.sandbox import read_state
-from segments.doctor.compare.run import compare_paths
+from segments.doctor.compare.run import Comparing
 from segments.dump.files import dump_files
 from segments.dump.options import CURRENT_STYLE, DECODERS, OLD_STYLE, Options
 from segments.engine.lines import read_lines
@@ -53,7 +53,7 @@ def dump_decoders(data):
 
 
 def digest(data):
-    compare_paths([_saved("digest", data)])
+    Comparing.of_paths([_saved("digest", data)]).run()
 
 
 def sandbox_state(data):
