@@ -106,7 +106,7 @@ def kafka(tool: str | Path, *arguments: object, before: Callable[[], object] | N
 
 
 def warm(*paths: Path) -> None:
-    """Bring files into the page cache. Segscope's own scans do not, so give this as `before` where nothing else will."""
+    """Bring files into the page cache. Segscope's own scans do not, so give this as a command's `before`."""
     buffer = bytearray(MIB)
     for path in paths:
         with path.open("rb", buffering=0) as file:

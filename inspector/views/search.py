@@ -17,7 +17,6 @@ from inspector.web.options import options
 from inspector.web.respond import integer, is_fragment, json_response, page, routes, wants_json
 from inspector.web.search_form import Request, SearchForm
 from inspector.web.tables import page_size
-from segments.disk.registry import schema_registry
 from segments.disk.site import Cluster
 from segments.errors import SegscopeError
 from segments.format.records import Record
@@ -25,7 +24,6 @@ from segments.insight.export import Export
 from segments.insight.search import Found, bytes_to_search, offset_note, search
 from segments.insight.search_matches import Matches, collect, from_resume, load
 from segments.payloads.meaning import Meaning, interpret
-from segments.payloads.registry import Registry
 
 KIND = "search"
 THREADS = min(cores(), 4)  # the broker needs the others
@@ -90,17 +88,18 @@ def _preview(text: str, wanted: str) -> tuple[str, str, str]:
     )
 
 
-def _row(found: Found, record: Record, cluster: Cluster, registry: Registry, wanted: bytes) -> Row:
-    topic = found.partition.topic
+def _row(found: Found, record: Record, cluster: Cluster, asked: Request) -> Row:
+    topic, wanted = asked.topic, asked.query.contains
     row = Row(found, record, links.offset(found.partition, record.offset), key=record.key)
     if found.mark == "below-log-start":
         row = row._replace(url=links.file(found.segment, position=found.batch.position, offset=record.offset))
     if options().hide_payloads:
         return row
-    key, value = interpret(topic, record.key, record.value, registry=registry)
+    key, value = interpret(topic, record.key, record.value, registry=asked.registry)
     if record.key and len(record.key) <= LONGEST_LINKED_KEY:
         typed = key.kind == "text" and key.text().isprintable()
         spelling = {"key": key.text()} if typed else {"key": record.key.hex(), "key_encoding": "hex"}
+        spelling |= {"schema": asked.schema} if asked.schema else {}
         row = row._replace(history_url=links.section("search", cluster, topic=topic, **spelling))
     if key.kind in ("internal", "avro"):
         row = row._replace(key=key.text())
@@ -120,9 +119,9 @@ def _address(request: HttpRequest, url_name: str, **more: object) -> str:
 
 
 def _results(request: HttpRequest, cluster: Cluster, asked: Request, job: Job, notes: list[str]) -> dict[str, Any]:
-    result, registry = job.result or {}, schema_registry(cluster)
+    result = job.result or {}
     found = load(result.get("places", ()), sites.partition)
-    rows = [_row(each, record, cluster, registry, asked.query.contains) for each in found for record in each.records]
+    rows = [_row(each, record, cluster, asked) for each in found for record in each.records]
     complete = job.state == Job.State.DONE and not result["next"]
     is_history = asked.query.key is not None
     # Only the whole history tells which record counts.
@@ -151,10 +150,10 @@ def _next(result: dict[str, Any]) -> str | None:
     return "{partition}:{offset}".format(**result["next"]) if result.get("next") else None
 
 
-def _as_json(cluster: Cluster, job: Job, notes: list[str]) -> HttpResponse:
+def _as_json(asked: Request, job: Job, notes: list[str]) -> HttpResponse:
     if job.error:
         raise SegscopeError(job.error["code"], job.error["message"])
-    result, export = job.result or {}, Export(schema_registry(cluster), hide_payloads=options().hide_payloads)
+    result, export = job.result or {}, Export(asked.registry, hide_payloads=options().hide_payloads)
     found = load(result.get("places", ()), sites.partition)
     answer = {
         "records": [export.fields(each, record) for each in found for record in each.records],
@@ -185,7 +184,7 @@ def search_page(request: HttpRequest) -> HttpResponse:
     job = job if is_fragment(request) else jobs.wait(job, API_PATIENCE if wants_json(request) else PAGE_PATIENCE)
     notes = [*asked.chosen.notes, *filter(None, (offset_note(each, asked.query) for each in asked.chosen.partitions))]
     if wants_json(request):
-        return _as_json(cluster, job, notes)
+        return _as_json(asked, job, notes)
     template = "search/results.html" if is_fragment(request) else "search/page.html"
     return page(request, template, context | _results(request, cluster, asked, job, notes))
 
@@ -197,7 +196,7 @@ def search_export(request: HttpRequest) -> StreamingHttpResponse:
         raise form.first_error()
     if (name := request.GET.get("format", "jsonl")) not in EXPORT_TYPES:
         raise SegscopeError("bad-value", f"format is jsonl or csv, not {name!r}.", field="format")
-    export = Export(schema_registry(cluster), hide_payloads=options().hide_payloads)
+    export = Export(asked.registry, hide_payloads=options().hide_payloads)
     blocks = export.download(search(asked.chosen.partitions, asked.query, threads=THREADS), as_csv=name == "csv")
     response = StreamingHttpResponse(blocks, content_type=EXPORT_TYPES[name])
     stem = "".join(each if each.isprintable() else "_" for each in asked.topic)

@@ -8,6 +8,7 @@ from django import forms
 
 from inspector.web.errors import add_error
 from inspector.web.options import options
+from segments.disk.registry import schema_registry
 from segments.disk.replicas import Replicas
 from segments.disk.site import Cluster
 from segments.errors import SegscopeError
@@ -16,6 +17,8 @@ from segments.insight import search_query
 from segments.insight.read_replicas import Chosen, choose_to_read
 from segments.insight.search_matches import Resume
 from segments.insight.search_query import ISOLATION_LEVELS, KEY_ENCODINGS, Query
+from segments.payloads.avro import AvroSchema
+from segments.payloads.registry import Registry
 
 Parsed = TypeVar("Parsed")
 CONTENT_FIELDS = ("key", "contains", "header")
@@ -28,6 +31,8 @@ class Request(NamedTuple):
     query: Query
     resume: Resume | None
     flags: list[str]  # the same on the command line
+    registry: Registry
+    schema: str  # as pasted
 
 
 def _text(label: str, example: str = "", explanation: str = "", *, strip: bool = True, **attrs: str) -> forms.CharField:
@@ -51,6 +56,12 @@ class SearchForm(forms.Form):
     until = _text("Until", "any time", "In UTC, unless it has a zone")
     isolation_level = _choice("Isolation level", ISOLATION_LEVELS)
     below_log_start = forms.BooleanField(label="Below the log start too", required=False)
+    schema = forms.CharField(
+        label="Avro schema for the values",
+        required=False,
+        help_text="Paste an .avsc file. Schemas in the _schemas topic are found without it.",
+        widget=forms.Textarea({"rows": 4, "spellcheck": "false"}),
+    )
 
     def request(self, cluster: Cluster) -> Request | None:
         """None if anything is wrong, with the message beside its field."""
@@ -90,7 +101,16 @@ class SearchForm(forms.Form):
             below_log_start=given["below_log_start"],
         ).checked()
         chosen = choose_to_read(Replicas(cluster), given["topic"], given["partition"])
-        return Request(given["topic"], chosen, query, _resume(self.data.get("resume", "")), _flags(given, encoding))
+        resume, registry = _resume(self.data.get("resume", "")), schema_registry(cluster)
+        registry.given = parsed("schema", _schema)
+        return Request(given["topic"], chosen, query, resume, _flags(given, encoding), registry, given["schema"])
+
+
+def _schema(text: str) -> AvroSchema:
+    try:
+        return AvroSchema(text.removeprefix("\ufeff"))
+    except SegscopeError as error:
+        raise SegscopeError("bad-value", f"{error.message[:1].upper()}{error.message[1:]}.", field="schema") from None
 
 
 def _resume(text: str) -> Resume | None:

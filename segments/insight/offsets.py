@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from segments.disk.files import unreadable
 from segments.disk.lookup import find_offset, find_time
 from segments.disk.partition import Partition
 from segments.disk.replicas import Replicas
@@ -19,6 +20,7 @@ from segments.insight.read_log import Stretch, read_log
 from segments.insight.read_replicas import choose
 
 LATEST, EARLIEST, MAX_TIMESTAMP, EARLIEST_LOCAL = -1, -2, -3, -4
+_STARTS = (EARLIEST, EARLIEST_LOCAL)
 _NAMED_TIMES = {
     "latest": LATEST,
     "earliest": EARLIEST,
@@ -49,7 +51,7 @@ class Rule(NamedTuple):
 class PartitionOffset(NamedTuple):
     topic: str
     partition: int
-    offset: int | None  # None where no record is that new, or the partition is not at hand
+    offset: int | None  # None where no record is that new, or the partition is not at hand or cannot be read
     timestamp: int | None  # of the record that a time led to
     broker: int | None
 
@@ -57,6 +59,7 @@ class PartitionOffset(NamedTuple):
 class Offsets(NamedTuple):
     offsets: list[PartitionOffset]
     notes: list[str]
+    complete: bool  # False where a partition could not be read
 
 
 def parse_time(text: str, now: int | None = None) -> int:
@@ -101,7 +104,7 @@ def cluster_for(site: Site, rules: list[Rule]) -> Cluster:
 
 def get_offsets(cluster: Cluster, rules: list[Rule], time: int, *, exclude_internal: bool = False) -> Offsets:
     """In GetOffsetShell's order, which is that of the text `topic-partition`."""
-    replicas, rows, notes = Replicas(cluster), [], []
+    replicas, rows, notes, complete = Replicas(cluster), [], [], True
     for name, topic in cluster.topics.items():
         ranges = [rule.partitions for rule in rules if rule.names(name)]
         asked_by_name = any(rule.topics == name for rule in rules)
@@ -111,22 +114,36 @@ def get_offsets(cluster: Cluster, rules: list[Rule], time: int, *, exclude_inter
         chosen = choose(replicas, name, partial(_in_any, ranges))
         rows += [PartitionOffset(name, number, None, None, None) for number in chosen.absent]
         for partition in chosen.partitions:
-            rows.append(PartitionOffset(name, partition.index, *_offset(partition, time), partition.log_dir.broker.id))
-            notes += _damage_notes(partition, time)
+            error = _unreadable(partition, time)
+            answer = (None, None) if error else _offset(partition, time)
+            rows.append(PartitionOffset(name, partition.index, *answer, partition.log_dir.broker.id))
+            notes += [error.message] if error else _damage_notes(partition, time)
+            complete &= not error
             partition.forget()
         notes += chosen.notes
     if not rows:
         raise SegscopeError("unknown-partition", "No partition under the given paths matches.", field="partitions")
-    return Offsets(sorted(rows, key=lambda row: f"{row.topic}-{row.partition}"), notes)
+    return Offsets(sorted(rows, key=lambda row: f"{row.topic}-{row.partition}"), notes, complete)
 
 
 def _in_any(ranges: list[Container[int]], number: int) -> bool:
     return any(number in each for each in ranges)
 
 
+def _unreadable(partition: Partition, time: int) -> SegscopeError | None:
+    """The folder, or a segment that the answer may lie in."""
+    needed = partition.segments[-1:] if time == LATEST else [] if time in _STARTS else partition.segments
+    for segment in needed:
+        try:
+            segment.log.open().close()
+        except FileNotFoundError:
+            continue  # retention has just taken it
+        except OSError as error:
+            return unreadable(segment.log.path, error)
+    return partition.listing.error
+
+
 def _damage_notes(partition: Partition, time: int) -> list[str]:
-    if partition.listing.error:
-        raise partition.listing.error
     last = partition.segments[-1] if partition.segments and time == LATEST else None
     if last and (damage := last.tail.damage) and not partition.log_dir.broker.live:
         return [f"{last.log.path} is damaged from position {damage.position} to its end: {damage.cause}."]
@@ -136,7 +153,7 @@ def _damage_notes(partition: Partition, time: int) -> list[str]:
 def _offset(partition: Partition, time: int) -> tuple[int | None, int | None]:
     if time == LATEST:
         return partition.log_end_offset, None
-    if time in (EARLIEST, EARLIEST_LOCAL):
+    if time in _STARTS:
         return partition.log_start_offset, None
     if time == MAX_TIMESTAMP:
         return _newest(partition)

@@ -83,13 +83,15 @@ def follow(
     tails = {partition.index: _Tail(partition, query, meter) for partition in partitions}
     last_record = last_choice = time.monotonic()
     while True:
+        began = time.monotonic()
         for tail in tails.values():
             for item in tail.poll():
                 yield item
                 last_record = time.monotonic()
         if not idle(time.monotonic() - last_record):
             return
-        time.sleep(POLL_SECONDS)
+        # Listing hundreds of folders for nothing must not take a core from the broker.
+        time.sleep(max(POLL_SECONDS, 4 * (time.monotonic() - began) if last_record < began else 0))
         if time.monotonic() - last_choice > RECHOOSE_SECONDS:
             with suppress(SegscopeError):  # the topic may be gone for now
                 for partition in choose_again():

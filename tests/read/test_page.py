@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from inspector.views import search as view
-from inspector.web import jobs
+from inspector.web import jobs, sites
 from segments.format.build import NewRecord
 from segments.insight import search_matches
 from tests.browser.harness import settle
@@ -101,6 +101,26 @@ def test_damage_is_told_in_the_page_and_in_the_export(browse, tmp_path):
     client = browse(tmp_path)
     assert "Offsets 3 to 5 may be lost" in client.get("/search", {"topic": "t"}).content.decode()
     assert "Offsets 3 to 5" in json.loads(download(client).splitlines()[3])["error"]["message"]
+
+
+def test_avro_by_a_pasted_schema(browse, tmp_path):
+    Log(tmp_path).add(b"\x08Oslo", b"\xff")
+    client = browse(tmp_path)
+    schema = json.dumps({"type": "record", "name": "O", "fields": [{"name": "city", "type": "string"}]})
+    text = html.unescape(client.get("/search", {"topic": "t", "schema": schema}).content.decode())
+    assert '{"city": "Oslo"}' in text and "Not decoded" in text
+    assert json.loads(download(client, schema=schema).splitlines()[0])["decoded"] == {"value": {"city": "Oslo"}}
+    refused = client.get("/search", {"topic": "t", "schema": '{"type": "nope"}'})
+    assert refused.status_code == 400 and b"not valid Avro" in refused.content
+
+
+def test_avro_by_the_schemas_topic(browse, corpus):
+    client = browse(corpus / "cp-avro-snappy-3brokers")
+    topics = [name for name in sites.site().clusters[0].topics if not name.startswith("_")]
+    pages = [client.get("/api/v1/search", {"topic": name, "limit": 1}).json()["records"] for name in topics]
+    decoded = [records[0] for records in pages if records and "decoded" in records[0]]
+    text = html.unescape(client.get("/search", {"topic": decoded[0]["topic"]}).content.decode())
+    assert f'"{next(iter(decoded[0]["decoded"]["value"]))}": ' in text
 
 
 def test_a_bad_value_is_named_beside_its_field(browse, logs):

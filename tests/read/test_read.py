@@ -288,3 +288,20 @@ def test_the_kernel_finds_a_text_wherever_it_lies(before, needle, after, planted
     batch = build_batch([NewRecord(T, None, (before + needle * planted + after).encode())])
     found = kernel.next_candidate(batch, None, 0, T, None, needle.encode())[0] == 0
     assert found == (needle.encode() in batch[HEADER_SIZE:])
+
+
+@pytest.mark.parametrize("call", ["scandir", "open"])
+def test_offsets_goes_on_past_a_partition_that_cannot_be_read(run, tmp_path, monkeypatch, call):
+    for name in ("t-0", "t-1"):
+        Log(tmp_path, name).fill(2)
+    real = getattr(os, call)
+
+    def denied(path, *more, **options):
+        if "/t-0" in str(path):
+            raise PermissionError(13, "Permission denied")
+        return real(path, *more, **options)
+
+    monkeypatch.setattr(os, call, denied)
+    result = run("offsets", tmp_path)
+    assert (result.returncode, result.stdout) == (2, b"t:1:6\n")
+    assert "t-0" in result.stderr and "Permission denied" in result.stderr

@@ -33,12 +33,13 @@ def run(args: argparse.Namespace) -> int:
     cluster = offsets.cluster_for(options.site(args), rules)
     time = offsets.parse_time(args.time, options.now(args, cluster))
     result = offsets.get_offsets(cluster, rules, time, exclude_internal=args.exclude_internal_topics)
+    code = 0 if result.complete else 2
     if args.json:
         output.print_json(result)
-        return 0
+        return code
     for row in result.offsets:
         if row.offset is not None:
             output.line(f"{row.topic}:{row.partition}:{row.offset}")
     for note in result.notes:
         output.note(f"note: {note}")
-    return 0
+    return code

@@ -197,6 +197,8 @@ def run(args: argparse.Namespace) -> int:
     out.flush()
     if args.format == "text" and (marked := [f"{count:,} {mark.label}" for mark, count in marks.items() if mark]):
         output.note(f"note: of these records, {' and '.join(marked)}. --format jsonl marks each.")
+    if damaged and any(len(cluster.topic(topic).replicas.get(each.index, ())) > 1 for each in partitions):
+        output.note("note: another replica may be whole. --broker ID reads that broker's copies.")
     if sys.stderr.isatty():
         output.note(f"Processed a total of {marks.total()} messages")
     return int(damaged)
