@@ -26,7 +26,16 @@ def _lines(data: bytes) -> list[str]:
 
 
 def _excerpt(text: str) -> str:
-    return f"{len(text):,} zero bytes" if text and not text.strip("\0") else repr(text[:60])
+    """With the cause, where an editor left something that cannot be seen."""
+    if not text.strip():
+        return "a blank line"
+    if not text.strip("\0"):
+        return f"{len(text):,} zero bytes"
+    if text.startswith("\ufeff"):
+        return "a byte order mark (BOM)"
+    if re.fullmatch("\ufffd\ufffd(\0[ -~]|[ -~]\0)+.?", text[:64]):
+        return "text in UTF-16"
+    return repr(text[:60]) + " with a stray space" * (text != text.strip())
 
 
 def _number(text: str, bits: int, line: int, code: str = "not-a-number") -> int:

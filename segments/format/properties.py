@@ -1,6 +1,7 @@
 """Java properties files: `server.properties` and `meta.properties`."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ class Property(NamedTuple):
 class PropertiesNote(NamedTuple):
     """Where the file may not mean what its author meant."""
 
-    code: str  # duplicate-key, eaten-backslash, odd-key or encoding
+    code: str  # duplicate-key, eaten-backslash, quoted-value, odd-key or encoding
     key: str
     line: int
     message: str
@@ -37,6 +38,12 @@ class Properties(NamedTuple):
     @property
     def values(self) -> dict[str, str]:
         return {key: entry.value for key, entry in self.entries.items()}
+
+    @property
+    def values_for_a_broker(self) -> dict[str, str]:
+        """Without those that the file's encoding hides from Java. An `encoding` note says why."""
+        hidden = {note.key for note in self.notes if note.code == "encoding"}
+        return {key: value for key, value in self.values.items() if not hidden & {key, ""}}
 
     def get(self, key: str) -> str | None:
         return self.entries[key].value if key in self.entries else None
@@ -79,6 +86,9 @@ def parse_properties(data: bytes) -> Properties:
         entry = Property(key, _unescape(match[2], line).strip(), match[2].strip(), line)
         notes.extend(PropertiesNote(code, key, line, message) for code, message in _doubts(entry, entries.get(key)))
         entries[key] = entry
+    if data.startswith(BOM_UTF8) and (first := next((each for each in entries.values() if each.line == 1), None)):
+        message = f"a byte order mark (BOM) hides {first.key} from a broker; save the file as UTF-8 without one"
+        notes.insert(0, PropertiesNote("encoding", first.key, 1, message))
     return Properties(entries, notes)
 
 
@@ -91,6 +101,8 @@ def _doubts(entry: Property, earlier: Property | None) -> Iterator[tuple[str, st
     if any(len(escaped) == 1 and escaped not in _MEANT for escaped in _ESCAPE.findall(entry.written)):
         result = f", so it reads {entry.written} as {entry.value!r}" if is_path else ""
         yield "eaten-backslash", f"Java eats a single backslash in {entry.key}{result}; write '/' or '\\\\'"
+    if re.fullmatch(r"""(["']).*\1""", entry.value):
+        yield "quoted-value", f"Kafka takes the quotes around the value of {entry.key} for part of it; leave them out"
     if odd := next((character for character in entry.key if not character.isascii()), None):
         yield "odd-key", f"the key on line {entry.line} holds the character U+{ord(odd):04X}, so Kafka ignores it"
 

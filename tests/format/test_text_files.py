@@ -39,6 +39,36 @@ def test_doubts_are_named_without_giving_secrets_away():
     assert not any("secret" in note.message or "bc" in note.message for note in notes)
 
 
+@pytest.mark.parametrize(
+    ("saved", "seen", "cause"),
+    [
+        (CLEAN.encode("utf-8-sig"), {"node.id"}, ["a byte order mark (BOM) hides log.dirs"]),
+        (f"#\n{CLEAN}".encode("utf-8-sig"), {"log.dirs", "node.id"}, []),
+        (CLEAN.encode("utf-16"), set(), ["the file is saved as UTF-16"]),
+        (b'node.id="1"', {"node.id"}, ["Kafka takes the quotes around the value of node.id"]),
+    ],
+)
+def test_what_a_broker_would_read_otherwise_is_named(saved, seen, cause):
+    properties = parse_properties(saved)
+    assert properties.values_for_a_broker.keys() == seen
+    assert all(note.message.startswith(start) for note, start in zip(properties.notes, cause, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        ("0\n0\n".encode("utf-8-sig"), "line 1: .* a byte order mark"),
+        ("0\r\n0\r\n".encode("utf-16"), "line 1: .* text in UTF-16"),
+        ("\ufeff0\n0\n".encode("utf-16-be"), "line 1: .* text in UTF-16"),
+        (b"0 \n0 \n", "line 1: .* '0 ' with a stray space"),
+        (b"0\n1\nt 0 5\n\n", "line 4: .* a blank line"),
+    ],
+)
+def test_an_edited_checkpoint_names_what_cannot_be_seen(saved, cause):
+    with pytest.raises(FormatError, match=cause):
+        checkpoints.parse_offset_checkpoint(saved)
+
+
 def test_a_backslash_u_is_refused_as_java_refuses_it():
     with pytest.raises(FormatError, match=r"line 2: .*four hex digits"):
         parse_properties(b"a=b\nlog.dirs=C:\\users\\me")
