@@ -21,29 +21,11 @@ from segments.disk.partition import Partition
 from segments.disk.producers import OnRead
 from segments.disk.site import Cluster
 from segments.insight.retention import Findings, ReplicaRetention, RetentionExplainer, SegmentVerdict
-from segments.insight.retention_blockers import Blocker
+from segments.insight.retention_blockers import TITLES, Blocker
 from segments.insight.settings import Settings
 from segments.policy.retention import retention_limits
 
 READ_BUDGET = 32 << 20
-TITLES = {
-    "future-timestamp": "A timestamp from the future blocks it",
-    "unordered-timestamps": "Expired segments wait behind a younger one",
-    "timestamp-in-seconds": "Records date from 1970",
-    "padded-time-index": "A restart deletes these segments",
-    "missing-time-index": "A restart deletes these segments",
-    "quiet-partition": "Records outlive retention in the active segment",
-    "cleaner-disabled": "No cleaner runs",
-    "cleaner-stalled": "The cleaner is overdue",
-    "uncleanable-batch": "A damaged batch stops the cleaner",
-    "offsets-topic-large": "The offsets topic is larger than it need be",
-    "offset-overflow": "A segment spans too many offsets",
-    "open-transaction": "An open transaction holds the cleaner",
-    "hanging-transaction": "A transaction hangs",
-    "missing-txnindex": "Aborted records look committed",
-    "stray-folder": "A stray folder stays for ever",
-    "service-logs": "Service logs share the log dir",
-}
 
 
 class Summary(NamedTuple):

@@ -85,6 +85,11 @@ class MetadataReader:
         """The records that took effect after the loaded snapshot, control records among them."""
         return in_effect(self._log(self.end_offset))
 
+    def is_idle_from(self, offset: int) -> bool:
+        """Whether the log from `offset` on is whole, and changes nothing."""
+        self.end_offset = offset
+        return next(self._log(offset), None) is None and not self.problems
+
     def _is_whole(self, file: File) -> bool:
         last = None
         for item in walk_file(file):
@@ -167,7 +172,9 @@ def metadata_files(folder: Partition) -> tuple[File, ...]:
 def broker_metadata(broker: Broker) -> Metadata | None:
     """What this node knows. None where it has no metadata records: ZooKeeper, a sandbox, a partial copy."""
     folder = broker.metadata_partition
-    return _replay(broker.id, metadata_files(folder)) if folder else None
+    if folder is None:
+        return None
+    return _follow(broker.id, folder) if broker.live else _replay(broker.id, metadata_files(folder))
 
 
 def most_advanced_first(cluster: Cluster) -> list[Broker]:
@@ -191,6 +198,25 @@ def cluster_metadata(cluster: Cluster) -> Metadata | None:
             return metadata
         fallback = fallback or metadata
     return fallback
+
+
+_followed: dict[Path, tuple[object, Metadata]] = {}
+
+
+def _follow(broker: int | None, folder: Partition) -> Metadata | None:
+    """A running controller appends twice a second even when nothing changes, which is not worth a whole replay."""
+    files = metadata_files(folder)
+    # Only a new leader can have replaced what was read before.
+    lineage = [(file.name, file.inode) for file in files], folder.leader_epochs[-1:]
+    earlier, metadata = _followed.get(folder.path, (None, None))
+    reader = MetadataReader(files)
+    if metadata and earlier == lineage and reader.is_idle_from(metadata.end_offset):
+        metadata = metadata._replace(end_offset=reader.end_offset, timestamp=reader.timestamp or metadata.timestamp)
+    else:
+        metadata = _replay(broker, files)
+    if metadata and metadata.complete:
+        _followed[folder.path] = lineage, metadata
+    return metadata
 
 
 @lru_cache(maxsize=8)

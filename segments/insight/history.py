@@ -22,13 +22,15 @@ DEFAULT_LIMIT = 10_000
 
 # A sandbox's events that belong here, and their kinds.
 _FROM_RUNS = {
-    "create": "topic",
-    "delete-folder": "topic",
+    "create": "replicas",
+    "delete-folder": "replicas",
     "config": "config",
     "leader": "leader",
-    "isr": "isr",
-    "broker": "broker",
+    "catch-up": "replicas",
+    "offline": "broker",
 }
+# The runs whose summary is an event too.
+_OPERATIONS = {"create-topic": "topic", "delete-topic": "topic", "alter-broker": "config", "broker": "broker"}
 
 
 class Query(NamedTuple):
@@ -144,7 +146,11 @@ def _of_sandbox(cluster: Cluster) -> Iterator[Event]:
 
     assert cluster.sandbox
     for run_id in reversed(run_ids(cluster.sandbox)):
-        for event in read_run(cluster.sandbox, run_id).events:
+        run = read_run(cluster.sandbox, run_id)
+        if run.status == "done" and (kind := _OPERATIONS.get(run.operation)):
+            named = () if run.arguments.get("broker") is None else (run.arguments["broker"],)
+            yield Event(run.clock_before, None, kind, run.summary, run.arguments.get("topic"), None, named)
+        for event in run.events:
             if kind := _FROM_RUNS.get(event.kind):
                 about = "-".join(str(part) for part in (event.topic, event.partition) if part is not None)
                 if about and event.broker is not None and kind in ("leader", "isr"):

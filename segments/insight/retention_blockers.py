@@ -16,6 +16,24 @@ from segments.policy.roll import rolls_at
 
 CLOCK_SKEW = HOUR  # what Kafka 4 lets a producer's clock run ahead by default
 _YEAR_2000 = 946_684_800_000
+TITLES = {
+    "future-timestamp": "A timestamp from the future blocks it",
+    "unordered-timestamps": "Expired segments wait behind a younger one",
+    "timestamp-in-seconds": "Records date from 1970",
+    "padded-time-index": "A restart deletes these segments",
+    "missing-time-index": "A restart deletes these segments",
+    "quiet-partition": "Records outlive retention in the active segment",
+    "cleaner-disabled": "No cleaner runs",
+    "cleaner-stalled": "The cleaner is overdue",
+    "uncleanable-batch": "A damaged batch stops the cleaner",
+    "offsets-topic-large": "The offsets topic is larger than it need be",
+    "offset-overflow": "A segment spans too many offsets",
+    "open-transaction": "An open transaction holds the cleaner",
+    "hanging-transaction": "A transaction hangs",
+    "missing-txnindex": "Aborted records look committed",
+    "stray-folder": "A stray folder stays for ever",
+    "service-logs": "Service logs share the log dir",
+}
 
 
 @dataclass(frozen=True, slots=True)

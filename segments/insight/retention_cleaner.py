@@ -136,6 +136,8 @@ class Cleaner:
             cause += f" Uncleaned: {wording.size(state.uncleaned_bytes)}, up to {age} old."
         if self.subject.config.delete and code in ("cleaner-disabled", "uncleanable-batch"):
             cause += " The cleaner also runs retention for this topic, so nothing expires either."
+            if code == "uncleanable-batch":
+                cause += " Just after a start, one retention check may come before it gives up again."
         return self.subject.blocker(code, offset, cause, held=state.uncleaned_bytes)
 
     def _segments(self) -> list[CleanerSegment]:

@@ -2,11 +2,14 @@ import pytest
 
 from segments.disk.discovery import discover
 from segments.disk.metadata import broker_metadata, cluster_metadata
+from segments.disk.site import Broker
+from segments.format.build import NewRecord, build_batch
 from segments.insight.history import Query, cluster_history
 from segments.insight.history_events import events_of
 from segments.payloads.internal import Message
 from segments.replay.metadata import ClusterImage, Entry, in_effect
 from tests.answers.logs import FIRST, harm
+from tests.conftest import copy_sparse
 
 SNAPSHOTS = "*-0000000001.checkpoint"
 
@@ -141,3 +144,28 @@ def test_a_zookeeper_cluster_has_only_leader_epochs_and_says_so(corpus):
     found = history(corpus / "zk-2020-shop")
     assert (found.source, [note.code for note in found.notes]) == ("leader-epochs", ["zookeeper"])
     assert {event.kind for event in found.events} == {"leader"} and found.events[-1].timestamp
+
+
+def test_beside_a_running_controller_only_a_real_change_is_replayed(copy_of, monkeypatch):
+    monkeypatch.setattr(Broker, "live", True)
+    root = copy_of()
+
+    def append(value):
+        with (folder_in(root) / FIRST).open("ab") as log:
+            log.write(build_batch([NewRecord(1, None, value)], of_broker_3(root).end_offset, leader_epoch=2))
+        return of_broker_3(root)
+
+    before, idle = of_broker_3(root), append(b"\x01\x14\x00\x00")
+    assert idle.image is before.image and idle.end_offset == before.end_offset + 1
+    assert "new" in append(b"\x01\x02\x00\x04new" + bytes(range(16)) + b"\x00").image.topics
+
+
+def test_a_sandboxs_history_has_its_topics_settings_brokers_and_leaders(say, ask, demo, tmp_path):
+    box = copy_sparse(demo, tmp_path / "demo")
+    earlier = len(ask("metadata", box)["events"])
+    say("configs", box, "--alter", "--topic", "orders", "--add-config", "retention.ms=1000")
+    say("broker", box, "--id", 1, "--stop")
+    say("topics", box, "--delete", "--topic", "web.clicks")
+    events = ask("metadata", box)["events"][earlier:]
+    assert {"config", "broker", "leader", "topic"} <= {event["kind"] for event in events}
+    assert [event["topic"] for event in events if event["kind"] == "topic"] == ["web.clicks"]

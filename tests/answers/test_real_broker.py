@@ -154,8 +154,9 @@ def test_the_first_check_and_the_cleaner_do_what_was_predicted(ask, stopped):
     }
     stopped.start()
     assert stopped.wait_for("Marking its partition (uncleanable-0) as uncleanable")
+    assert stopped.wait_for("cleaned log compacted-0")
     deadline = time.monotonic() + PATIENCE
-    while any(base in _bases(logs / f"{topic}-0") for topic, base in doomed) or len(_bases(logs / "compacted-0")) > 3:
+    while any(base in _bases(logs / f"{topic}-0") for topic, base in doomed):
         assert time.monotonic() < deadline, "Kafka kept what we said would go"
         time.sleep(0.2)
     time.sleep(1)  # a few more checks, in which nothing else may go

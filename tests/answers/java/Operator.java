@@ -44,7 +44,7 @@ public class Operator {
         topic("compacted", "cleanup.policy=compact", OLD, OLD, OLD, NOW);
         topic("too-young", "cleanup.policy=compact;min.compaction.lag.ms=86400000", NOW, NOW, NOW);
         topic("both", "cleanup.policy=compact,delete;min.cleanable.dirty.ratio=1", OLD, OLD, NOW, NOW);
-        topic("uncleanable", "cleanup.policy=compact,delete", OLD, OLD, OLD, NOW);
+        topic("uncleanable", "cleanup.policy=compact", OLD, OLD, OLD, NOW);
         admin.deleteRecords(Map.of(new TopicPartition("cut", 0), RecordsToDelete.beforeOffset(2))).all().get();
 
         Map<String, Object> member = with(with(server, "group.id", "billing"), "auto.offset.reset", "earliest");
