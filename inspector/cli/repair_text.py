@@ -27,7 +27,7 @@ def _place(item: Step | Unrepaired) -> str:
 
 
 def print_plan(plan: Plan, *, done: bool) -> None:
-    if plan.advice and not done:
+    if plan.advice and not (done and plan.suffices):
         output.line("First")
         for advice in plan.advice:
             _say(advice.message, "  - ")

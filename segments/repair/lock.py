@@ -58,8 +58,12 @@ def _locked(log_dir: Path, locks: Locks) -> Iterator[None]:
             raise SegscopeError("busy", f"{log_dir}: another repair or undo is at work there.")
         HELD_BY_US.add(log_dir)
     try:
-        created = _create(log_dir)
-        file = os.open(log_dir / LOCK, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            created = _create(log_dir)
+            file = os.open(log_dir / LOCK, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except OSError as error:
+            message = f"{log_dir / LOCK}: Kafka's lock cannot be taken: {error.strerror}. Nothing was changed."
+            raise SegscopeError("no-lock", message) from None
         try:
             _take(log_dir, file)
             locks.files[log_dir] = file

@@ -30,7 +30,9 @@ def undo(backup: Path, guard: SandboxGuard) -> Undone:
     folders = [journal.folder(step) for step in journal.steps]
     if gone := [str(folder) for folder in dict.fromkeys(folders) if not os.path.isdir(folder)]:
         raise _changed(gone)
-    with holding(map(Path, journal.log_dirs), guard) as locks:
+    # A repair that was killed has left its lock files.
+    left = {*map(Path, journal.created_locks)} if journal.status in ("preparing", "applying") else set()
+    with holding([*map(Path, journal.log_dirs), *left], guard) as locks:
         if journal.status != "preparing":
             _require_unchanged(journal)
         try:
@@ -42,8 +44,7 @@ def undo(backup: Path, guard: SandboxGuard) -> Undone:
             if isinstance(error, OSError):
                 raise failure(error, "The undo did not finish. Nothing is lost: run it again.") from None
             raise
-        if journal.status in ("preparing", "applying"):  # a repair that was killed left its lock file
-            locks.created |= set(map(Path, journal.created_locks))
+        locks.created |= left
     if journal.status != "preparing":
         with suppress(OSError):  # the backup may be on a disk that is full or read-only
             write_journal(backup, replace(journal, status="undone"))

@@ -26,8 +26,7 @@ def assert_stands_alone(out, original):
 
 @pytest.mark.parametrize(
     ("given", "place"),
-    [("", "b/plain-0"), ("server.properties", "b/plain-0"), ("b", "plain-0"), ("b/plain-0", "plain-0")]
-    + [(f"b/plain-0/{log(30)}", "plain-0")],
+    [("", "b/plain-0"), ("server.properties", "b/plain-0"), ("b", "plain-0"), ("b/plain-0", "plain-0"), (f"b/plain-0/{log(30)}", "plain-0")],
 )
 def test_every_kind_of_path(damaged, tmp_path, given, place):
     before, out = contents(damaged.root), tmp_path.resolve() / "out"
@@ -49,7 +48,7 @@ def test_the_copied_settings_lead_to_the_copy(damaged, tmp_path, log_dirs):
     damaged.copy_to(out)
     (broker,) = discover([out / "server.properties"]).brokers
     assert sorted(each.path for each in broker.log_dirs) == [out / "a", out / "b"]
-    assert broker.config.properties["num.io.threads"] == "3"
+    assert broker.config.properties.get("num.io.threads") == "3"
     assert_stands_alone(out, damaged.root)
 
 

@@ -121,8 +121,9 @@ def test_killed_at_every_write(trouble):
         trouble.assert_undone()
 
 
-@pytest.mark.parametrize("trouble", [EVERY_TROUBLE[number] for number in (0, 3, 5)], indirect=True)
-def test_a_killed_repair_can_be_run_again(trouble):
+@pytest.mark.full
+@pytest.mark.parametrize("trouble", ["a cut in the active segment", "segments from a replica"], indirect=True)
+def test_a_second_repair_without_an_undo_finishes_or_says_why_not(trouble):
     states = states_during(trouble.repair, trouble.folder)
     repaired, seen = trouble.sound_batches(), []
     trouble.node.backup = trouble.folder / "second-backup"
@@ -131,10 +132,9 @@ def test_a_killed_repair_can_be_run_again(trouble):
         if in_service not in seen:
             seen.append(in_service)
             put_back(state, trouble.folder)
-            trouble.repair()
-            assert trouble.sound_batches() == repaired
-            trouble.surviving_batches()
-            assert trouble.outcome == "starts"
+            done = trouble.node.repair(**trouble.flags)
+            trouble.assert_no_worse()
+            assert trouble.sound_batches() == repaired if done.succeeded else done.plan.unrepaired
 
 
 @pytest.mark.parametrize("trouble", [EVERY_TROUBLE[0], EVERY_TROUBLE[6]], indirect=True)

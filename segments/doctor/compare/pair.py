@@ -124,7 +124,9 @@ class _Pair:
                 if found := self._missing(low, high, self.sides[one is not None]):
                     return found._replace(exact=exact)
                 continue
-            at_edge = not exact and (low < first or high >= self.limit)
+            # One side may have batches in it that the other has deleted, or has yet to fetch.
+            start_alike = self.start == first and one and other and one.first_offset == other.first_offset
+            at_edge = not exact and ((low < self.start and not start_alike) or high >= self.limit)
             if at_edge or self._is_damaged(low, high) or (self.compacted and _may_be_cleaned(one, other)):
                 self.unverified += min(high, self.limit - 1) - max(low, self.start) + 1
             else:

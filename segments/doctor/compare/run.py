@@ -72,7 +72,8 @@ class Comparing:
 
         results = []
         for group in self.groups:
-            results.append(judge(group[0].key, [read(copy.source) for copy in group], on_read))
+            sides = sorted((read(copy.source) for copy in group), key=lambda side: side.summary.broker or 0)
+            results.append(judge(group[0].key, sides, on_read))
             for partition in _folders(group):
                 partition.forget()
         return Compared(sorted(results, key=lambda each: get_args(Status).index(each.status)), self.alone)

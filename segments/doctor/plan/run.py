@@ -14,7 +14,7 @@ from segments.doctor.changes import Commit
 from segments.doctor.check.options import Progress
 from segments.doctor.check.run import check_site
 from segments.doctor.findings import Finding
-from segments.doctor.forecast_result import Forecast
+from segments.doctor.forecast_result import Forecast, Loss
 from segments.doctor.plan.case import Case
 from segments.doctor.plan.log_dir import LogDirPlan
 from segments.doctor.plan.order import in_safe_order
@@ -74,6 +74,7 @@ class _Planner:
         self.work = Work()
         self.plans: dict[Path, PartitionPlan] = {}
         self.outlooks: list[Outlook] = []
+        self._losses: dict[Path, tuple[Loss, int | None]] = {}  # the first that a restart has in each folder
         self._by_folder: dict[Path, list[Finding]] = defaultdict(list)
         for each in findings:
             for folder in (each.path, each.path.parent):
@@ -106,6 +107,8 @@ class _Planner:
                     found = found or PartitionPlan(Case(partition, (), self.request, settings, ()))
                     rows = {name: rows[partition.key] for name, rows in root.rows.items() if partition.key in rows}
                     self.outlooks.append(found.outlook(lost, rows))
+                if lost:
+                    self._losses[partition.path] = lost[0], broker.id
 
     def _sources(self, partition: Partition) -> list[Partition]:
         """A single folder is taken whatever its name, such as `orders-0.bak`: its topic id decides."""
@@ -130,8 +133,19 @@ class _Planner:
                 advice = _BY_HAND if "`segscope repair`" in each.advice else each.advice
                 place = (each.broker, each.position, each.length, each.first_offset, each.last_offset)
                 work.unrepaired.append(Unrepaired(each.code, each.path, each.message, advice, each.severity, *place))
+        work.unrepaired += self._unheeded_losses(work)
         work.unrepaired.sort(key=lambda each: each.severity != "error")
         return work
+
+    def _unheeded_losses(self, work: Work) -> list[Unrepaired]:
+        """Where a restart loses records, the plan is never silent, even if the check has no error to show for it."""
+        places = [step.path for step in work.steps] + [each.path for each in work.unrepaired if each.severity == "error"]
+        heeded = {folder for path in places for folder in (path, path.parent)}
+        return [
+            Unrepaired("restart-loses", loss.path, loss.message, _BY_HAND, "error", broker, *loss[2:6])
+            for folder, (loss, broker) in self._losses.items()
+            if folder not in heeded and folder.parent not in heeded
+        ]
 
     def _narrowed(self, files: Sequence[Path]) -> Work:
         """Where a PATH is one file, only its own segment is changed."""
