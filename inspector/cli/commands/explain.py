@@ -55,7 +55,7 @@ def _print_incident(incident: "Incident") -> None:
     from inspector.cli.check_text import heading, paragraph, print_finding
 
     repeats = f" (logged {incident.times:,} times)" if incident.times > 1 else ""
-    heading("error" if incident.findings else "unknown", "", f"{incident.title}.{repeats}")
+    heading(incident.findings[0].severity if incident.findings else "unknown", "", f"{incident.title}.{repeats}")
     paragraph("> ", incident.text if len(incident.text) < 240 else f"{incident.text[:239]}…")
     paragraph("", incident.meaning)
     paragraph("", incident.conclusion)

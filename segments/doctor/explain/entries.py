@@ -30,9 +30,16 @@ class Entry(NamedTuple):
     frames: str
 
     @property
+    def level(self) -> str | None:
+        return level[0] if (level := _LEVEL.search(self.message, 0, 300)) else None
+
+    @property
     def is_routine(self) -> bool:
-        level = _LEVEL.search(self.message, 0, 300)
-        return bool(level and level[0] in ("TRACE", "DEBUG", "INFO"))
+        return self.level in ("TRACE", "DEBUG", "INFO")
+
+    @property
+    def is_error(self) -> bool:
+        return self.level in ("ERROR", "FATAL")
 
 
 def split_entries(text: str) -> Iterator[Entry]:

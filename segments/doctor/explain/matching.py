@@ -10,8 +10,15 @@ from segments.format.batch import HEADER_SIZE, parse_header
 from segments.format.names import METADATA_TOPIC, FileKind, parse_file_name
 from segments.format.source import read_bytes
 
-# The broker names only the first of these that it meets, and there may be more.
-_ALL_AT_ONCE = ("foreign-folder", "duplicate-partition", "wrong-identity", "no-permission", "disk-full")
+# These are the whole broker's, and the place that an error names is only where it was met first.
+_ALL_AT_ONCE = (
+    "foreign-folder",
+    "duplicate-partition",
+    "wrong-identity",
+    "no-permission",
+    "disk-full",
+    "long-recovery",
+)
 _OF_RECORDS = (FileKind.LOG, FileKind.INDEX, FileKind.TIME_INDEX, FileKind.TXN_INDEX, FileKind.PRODUCER_SNAPSHOT)
 
 
@@ -36,9 +43,12 @@ def match_findings(
 
 
 def _can_cause(found: Finding, trouble: Trouble | None) -> bool:
-    if trouble and trouble.code == "bad-metadata" and found.path.name.endswith(".log"):
-        return found.path.parent.name.startswith(METADATA_TOPIC) and found.code in trouble.findings
-    return bool(trouble and found.code in trouble.findings)
+    if trouble is None or found.code not in trouble.findings:
+        return False
+    if trouble.code == "bad-metadata" and found.path.name.endswith(".log"):
+        return found.path.parent.name.startswith(METADATA_TOPIC)
+    # A wrong CRC alone leaves the length and the magic as they were.
+    return trouble.code not in ("bad-length", "bad-magic") or found.code != "bad-crc" or _spans_batches(found)
 
 
 def _in_named_partition(found: Finding, scope: Scope) -> bool:
@@ -70,8 +80,9 @@ def _narrowed(causes: list[Finding], scope: Scope) -> list[Finding]:
         # A fetch starts at or before what stops it, and the broker's read starts at an index entry before that.
         asked = {each.segments_from(clues.offset)[0].log.path for each in scope.partitions if each.segments}
         causes = [found for found in causes if _segment_of(found) is None or found.path.with_suffix(".log") in asked]
-    # A CRC that is not this batch's is another batch's.
-    return [found for found in causes if clues.crc is None or found.code != "bad-crc" or _spans_batches(found)]
+    if clues.crc is not None:  # it is none of their first batches', so it can only be a later one's
+        causes = [found for found in causes if found.code == "bad-crc" and _spans_batches(found)]
+    return causes
 
 
 def _segment_of(found: Finding) -> int | None:

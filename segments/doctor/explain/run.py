@@ -5,13 +5,14 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
+from segments.disk.partition import Partition
 from segments.disk.segment import Segment
 from segments.disk.site import Site
 from segments.doctor.check.options import CheckOptions, Progress
 from segments.doctor.check.result import INCOMPLETE, CheckResult, short_path
 from segments.doctor.check.run import check_site
 from segments.doctor.explain.clues import Clues, find_clues, mentioned_topic
-from segments.doctor.explain.entries import split_entries
+from segments.doctor.explain.entries import Entry, split_entries
 from segments.doctor.explain.matching import match_findings
 from segments.doctor.explain.places import Scope
 from segments.doctor.explain.result import Explanation, Incident, Place
@@ -28,6 +29,7 @@ _MOST_TOLD_APART = 200  # errors that are looked up; many of them usually turn o
 _MOST_FINDINGS = 100
 _QUOTED = 600
 _READ_WHOLE = 64 * MIB  # a partition this small is read whole, so that its other faults are told too
+_UNKNOWN_ADVICE = "Paste the whole stack trace, with all its causes. `segscope check` finds damage without an error."
 _FORECAST = {"restart-fails", "unclean-shutdown", "disk-full"}
 
 
@@ -67,18 +69,10 @@ def _errors(site: Site, text: str) -> tuple[list[_Error], int]:
     """At least one, with how many more there are."""
     topics = {METADATA_TOPIC, *(name for cluster in site.clusters for name in cluster.topics)}
     entries = list(split_entries(text))
-    known = []
-    # A whole log is mostly routine, and costs little once that is passed over.
-    for routine in (False, True):
-        chosen = (entry for entry in entries if entry.is_routine == routine)
-        known = [(trouble, entry) for entry in chosen if (trouble := recognise(f"{entry.message} {entry.frames}"))]
-        if known:
-            break
-    known = [each for each in known if not each[0].secondary] or known
-    whole = " ".join(entry.message for entry in entries if not entry.is_routine or len(entries) == 1)[: 64 << 10]
+    known = _recognised(entries)
+    whole = " ".join(each.message for each in [each for each in entries if not each.is_routine] or entries)[: 64 << 10]
     if not known:
-        clues = _loose_clues(whole or entries[0].message if entries else "", topics)
-        return [_Error(None, Scope(site.clusters, clues), whole, 1)], 0
+        return [_Error(None, Scope(site.clusters, _loose_clues(whole, topics)), whole, 1)], 0
 
     times: Counter[tuple[Trouble, Clues]] = Counter()
     texts: dict[tuple[Trouble, Clues], str] = {}
@@ -95,6 +89,22 @@ def _errors(site: Site, text: str) -> tuple[list[_Error], int]:
     return errors, len(keys) - len(errors)
 
 
+def _recognised(entries: list[Entry]) -> list[tuple[Trouble, Entry]]:
+    """Causes before what follows from them, and warnings and errors before the routine that most of a log is."""
+
+    def among(routine: bool) -> list[tuple[Trouble, Entry]]:
+        chosen = (entry for entry in entries if entry.is_routine == routine)
+        return [(trouble, entry) for entry in chosen if (trouble := recognise(f"{entry.message} {entry.frames}"))]
+
+    loud = among(False)
+    if causes := [each for each in loud if not each[0].secondary]:
+        return causes
+    quiet = loud or among(True)
+    # Routine must not pass for the explanation of an error that is not known.
+    fallback = quiet if loud or not any(entry.is_error for entry in entries) else []
+    return [each for each in quiet if not each[0].secondary] or fallback
+
+
 def _loose_clues(message: str, topics: Collection[str]) -> Clues:
     clues = find_clues(message, topics)
     return clues._replace(topic=clues.topic or mentioned_topic(message, topics))
@@ -104,10 +114,8 @@ def _check(site: Site, errors: list[_Error], options: CheckOptions, progress: Pr
     wanted: set[Path] = set()
     anywhere: set[Path] = set()  # log dirs in which an error that names no partition has to be searched for
     for trouble, scope, *_ in errors:
-        named = trouble is not None or scope.clues.partition is not None or scope.clues.offset is not None
-        for partition in scope.partitions if named else ():
-            segments = partition.segments if partition.usage.log_bytes <= _READ_WHOLE else scope.segments(partition)
-            wanted.update(segment.log.path for segment in segments)
+        for partition in scope.partitions if trouble or scope.clues.partition is not None else ():
+            wanted.update(segment.log.path for segment in _worth_reading(trouble, scope, partition))
         if trouble and trouble.reads != "names" and not scope.partitions and scope.clues.topic is None:
             anywhere.update(log_dir.path for log_dir in scope.log_dirs)
     troubles = [error.trouble for error in errors if error.trouble]
@@ -122,6 +130,14 @@ def _check(site: Site, errors: list[_Error], options: CheckOptions, progress: Pr
     deep = any(trouble.reads == "records" for trouble in troubles)
     forecast = any(_FORECAST.intersection(trouble.findings) for trouble in troubles)
     return check_site(site, options._replace(reads=reads, deep=deep, forecast=forecast), progress)
+
+
+def _worth_reading(trouble: Trouble | None, scope: Scope, partition: Partition) -> list[Segment]:
+    if partition.usage.log_bytes <= _READ_WHOLE:
+        return partition.segments
+    if scope.clues.offset is not None or (trouble and trouble.reads != "names"):
+        return scope.segments(partition)
+    return partition.segments[-1:]  # which shows where the log ends
 
 
 def _incident(error: _Error, result: CheckResult | None) -> Incident:
@@ -154,9 +170,6 @@ def _incident(error: _Error, result: CheckResult | None) -> Incident:
         conclusion=conclusion,
         advice=advice,
     )
-
-
-_UNKNOWN_ADVICE = "Paste the whole stack trace, with each `Caused by`. `segscope check` finds damage without an error."
 
 
 def _what_stops_a_start(scope: Scope, result: CheckResult) -> list[Finding]:
@@ -197,11 +210,11 @@ def _absence(scope: Scope, places: list[Place]) -> str:
     if clues.topic is not None and not scope.partitions:
         name = clues.topic if clues.partition is None else f"{clues.topic}-{clues.partition}"
         return f"No folder of {name} is under the given paths."
-    if clues.partition is None or any(place.position is not None for place in places):
+    if clues.partition is None:
         return ""
     partition = scope.partitions[0]
     start, end = partition.log_start_offset, partition.log_end_offset
-    if clues.offset is not None and not start <= clues.offset < end:
+    if clues.offset is not None and clues.base_offset is None and not start <= clues.offset < end:
         held = f"holds {offsets_text(start, end - 1)}" if end > start else f"is empty at offset {end}"
         return f"Offset {clues.offset} is not in {partition.name}, which {held}."
     if clues.file and all(place.path.name != clues.file for place in places):

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 class Trouble(NamedTuple):
     """`findings` are the codes that can lie behind it, and `otherwise` is the advice where none of them is found.
 
-    `reads` says what finding it takes: no log unless one is named, the batches, or every record in them.
+    `reads` says what finding it takes: names and small files, the batches, or every record in them.
     """
 
     code: str
@@ -25,7 +25,8 @@ class Trouble(NamedTuple):
     secondary: bool = False  # it follows from other trouble, or is routine: told only where there is nothing else
 
 
-_FRAMING = ("bad-crc", "bad-length", "bad-magic", "garbage", "zeroed-range", "zero-tail", "torn-tail", "read-error")
+_MISFRAMED = ("bad-crc", "bad-length", "bad-magic", "garbage", "bad-swap")
+_FRAMING = (*_MISFRAMED, "zeroed-range", "zero-tail", "torn-tail", "read-error")
 _ORDER = ("bad-offset", "offsets-overlap", "offset-below-base", "offset-overflow")
 _HOLES = ("missing-segment", "truncated-log", "missing-partition", "log-start-beyond-end", "checkpoint-beyond-log")
 _INDEXES = ("bad-index", "bad-time-index", "padded-time-index", "missing-index")
@@ -110,6 +111,7 @@ TROUBLES = (
         ("Duplicate log directories",),
         ("duplicate-partition",),
         "Give both log dirs, or server.properties, as the PATH.",
+        "batches",
     ),
     Trouble(
         "wrong-identity",
@@ -323,7 +325,7 @@ TROUBLES = (
         "A batch has an unknown magic",
         "The byte that gives its format is not 0, 1 or 2. The CRC does not cover it, so recovery lets it pass.",
         (r"Invalid magic (?:found|value|used)|Unsupported Message\(Set\) MagicByte|unknown magic byte \(\d",),
-        _FRAMING,
+        _MISFRAMED,
         _ELSEWHERE,
         "batches",
     ),
@@ -417,7 +419,7 @@ TROUBLES = (
             "Encountered fatal fault|Error starting LogManager",
         ),
         ("restart-fails",),
-        "Nothing in these files stops a start. Paste the lines around this one, with each `Caused by`.",
+        "Nothing in these files stops a start. Paste the lines around this one, with all its causes.",
         secondary=True,
     ),
     Trouble(
