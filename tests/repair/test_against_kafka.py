@@ -28,7 +28,7 @@ DAMAGE = {
     "plain-8": (harm.write(log(90), harm.junk(3940)), range(90, 120)),
     "plain-9": (harm.both(harm.append(log(30), bytes(500)), harm.append(log(120), bytes(4096))), ()),
     "plain-10": (harm.both(harm.remove("*index"), harm.remove("*.snapshot"), shred(60, 8)), range(84, 87)),
-    "plain-11": (harm.both(harm.remove("partition.metadata"), harm.write("leader-epoch-checkpoint", bytes(13))), ()),
+    "plain-11": (harm.write("leader-epoch-checkpoint", bytes(13)), ()),
     "plain-12": (harm.append(log(0, "timeindex"), bytes(1164)), ()),
     "plain-13": (harm.both(harm.cut(log(60), 100), harm.copy(log(30), "backup.log")), range(87, 90)),
     "compacted-0": (shred(90, 1), range(93, 96)),
@@ -51,14 +51,17 @@ def assert_delivers(consumed, expected):
         assert got == [(offset, b"%03d" % offset, b"%03d" % offset * 33) for offset in sorted(offsets)], name
 
 
-@pytest.mark.parametrize(("base", "how"), [("unclean", "in place"), ("clean", "as a copy")])
+@pytest.mark.parametrize(
+    ("base", "how"), [("unclean", "in place"), pytest.param("clean", "as a copy", marks=pytest.mark.full)]
+)
 def test_a_consumer_reads_all_that_was_not_destroyed(node, tmp_path, base, how):
     made, other = node(base), node(base, "plain-14", "plain-15", "txn-1", name="other")
     for name, (damage, _) in DAMAGE.items():
         made.harm(name, damage)
     made.harm("txn-0", harm.remove("*.txnindex"), harm.flip(log(39), 70))
     made.harm("txn-1", harm.overwrite(log(39), 1024, bytes(1024)))
-    made.harm(METADATA, harm.flip(log(0), 200))
+    # A topic's id is taken only from a metadata log that is whole already.
+    made.harm(*((METADATA, harm.flip(log(0), 200)) if base == "clean" else ("plain-11", harm.remove("*.metadata"))))
     made.harm("", harm.make_folder("b/lost+found"), harm.write(f"a/{HIGH_WATERMARKS}", bytes(200)))
     made.harm("", harm.write(f"b/{RECOVERY_POINTS}", bytes(200)))
 
@@ -77,7 +80,8 @@ def test_a_consumer_reads_all_that_was_not_destroyed(node, tmp_path, base, how):
         assert [record.key.decode() for record in consumed[name].records] == COMMITTED
 
 
-@pytest.mark.parametrize("base", ["clean", pytest.param("unclean", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("base", ["clean", "unclean"])
 def test_a_broker_that_starts_in_the_middle_of_an_exchange(node, tmp_path, base):
     """Each partition is stopped at another of the moments at which its files in service differ."""
     made, names = node(base), [f"plain-{number}" for number in range(16)]
@@ -87,7 +91,10 @@ def test_a_broker_that_starts_in_the_middle_of_an_exchange(node, tmp_path, base)
     for number, name in enumerate(names[:8]):
         folder, made.backup = made.folder(name), tmp_path / name
         states = states_during(lambda folder=folder: made.repair(paths=(folder,), allow_loss=True), folder)
-        moments = {tuple(sorted(name for name in state if "segscope" not in name)) + (state[log(120)][0],): state for state in states}
+        moments = {
+            tuple(sorted(name for name in state if "segscope" not in name)) + (state[log(120)][0],): state
+            for state in states
+        }
         put_back(stopped.setdefault(name, list(moments.values())[number % len(moments)]), folder)
         assert len(moments) == 7
     assert sum(any(name.endswith(".swap") for name in state) for state in stopped.values()) == 4

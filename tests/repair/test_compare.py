@@ -79,7 +79,11 @@ def compare(request):
 @pytest.mark.parametrize("end", [40, 10_000])
 def test_segment_boundaries_and_retention_are_no_divergence(replica, compare, end):
     result = compare(replica(1, pairs(0, 10), pairs(10, end)), replica(2, pairs(6, 30), pairs(30, end)))
-    assert (result.status, result.first_difference, [each.whole for each in result.replicas]) == ("same", None, [True] * 2)
+    assert (result.status, result.first_difference, [each.whole for each in result.replicas]) == (
+        "same",
+        None,
+        [True] * 2,
+    )
 
 
 @pytest.mark.parametrize("end", [40, 10_000])

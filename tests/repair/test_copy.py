@@ -26,7 +26,13 @@ def assert_stands_alone(out, original):
 
 @pytest.mark.parametrize(
     ("given", "place"),
-    [("", "b/plain-0"), ("server.properties", "b/plain-0"), ("b", "plain-0"), ("b/plain-0", "plain-0"), (f"b/plain-0/{log(30)}", "plain-0")],
+    [
+        ("", "b/plain-0"),
+        ("server.properties", "b/plain-0"),
+        ("b", "plain-0"),
+        ("b/plain-0", "plain-0"),
+        (f"b/plain-0/{log(30)}", "plain-0"),
+    ],
 )
 def test_every_kind_of_path(damaged, tmp_path, given, place):
     before, out = contents(damaged.root), tmp_path.resolve() / "out"

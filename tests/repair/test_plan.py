@@ -191,6 +191,21 @@ def test_what_only_a_person_can_decide_is_named(node, damage, code):
     assert contents(made.root) == before
 
 
+@pytest.mark.parametrize(
+    ("partition", "damage", "lost"),
+    [
+        ("plain-0", harm.remove(log(120, "*")), (120, 140)),
+        ("plain-0", harm.write("partition.metadata", b"version: 0\ntopic_id: b3RoZXItaWRlbnRpdHkhIQ"), (0, 140)),
+        (METADATA, harm.overwrite(log(0), 200, b"\xff" * 8), (0, 140)),
+    ],
+)
+def test_a_loss_that_the_repair_cannot_prevent_is_shown_on_both_sides(node, partition, damage, lost):
+    plan = node("clean", "plain-0").harm(partition, damage).plan(allow_loss=True)
+    (outlook,) = (each for each in plan.partitions if each.topic == "plain")
+    assert outlook.restart_loses == outlook.restart_after_repair_loses == (lost,)
+    assert "do-not-start" in codes(plan.advice) and not plan.suffices
+
+
 def test_one_file_as_path_changes_its_own_segment_alone(node):
     made = node("clean", "plain-0").harm("plain-0", harm.bad_crc(0, 1), harm.bad_crc(30, 1))
     done = made.repair(paths=(made.folder("plain-0") / log(30),))

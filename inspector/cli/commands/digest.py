@@ -46,10 +46,11 @@ def run(args: argparse.Namespace) -> int:
     known, total = partial(Settings, pasted=settings.pasted(args)), 2 * sum(each.usage.log_bytes for each in chosen)
     with output.Progress("Reading") as progress:
         digest = make_digest(chosen, args.offsets, known, counting(progress, total))
-    size = out.write_bytes(encode_digest(digest))
+    data = encode_digest(digest)
+    output.save(out, data)
     if args.json:
-        output.print_json({"out": out, "bytes": size, "partitions": len(digest.replicas)})
+        output.print_json({"out": out, "bytes": len(data), "partitions": len(digest.replicas)})
     else:
         count = wording.plural(len(digest.replicas), "partition")
-        output.line(f"Wrote {out}: {count} in {wording.size(size)}, without keys or values.")
+        output.line(f"Wrote {out}: {count} in {wording.size(len(data))}, without keys or values.")
     return 0

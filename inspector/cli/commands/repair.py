@@ -70,4 +70,6 @@ def run(args: argparse.Namespace) -> int:
             repair_text.print_result(done)
         else:
             repair_text.print_next_step(plan, [*request.arguments(), *(f"--settings={name}" for name in args.settings)])
+    if not plan.complete:
+        return 2
     return 0 if (done.succeeded if done else plan.suffices) else 1

@@ -11,8 +11,8 @@ from segments.disk.site import Cluster
 from segments.disk.stored import from_stored, read_stored, to_stored
 from segments.doctor.compare.buckets import MOST_BUCKETS, finest_buckets, pack, unpack
 from segments.doctor.compare.summary import Summary, summarise
-from segments.errors import FormatError, SegscopeError
-from segments.format import limits, names
+from segments.errors import FormatError
+from segments.format import names
 from segments.insight.settings import Settings
 
 VERSION = 1
@@ -61,8 +61,6 @@ def is_digest(path: Path) -> bool:
 
 
 def read_digest(path: Path) -> Digest:
-    if path.stat().st_size > limits.MAX_TEXT_BYTES:
-        raise SegscopeError("too-large", f"{path}: is over the limit of {limits.MAX_TEXT_BYTES:,} bytes for a digest.")
     digest = from_stored(Digest, read_stored(path, VERSION), path)
     for replica in digest.replicas:
         try:

@@ -141,6 +141,8 @@ class _Pair:
     def _missing(self, first: int, last: int, lacking: Side) -> Found | None:
         if self.compacted or last < self.start or first >= self.limit or self._is_damaged(first, last):
             return None
+        if lacking.partition and not all(each.log.path.exists() for each in lacking.partition.segments_from(first)[:1]):
+            return None  # retention has just deleted it
         return Found("missing", max(first, self.start), last, True, lacking)
 
     def _is_damaged(self, first: int, last: int) -> bool:

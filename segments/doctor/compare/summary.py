@@ -1,11 +1,14 @@
 """What a replica holds, apart from its records: offsets, leader epochs and damage."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 
+from segments.disk.files import unreadable
 from segments.disk.partition import Partition
 from segments.disk.producers import OnRead
-from segments.errors import FormatError
+from segments.disk.segment import Segment
+from segments.errors import FormatError, SegscopeError
 from segments.format import names
 from segments.format.batch import Batch, Trait
 from segments.format.damage import Damage, DamageKind
@@ -68,8 +71,11 @@ def summarise(partition: Partition, settings: Settings, on_read: OnRead) -> Summ
         epochs.append(EpochRange(epoch, first, last))
 
     for segment in partition.segments:
+        _require_access(segment)
         for item in segment.walk():
             if isinstance(item, Damage):
+                if item.kind is DamageKind.TOO_LARGE:
+                    raise SegscopeError("too-large", f"{segment.log.path}: {item.cause}.")
                 # The end of a log that is being written, or was when its broker died, is merely behind.
                 unfinished = item.at_end and item.kind in (DamageKind.TORN_TAIL, DamageKind.ZEROS)
                 harmed = harmed or not (unfinished and segment is partition.segments[-1] and not settled)
@@ -102,6 +108,15 @@ def summarise(partition: Partition, settings: Settings, on_read: OnRead) -> Summ
     identity = (partition.stage, broker.id, broker.cluster.id, partition.topic_id)
     offsets = (partition.log_start_offset, log_end, tuple(epochs), tuple(damage), start, log_end)
     return Summary(*partition.key, str(partition.path), *identity, compacted, *offsets)
+
+
+def _require_access(segment: Segment) -> None:
+    """A file that we may not open is not damaged."""
+    try:
+        with suppress(FileNotFoundError), segment.log.open():
+            pass
+    except PermissionError as error:
+        raise unreadable(segment.log.path, error) from None
 
 
 def _nothing_tells(partition: Partition, settings: Settings) -> bool:

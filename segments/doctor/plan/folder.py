@@ -105,7 +105,7 @@ def plan_topic_id(case: Case, latest_epoch: int, work: Work) -> None:
     metadata = None if case.broker.cluster.sandbox else cluster_metadata(case.broker.cluster)
     needs: tuple[str, ...] = ()
     if right is None:
-        why = "No whole metadata log is at hand to tell the topic's id."
+        why = "No whole metadata log is at hand to tell the topic's id. If this plan mends one, repair twice."
     elif case.assignment and (case.broker.id not in case.assignment[1] or partition.stage not in ("", "future")):
         why = "The metadata does not assign this folder to this broker."
     elif case.assignment and latest_epoch > case.assignment[3]:

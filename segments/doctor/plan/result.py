@@ -24,7 +24,7 @@ class Request:
         """The same request on the command line."""
         values = [("--broker", self.broker), ("--cluster", self.cluster), *(("--from", path) for path in self.replicas)]
         switches = {"--allow-loss": self.allow_loss, "--allow-guess": self.allow_guess, "--deep": self.checking.deep}
-        flags = (str(word) for pair in values if pair[1] is not None for word in pair)
+        flags = (f"{flag}={value}" for flag, value in values if value is not None)
         return [*map(str, self.paths), *flags, *(flag for flag, given in switches.items() if given)]
 
 

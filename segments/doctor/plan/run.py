@@ -18,6 +18,7 @@ from segments.doctor.forecast_result import Forecast, Loss
 from segments.doctor.plan.case import Case
 from segments.doctor.plan.log_dir import LogDirPlan
 from segments.doctor.plan.order import in_safe_order
+from segments.doctor.plan.outlook import outlook_of
 from segments.doctor.plan.partition import PartitionPlan
 from segments.doctor.plan.result import Advice, Outlook, Plan, Request, Restart, Unrepaired, Work, ranges_text
 from segments.errors import SegscopeError
@@ -74,7 +75,7 @@ class _Planner:
         self.work = Work()
         self.plans: dict[Path, PartitionPlan] = {}
         self.outlooks: list[Outlook] = []
-        self._losses: dict[Path, tuple[Loss, int | None]] = {}  # the first that a restart has in each folder
+        self._harmed: list[tuple[PartitionPlan, Sequence[Loss], dict[str, int]]] = []
         self._by_folder: dict[Path, list[Finding]] = defaultdict(list)
         for each in findings:
             for folder in (each.path, each.path.parent):
@@ -106,9 +107,7 @@ class _Planner:
                 if lost or (found and found.log.broken):
                     found = found or PartitionPlan(Case(partition, (), self.request, settings, ()))
                     rows = {name: rows[partition.key] for name, rows in root.rows.items() if partition.key in rows}
-                    self.outlooks.append(found.outlook(lost, rows))
-                if lost:
-                    self._losses[partition.path] = lost[0], broker.id
+                    self._harmed.append((found, lost, rows))
 
     def _sources(self, partition: Partition) -> list[Partition]:
         """A single folder is taken whatever its name, such as `orders-0.bak`: its topic id decides."""
@@ -134,17 +133,22 @@ class _Planner:
                 place = (each.broker, each.position, each.length, each.first_offset, each.last_offset)
                 work.unrepaired.append(Unrepaired(each.code, each.path, each.message, advice, each.severity, *place))
         work.unrepaired += self._unheeded_losses(work)
+        left = {each.path for each in work.unrepaired if each.severity == "error"}
+        self.outlooks = [outlook_of(*each, left) for each in self._harmed]
         work.unrepaired.sort(key=lambda each: each.severity != "error")
         return work
 
     def _unheeded_losses(self, work: Work) -> list[Unrepaired]:
         """Where a restart loses records, the plan is never silent, even if the check has no error to show for it."""
-        places = [step.path for step in work.steps] + [each.path for each in work.unrepaired if each.severity == "error"]
+        places = [step.path for step in work.steps] + [
+            each.path for each in work.unrepaired if each.severity == "error"
+        ]
         heeded = {folder for path in places for folder in (path, path.parent)}
+        firsts = ((plan.case, loss) for plan, losses, _ in self._harmed for loss in losses[:1])
         return [
-            Unrepaired("restart-loses", loss.path, loss.message, _BY_HAND, "error", broker, *loss[2:6])
-            for folder, (loss, broker) in self._losses.items()
-            if folder not in heeded and folder.parent not in heeded
+            Unrepaired("restart-loses", loss.path, loss.message, _BY_HAND, "error", case.broker.id, *loss[2:6])
+            for case, loss in firsts
+            if loss.code != "stray" and heeded.isdisjoint((case.partition.path, case.partition.log_dir.path))
         ]
 
     def _narrowed(self, files: Sequence[Path]) -> Work:

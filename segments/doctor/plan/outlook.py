@@ -1,0 +1,91 @@
+"""One partition after a plain restart, beside the same after the repair and a restart."""
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from segments.disk.loading import PartitionFolder
+from segments.doctor.changes import Commit
+from segments.doctor.forecast_result import Loss
+from segments.doctor.plan.case import Case
+from segments.doctor.plan.partition import PartitionPlan
+from segments.doctor.plan.result import Offsets, Outlook, merged, without
+from segments.format import names
+from segments.format.source import Source
+from segments.policy.recovery import plan_load
+from segments.policy.recovery_files import offset_in_name
+from segments.replay.survey import Survey
+
+# Losses that do not come from loading the segments, and the step that prevents each.
+_REMEDIES = {"log-shortened": "copy-from-replica", "early-retention": "rebuild-index"}
+
+
+def outlook_of(
+    plan: PartitionPlan, losses: Sequence[Loss], checkpoints: dict[str, int], left: Collection[Path]
+) -> Outlook:
+    """`checkpoints` holds this partition's rows as they will be, and `left` the paths of the errors that stay."""
+    case, partition, log = plan.case, plan.case.partition, plan.log
+    lost = merged(each for step in plan.work.steps for each in step.loses)
+    known = [each.last_offset + 1 for each in (*lost, *log.broken) if each.last_offset is not None]
+    end = max([plan.log_end, case.reached, *known])
+    start = partition.log_start_offset if partition.log_start_offset <= end else min(log.drafts, default=0)
+
+    def bounded(ranges: Sequence[Offsets]) -> tuple[Offsets, ...]:
+        """A wrong offset can claim any number, and what lies below the log start is gone already."""
+        clipped = [Offsets(a, b if a >= end else end - 1 if b is None else min(b, end - 1)) for a, b in ranges]
+        return without(clipped, [Offsets(-1, start - 1)])
+
+    lasting = [loss for loss in losses if _lasts(loss, plan, left)]
+    after = [Offsets(loss.first_offset, loss.last_offset) for loss in lasting]
+    if _has_any(partition.path, left):
+        after += _dropped_at_start(plan, checkpoints, end)
+    restart, later = bounded([Offsets(loss.first_offset, loss.last_offset) for loss in losses]), bounded(after)
+    unreadable = (without(bounded(log.broken), restart), lost, without(bounded(log.still_broken), later))
+    return Outlook(case.broker.id, partition.path, *partition.key, start, end, restart, *unreadable, later)
+
+
+def _has_any(folder: Path, paths: Collection[Path]) -> bool:
+    return any(folder in (path, path.parent) for path in paths)
+
+
+def _lasts(loss: Loss, plan: PartitionPlan, left: Collection[Path]) -> bool:
+    folder = plan.case.partition.path
+    if loss.code == "stray":
+        metadata = (log_dir.path / f"{names.METADATA_TOPIC}-0" for log_dir in plan.case.broker.log_dirs)
+        return folder / names.PARTITION_METADATA in left or any(_has_any(each, left) for each in metadata)
+    remedy = _REMEDIES.get(loss.code)
+    return bool(remedy) and _has_any(folder, left) and all(step.code != remedy for step in plan.work.steps)
+
+
+def _dropped_at_start(plan: PartitionPlan, checkpoints: dict[str, int], end: int) -> Iterator[Offsets]:
+    case, bases = plan.case, list(plan.log.drafts)
+    clean = case.partition.log_dir.clean_shutdown and not case.is_metadata
+    loaded = plan_load(
+        _Repaired(case, plan.work.commits),
+        "running" if case.broker.running and not case.is_metadata else "clean" if clean else "unclean",
+        case.config,
+        recovery_point=checkpoints.get(names.RECOVERY_POINTS, 0),
+        log_start_offset=checkpoints.get(names.LOG_START_OFFSETS, 0),
+    )
+    for cut in loaded.cuts:
+        following = bases[bisect_right(bases, offset_in_name(cut.name) or 0) :][:1]
+        if cut.kind != "replaced" and cut.first_offset < (limit := min([*following, end])):
+            yield Offsets(cut.first_offset, limit - 1)
+
+
+class _Repaired:
+    """The folder as it will be, for Kafka's rules of loading."""
+
+    def __init__(self, case: Case, commits: Sequence[Commit]) -> None:
+        self._folder = PartitionFolder(case.partition)
+        self._changes = {change.name: change for commit in commits for change in commit.changes}
+        kept = {name: size for name, size in self._folder.sizes.items() if name not in self._changes}
+        self.sizes = kept | {name: change.size for name, change in self._changes.items() if change.content}
+
+    def open(self, name: str) -> AbstractContextManager[Source]:
+        change = self._changes.get(name)
+        return change.content() if change and change.content else self._folder.open(name)
+
+    def survey(self, name: str) -> Survey | None:
+        return None
