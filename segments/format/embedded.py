@@ -9,10 +9,10 @@ from segments.format.cursor import Cursor
 from segments.format.record_layout import read_headers, read_record
 from segments.format.source import Window
 
-_REACH = limits.MIB
+REACH = limits.MIB
 # A record's length, large enough to hold a batch, and its attributes byte.
 _RECORD_START = re.compile(rb"(?=[\x80-\xff]{1,4}[\x01-\x7f]\x00|[\x40-\x7e]\x00)")
-# Each try may parse up to `_REACH` bytes, so bytes made to look like records must not get many.
+# Each try may parse up to `REACH` bytes, so bytes made to look like records must not get many.
 _MOST_TRIES = 8
 
 
@@ -28,21 +28,21 @@ def in_record(window: Window, floor: int, start: int, end: int, claimed_end: int
     A record whose own end is lost counts only within a batch that claims the bytes up to `claimed_end`; and with
     `exact_only`, only if its value starts at `start`.
     """
-    origin = max(floor, start - _REACH)
+    origin = max(floor, start - REACH)
     heads = bytes(window.view(origin, start - origin)[: start - origin])
     tries = 0
     for match in _RECORD_START.finditer(heads):
         position = origin + match.start()
         cursor = Cursor(heads, match.start())
         record_end = cursor.varint("a length") + origin + cursor.position
-        if record_end <= end or record_end > max(claimed_end, min(window.size, end + _REACH)):
+        if record_end <= end or record_end > max(claimed_end, min(window.size, end + REACH)):
             continue
         value = _value_span(cursor, origin)
         if value and not value[0] <= value[1] < record_end:
             continue
         if value and record_end <= claimed_end and end <= value[1] and (value[0] == start or not exact_only):
             return True
-        if record_end - position <= 8 * _REACH:
+        if record_end - position <= 8 * REACH:
             if _is_record(window.view(position, record_end - position)):
                 return True
             if (tries := tries + 1) == _MOST_TRIES:
@@ -77,7 +77,7 @@ def before_trailer(window: Window, end: int, *, alone: bool) -> bool:
 
     One zero byte at the end of the file is also how a torn header starts, so that counts only after a batch `alone`.
     """
-    data = window.view(end, _REACH)[:_REACH]
+    data = window.view(end, REACH)[:REACH]
     cursor = Cursor(data)
     try:
         read_headers(cursor)

@@ -4,7 +4,6 @@ from segments.errors import FormatError
 
 MIB = 1 << 20
 MAX_TEXT_BYTES = 64 * MIB
-MAX_NESTING = 100
 MAX_PAGE_ROWS = 1000
 DEFAULT_MAX_BATCH_BYTES = 256 * MIB
 

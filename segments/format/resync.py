@@ -7,7 +7,7 @@ strength, the evidence is:
 2. Its length leads to another header, or to the end of the file. Then nothing in between counts.
 3. What surrounds the candidate (`embedded.py`), and whether its offsets fit between its neighbours'.
 
-All of it takes time in proportion to the file: see `kernel.find_batch`.
+All of it takes time in proportion to the file: see `kernel.find_batch` and `_look_back`.
 """
 
 import zlib
@@ -34,6 +34,7 @@ PROOF_BYTES = 2 * limits.MIB
 # Harmed batches in a row are told apart up to here; the rest become one range.
 _MOST_IN_A_ROW = 64
 _OVERLAP = HEADER_SIZE + 1
+_SHORTEST_LOOK = 256
 
 
 class _Chain(NamedTuple):
@@ -67,6 +68,7 @@ class Resync:
         self._window = window
         self._proof = proof
         self._credit = 3 * limits.max_batch_bytes()
+        self._looked = 0
         self._last_end = -1
         self._in_a_row = 0
 
@@ -130,7 +132,16 @@ class Resync:
             return False
         # A wrong length can land on a stored copy too.
         chain = self._chain(header.end, self._proof)
-        return not embedded.in_record(self._window, header.position, header.end, chain.end, 0)
+        return not embedded.in_record(
+            self._window, self._look_back(header.position, header.end), header.end, chain.end, 0
+        )
+
+    def _look_back(self, floor: int, at: int) -> int:
+        """Where to start seeking a record around `at`. Beyond a first allowance, each byte of the file pays for one."""
+        allowed = max(_SHORTEST_LOOK, 4 * embedded.REACH + at - self._looked)
+        length = min(at - floor, embedded.REACH, allowed)
+        self._looked += length
+        return at - length
 
     def _find(self, at: int, stop: int) -> int:
         """The first batch with a valid CRC that starts between the two positions, or else `stop`."""
@@ -176,7 +187,7 @@ class Resync:
         offset = chain.first.base_offset
         # A broker that appends after a torn batch uses its offsets again.
         follows = claim is not None and offset in (claim.base_offset, claim.last_offset + 1)
-        if embedded.in_record(window, floor, at, chain.end, claimed_end, exact_only=follows):
+        if embedded.in_record(window, self._look_back(floor, at), at, chain.end, claimed_end, exact_only=follows):
             return chain.end
         if embedded.before_trailer(window, chain.end, alone=chain.end == chain.first.end):
             return chain.end

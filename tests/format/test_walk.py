@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from segments.format import limits
+from segments.format import embedded, limits
 from segments.format.batch import Batch
 from segments.format.damage import Damage
 from segments.format.resync import first_batch
@@ -181,6 +181,19 @@ def test_the_bytes_read_grow_no_faster_than_the_garbage(garbage, batch_limit):
         good = [item.base_offset for item in flatten(walk(source)) if isinstance(item, Batch)]
         assert good == [0, 2, 4, 6, 8, 10]
         assert source.read < 25 * size
+
+
+def test_many_doubtful_batches_do_not_each_search_all_that_lies_before_them(monkeypatch):
+    searched, in_record = [], embedded.in_record
+
+    def counting(window, floor, start, *rest, **options):
+        searched.append(start - floor)
+        assert sum(searched) < 10 << 20
+        return in_record(window, floor, start, *rest, **options)
+
+    monkeypatch.setattr(embedded, "in_record", counting)
+    offsets, _ = walked((batch(1, b"x" * 2000) + b"\xff" * 7) * 1000 + b"".join(plain_batches(2, first=2)))
+    assert len(searched) > 900 and offsets[-2:] == [2, 4]
 
 
 def test_batches_larger_than_the_buffer_are_read_whole():
