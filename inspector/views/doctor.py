@@ -22,7 +22,6 @@ from segments.doctor.forecast_result import Forecast, PartitionForecast
 from segments.errors import SegscopeError
 
 _MOST_REASONS = 5
-_PAGE_WAITS = 1.5
 
 
 class Outlook(NamedTuple):
@@ -70,7 +69,7 @@ def _start(request: HttpRequest, cluster: Cluster) -> HttpResponse:
     given = request.POST or request.GET
     flags = (given.get(name, "") not in ("", "0", "false") for name in ("full", "deep", "assume_crash"))
     checks.start(cluster, checks.Manner(False, *flags))
-    checks.wait(cluster, API_WAIT_SECONDS if wants_json(request) else _PAGE_WAITS)
+    checks.wait(cluster, API_WAIT_SECONDS if wants_json(request) else checks.PAGE_WAITS)
     if not wants_json(request):
         return redirect(links.section("doctor", cluster))
     return _as_json(checks.state(cluster), latest_only=True)

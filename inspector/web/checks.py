@@ -30,7 +30,7 @@ KIND = "check"
 GENTLE_RATE = 50 * MIB
 _VERSION = 1
 _SMALL_FOLDERS, _SMALL_SEGMENTS = 300, 3000  # up to here, a page can afford to see whether any file has changed
-_PAGE_WAITS = 1.5
+PAGE_WAITS = 1.5
 _MOST_SO_FAR = 20
 
 log = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ def current(cluster: Cluster) -> State:
             if not known.running:
                 start(cluster, Manner(gentle=True))
         if _is_small(cluster, known.health):
-            wait(cluster, _PAGE_WAITS)
+            wait(cluster, PAGE_WAITS)
     return known
 
 

@@ -64,6 +64,11 @@ def _judge_swaps(partition: Partition) -> Iterator[Finding]:
                 break
             last = item.last_offset
         else:
+            active = partition.segments[-1] if partition.segments else None
+            if active and active.size and first <= active.base_offset <= last < active.next_offset - (file.size > 0):
+                message = f"The next start puts it in place of {active.log.name}, the active segment, which has more."
+                yield finding("bad-swap", file.path, message, offsets=(last + (file.size > 0), active.next_offset - 1))
+                continue
             in_range = (each for each in files if first <= (offset_in_name(each.name) or 0) <= last)
             others = [each.name for each in in_range if each.kind is FileKind.OTHER and each.name[:1].isdigit()]
             message = f"The next start puts it in place of every file named from offset {first} to {last}"

@@ -83,7 +83,7 @@ def _identities(broker: Broker, kraft: bool | None) -> Iterator[Finding]:
 
 
 def _registered_elsewhere(broker: Broker) -> Iterator[Finding]:
-    """Without a server.properties, a disk with the wrong node id passes for another broker, one with no metadata log."""
+    """Without a server.properties, a disk with the wrong node id passes for a broker that has no metadata log."""
     if broker.metadata_partition or broker.cluster.sandbox or not (metadata := _cluster_metadata(broker)):
         return
     for log_dir in broker.log_dirs:
