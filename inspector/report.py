@@ -55,18 +55,11 @@ def refuse_bad_place(target: Path, site: Site) -> None:
         problem = "is a folder; name a file, such as report.html"
     elif not place.parent.is_dir():
         problem = "lies in a folder that does not exist"
-    elif not os.access(place if place.exists() else place.parent, os.W_OK):
+    elif not os.access(place.parent, os.W_OK):
         problem = "cannot be written: permission denied"
     else:
         return
     raise SegscopeError("bad-value", f"--report: {target} {problem}.", field="report")
-
-
-def save(target: Path, result: CheckResult, paths: Sequence[Path]) -> None:
-    try:
-        target.write_bytes(render(result, paths))
-    except OSError as error:
-        raise SegscopeError("io-error", f"{target}: the report cannot be written: {error.strerror}") from None
 
 
 def render(result: CheckResult, paths: Sequence[Path]) -> bytes:

@@ -8,6 +8,7 @@ import json
 import os
 import sqlite3
 import time
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -32,7 +33,7 @@ class ScanCache:
 
     def __init__(self, afresh: bool = False) -> None:
         self._afresh = afresh
-        self._unwritten: list[tuple[bytes, str, bool, float, str]] = []
+        self._unwritten: list[tuple[bytes, str, bool, float, bytes]] = []
         self._written_at = time.monotonic()
         self._database: sqlite3.Connection | None = None
         with suppress(sqlite3.Error, OSError):
@@ -56,17 +57,18 @@ class ScanCache:
         if self._afresh or not self._database:
             return None
         wanted = os.fsencode(segment.log.path), _stamp(segment), deep
-        with suppress(sqlite3.Error, ValueError):
+        with suppress(sqlite3.Error, zlib.error, ValueError, TypeError):
             query = "SELECT scan FROM scans WHERE path = ? AND stamp = ? AND deep >= ?"
-            for (text,) in self._database.execute(query, wanted).fetchall():
-                return restore(Scan, json.loads(text))
+            for (packed,) in self._database.execute(query, wanted).fetchall():
+                return restore(Scan, json.loads(zlib.decompress(packed)))
         return None
 
     def put(self, segment: Segment, deep: bool, scan: Scan) -> None:
         # A row that cannot be trusted still replaces the one before it.
         stamp = _stamp(segment) if scan.is_repeatable and _has_settled(segment) else ""
-        self._unwritten.append((os.fsencode(segment.log.path), stamp, deep, time.time(), json.dumps(scan)))
-        if len(self._unwritten) >= 1000 or time.monotonic() - self._written_at > _WRITE_EVERY:
+        packed = zlib.compress(json.dumps(scan).encode(), 1)
+        self._unwritten.append((os.fsencode(segment.log.path), stamp, deep, time.time(), packed))
+        if len(self._unwritten) >= 100 or time.monotonic() - self._written_at > _WRITE_EVERY:
             self._write()
 
     def _write(self) -> None:

@@ -11,6 +11,7 @@ from segments.disk.log_dir import LogDir
 from segments.disk.server_properties import Note, ServerProperties
 from segments.disk.site import Broker, Cluster, Site
 from segments.errors import SegscopeError
+from segments.format.names import METADATA_TOPIC
 
 
 def discover(paths: Iterable[Path | str], *, broker: int | None = None, cluster: str | None = None) -> Site:
@@ -53,10 +54,38 @@ def _brokers(log_dirs: list[LogDir], configs: list[ServerProperties]) -> list[Br
         groups.setdefault(log_dir.path if node_id is None else (_sandbox_of(log_dir), scope, node_id), []).append(
             log_dir
         )
-    for own in groups.values():
+    for own in _reunited(list(groups.values())):
         node_id = own[0].identity.node_id
         brokers.append(Broker(node_id, own, _config_of_copy(node_id, own, spare)))
     return sorted(brokers, key=lambda broker: (broker.id is None, broker.id or 0, broker.log_dirs[0].path))
+
+
+def _reunited(groups: list[list[LogDir]]) -> list[list[LogDir]]:
+    """A KRaft dir whose `meta.properties` is lost, or names another cluster, still belongs with its sibling.
+
+    Every node has one metadata log, so a dir without it cannot be a node by itself.
+    """
+
+    def has_metadata(group: list[LogDir]) -> bool:
+        return any(os.path.isdir(each.path / f"{METADATA_TOPIC}-0") for each in group)
+
+    hosts = [group for group in groups if has_metadata(group)] if len(groups) > 1 else []
+    left = []
+    for group in groups:
+        first = group[0]
+        may_join = hosts and group not in hosts and first.identity.version != 0 and not first.partial
+        fitting = [
+            host
+            for host in (hosts if may_join and not _sandbox_of(first) else ())
+            if first.identity.node_id in (None, host[0].identity.node_id)
+            and any(each.path.parent == first.path.parent for each in host)
+            and all(each.partitions.keys().isdisjoint(first.partitions) for each in host)
+        ]
+        if len(fitting) == 1:
+            fitting[0] += group
+        else:
+            left.append(group)
+    return left
 
 
 def _config_of_copy(node_id: int | None, own: list[LogDir], spare: list[ServerProperties]) -> ServerProperties | None:

@@ -1,7 +1,7 @@
 """Reading terabytes beside a live broker: at a set pace, and without disturbing the page cache.
 
 What is cached is read from the cache. What is not is read around it, with `O_DIRECT`. So a scan neither fills the
-cache nor has to drop anything from it. A read that may not wait (`RWF_NOWAIT`) tells the two apart without any
+cache nor drops what others put there. A read that may not wait (`RWF_NOWAIT`) tells the two apart without any
 privilege. Where the system or the file system has neither, reads are ordinary and marked as not worth keeping.
 """
 
@@ -12,15 +12,18 @@ import os
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Self
 
-from segments.disk.files import FileSource
+from segments.disk.files import File, FileSource
 
 _PAGE = 4096
-_SMALL = 64 << 10  # a file that costs the cache no more than finding out would
+_SMALL = 16 << 10  # a file that costs the cache no more than finding out would
+_GLANCE = 512 << 10
 _BLOCK = 2 << 20  # there is no read-ahead around the cache, so each read is large
-_STRETCH = 16 << 20  # how far to read around the cache before asking it again
+_STRETCH = 8 << 20  # how far to read before asking the cache again
 
 
 class Stopped(BaseException):
@@ -49,17 +52,38 @@ class Meter:
             raise Stopped
 
 
+_meter: ContextVar[Meter | None] = ContextVar("meter", default=None)
+
+
+@contextmanager
+def metered(meter: Meter) -> Iterator[None]:
+    """Inside it, what this thread opens with `open_gently` counts against `meter`."""
+    before = _meter.set(meter)
+    try:
+        yield
+    finally:
+        _meter.reset(before)
+
+
+def open_gently(file: File) -> "GentleSource":
+    """For a reader that takes a few bytes of most files, and all of some. Raises `OSError`."""
+    return GentleSource(file.open(), _meter.get() or Meter(), glance=_GLANCE)
+
+
 class GentleSource:
     """A `format.source.Source` for one thread, which closes `plain`. Lower `size` to stop short of the file's end."""
 
-    def __init__(self, plain: FileSource, meter: Meter, block: int = _BLOCK) -> None:
+    def __init__(self, plain: FileSource, meter: Meter, block: int = _BLOCK, glance: int = 0) -> None:
+        """The first `glance` bytes are read the ordinary way, for readers that mostly want just a few."""
+        self._glance = glance
         self.plain = plain
         self._block_size = -(-block // _PAGE) * _PAGE
         self.size = self.plain.size
         self._meter = meter
         self._careful = self.size > _SMALL and sys.platform == "linux"
         self._warm = False
-        self._cold_until = 0
+        self._stretch = range(0)  # what `_warm` is about
+        self._asked_for: int | None = None
         self._block: memoryview | None = None
         self._block_range = range(0)
         with suppress(OSError):
@@ -82,16 +106,20 @@ class GentleSource:
         return filled
 
     def _read(self, buffer: memoryview, position: int) -> int:
-        if self._careful and sys.platform == "linux":
+        self._glance -= len(buffer)
+        if self._careful and sys.platform == "linux" and position < self.size and self._glance < 0:
             try:
-                if position >= self._cold_until:
-                    wanted = buffer if self._warm else buffer[:_PAGE]
+                if position not in self._stretch:
+                    self._stretch = range(position, min(position + _STRETCH, self.size))
+                    self._warm = self._is_cached(position) and self._is_cached(self._stretch[-1])
+                buffer = buffer[: self._stretch.stop - position]
+                if self._warm:
+                    got = 0
                     with suppress(BlockingIOError):
-                        got = os.preadv(self.plain.fd, [wanted], position, os.RWF_NOWAIT)
-                        self._warm = got == len(wanted)
-                        if self._warm:
-                            return got
-                    self._warm, self._cold_until = False, position + _STRETCH
+                        got = os.preadv(self.plain.fd, [buffer], position, os.RWF_NOWAIT)
+                    self._warm = got == len(buffer)
+                    if got:
+                        return got
                 return self._read_around_cache(buffer, position)
             except OSError as error:
                 # An ordinary read finds a bad sector again, and narrows it down to a page.
@@ -103,6 +131,14 @@ class GentleSource:
 
     if sys.platform == "linux":
 
+        def _is_cached(self, position: int) -> bool:
+            try:
+                os.preadv(self.plain.fd, [bytearray(1)], position, os.RWF_NOWAIT)
+            except BlockingIOError:
+                self._asked_for = position - position % _PAGE
+                return False
+            return True
+
         def _read_around_cache(self, buffer: memoryview, position: int) -> int:
             self._block = self._block or memoryview(mmap.mmap(-1, self._block_size))  # aligned, as O_DIRECT demands
             if position not in self._block_range:
@@ -113,6 +149,9 @@ class GentleSource:
                     self._block_range = range(start, start + os.preadv(fd, [self._block], start))
                 finally:
                     fcntl.fcntl(fd, fcntl.F_SETFL, 0)
+                if self._asked_for is not None:  # asking has fetched that page, which would mislead the next scan
+                    os.posix_fadvise(fd, self._asked_for, _PAGE, os.POSIX_FADV_DONTNEED)
+                    self._asked_for = None
             held = self._block[position - self._block_range.start : len(self._block_range)][: len(buffer)]
             buffer[: len(held)] = held
             return len(held)

@@ -45,8 +45,8 @@ def test_the_forecast_follows_assume_crash_and_now(segscope, node):
     (usual,) = json.loads(segscope("check", root, "--json", "--now", NOW).stdout)["restart"]
     (other,) = json.loads(segscope("check", root, "--json", "--assume-crash", "--now", "1990-01-01").stdout)["restart"]
     assert (usual["outcome"], other["outcome"], other["assumes"]["shutdown"]) == ("starts", "loses-data", "unclean")
-    starts = [each["partitions"][0]["log_start_offset_after_retention"] for each in (usual, other)]
-    assert starts == [60, 0]
+    aged = [next(row for row in each["partitions"] if row["topic"] == "aged") for each in (usual, other)]
+    assert [row["log_start_offset_after_retention"] for row in aged] == [60, 0]
 
 
 def test_a_warning_fails_only_a_strict_check(segscope, node):

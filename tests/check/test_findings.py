@@ -57,7 +57,6 @@ IN_LOGS = [
     ("clean", join_files(log(30), log(30), log(60)), ("error", "offsets-overlap", log(60), 0, None, 60, 89)),
     ("clean", h.move(log(60), log(66)), ("error", "offset-below-base", log(66), 0, BATCH, 60, 65)),
     ("unclean", h.both(shift_offsets(120, 4, 1 << 32), unindexed(120)), ("error", "offset-overflow", log(120), 4 * BATCH)),
-    ("clean", h.grow(log(30), 1 << 31), ("error", "segment-too-large", log(30))),
     ("clean", h.remove(log(60)), ("error", "missing-segment", log(60), None, None, 60, 89)),
     ("clean", h.remove(log(60), log(60, "*index")), ("error", "missing-segment", log(60), None, None, 60, 89)),
     ("clean", h.remove(log(60, "*")), ("warning", "offset-gap", log(60), None, None, 60, 89)),
@@ -170,6 +169,12 @@ def test_a_flipped_bit_in_any_header_byte_is_blamed_on_its_own_batch(node, base_
         assert found == [(log(base_offset), batch * BATCH, BATCH, first, first + 2)], byte
 
 
+@pytest.mark.full
+def test_a_segment_of_2_gib(node):
+    h.inside(PLAIN, h.grow(log(30), 1 << 31))(root := node())
+    assert [facts(each)[:3] for each in troubles(check(root))] == [("error", "segment-too-large", log(30))]
+
+
 def test_every_problem_is_listed_in_one_pass(node):
     root = node()
     h.both(h.make_folder("a/lost+found"), h.copy(PLAIN, f"{PLAIN}.bak"))(root)
@@ -245,7 +250,16 @@ def test_replicas_that_followed_different_leaders(replicas):
     h.write(EPOCHS, "\n".join(["0", str(len(history) + 1), *history, "9 132", ""]).encode())(other)
     h.both(*(h.set_field(120, batch, h.EPOCH, 9) for batch in (4, 5, 6)))(other)
     (found,) = troubles(check(*replicas))
-    assert (found.path.parent, *facts(found)) == (one, "error", "replicas-diverge", log(120), 4 * BATCH, BATCH, 132, 140)
+    assert (found.path.parent, *facts(found)) == (
+        one,
+        "error",
+        "replicas-diverge",
+        log(120),
+        4 * BATCH,
+        BATCH,
+        132,
+        140,
+    )
     h.checkpoint(LOG_START_OFFSETS, 141)(other)
     assert troubles(check(*replicas)) == []
 

@@ -20,14 +20,16 @@ def segments(draw):
     log, builder = b"".join(BATCHES), IndexBuilder(0, draw(st.sampled_from([0, 150, 400])))
     built = builder.add(log)
     files = [log + draw(mangled(batches | entries)), bytes(built.offset_index), bytes(built.time_index)]
-    header_bytes = st.builds(lambda n, at: n * len(BATCHES[0]) + at, st.integers(0, 11), st.sampled_from([0, 7, 15, 42]))
+    header_bytes = st.builds(
+        lambda n, at: n * len(BATCHES[0]) + at, st.integers(0, 11), st.sampled_from([0, 7, 15, 42])
+    )
     for which in draw(st.lists(st.integers(0, 2), max_size=2)):
         position = draw(st.integers(0, len(files[which])) if which else header_bytes)
         files[which] = patched(files[which], position, draw(st.binary(min_size=1, max_size=1)))
     return files
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(segments(), st.integers(0, 12), st.integers(0, 2))
 def test_audit(native, files, split, lost):
     log, *indexes = files

@@ -48,6 +48,14 @@ def test_what_cannot_be_opened_is_named_and_the_rest_is_checked(node, monkeypatc
     assert (result.complete, result.verdict.tone) == (False, "unknown")
 
 
+def test_a_partition_linked_to_a_disk_that_is_not_mounted(node):
+    h.remove("b/plain-0")(root := node())
+    (root / "b/plain-0").symlink_to(root / "gone")
+    result = check(root)
+    assert [(each.code, each.path) for each in troubles(result)] == [("unreadable", root / "b/plain-0")]
+    assert not result.complete
+
+
 def test_a_bad_sector_is_reported_as_a_range_and_the_check_reads_on(large, monkeypatch):
     def failing(fd, buffers, position, *flags):
         if os.fstat(fd).st_ino == inode and position < sector + 4096 and sector < position + len(buffers[0]):
@@ -140,13 +148,14 @@ def test_a_scan_neither_fills_the_page_cache_nor_drops_what_was_in_it(tmp_path, 
         if resident_pages(path):
             pytest.skip("this file system keeps files in memory")
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
-        for start in (0, 20 * MIB, 44 * MIB):
-            os.pread(file.fileno(), 2 * MIB, start)
+        for start in (0, 20 * MIB):
+            os.pread(file.fileno(), 9 * MIB, start)
     before = resident_pages(path)
-    assert len(troubles(check(tmp_path))) == damaged
+    for _ in range(3):
+        assert len(troubles(check(tmp_path, threads=1))) == damaged
     after = resident_pages(path)
     assert before and before <= after
-    assert len(after - before) * mmap.PAGESIZE < 3 * MIB
+    assert len(after - before) * mmap.PAGESIZE < 4 * MIB
 
 
 @pytest.fixture

@@ -65,7 +65,16 @@ def test_health_is_known_by_topic_partition_and_log_dir(browse, node):
     browse(root).get("/doctor")
     h.copy("b/plain-0", "b/later-0")(root)
     health, (a, b) = checks.last(cluster()), cluster().log_dirs
-    subjects = ["plain", b, b.partitions["plain-0"], "txn", a, a.partitions["plain-1"], "later", b.partitions["later-0"]]
+    subjects = [
+        "plain",
+        b,
+        b.partitions["plain-0"],
+        "txn",
+        a,
+        a.partitions["plain-1"],
+        "later",
+        b.partitions["later-0"],
+    ]
     assert [health.of(each).label for each in subjects] == ["1 error"] * 3 + ["Healthy"] * 3 + ["Not checked"] * 2
 
 

@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
 
         print_result(result)
     if args.report:  # last, so that a full disk does not cost the result
-        report.save(args.report, result, site.paths)
+        output.save(args.report, report.render(result, site.paths))
     if result.number_of("error"):
         return 1
     return 2 if not result.complete else 1 if args.strict and result.number_of("warning") else 0

@@ -24,7 +24,7 @@ class Holes:
         files, present = subject.partition.files.values(), {segment.base_offset for segment in subject.segments}
         # A deletion or a compaction that is under way, or was interrupted, has moved the log and not yet its indexes.
         present |= {file.base_offset or 0 for file in files if file.kind is FileKind.LOG}
-        present |= {names.parse_file_name(name).base_offset or 0 for name in subject.partition.listing.links}
+        present |= {names.parse_file_name(name).base_offset or 0 for name in subject.unopened}
         self.swapping = any(file.stage == "swap" for file in files)
         self.orphans: dict[int, list[str]] = {}
         for file in files:
@@ -44,7 +44,7 @@ class Holes:
 
     def findings(self) -> Iterator[Finding]:
         subject = self.subject
-        if not self.swapping and not subject.partition.listing.links:
+        if not self.swapping and not subject.unopened:
             yield from self._before_first()
             for at in self.orders:
                 yield from self._inside(at)

@@ -156,7 +156,8 @@ def _absent_folders(broker: Broker, quorum: Quorum, replicas: list[Replica], par
             {*log_dir.checkpoint(names.RECOVERY_POINTS), *log_dir.checkpoint(names.HIGH_WATERMARKS)} - here
         ):
             offsets = starts.get(key, 0), forecast_log_dirs.checkpointed_end(log_dir, key) - 1
-            if offsets[0] <= offsets[1] and (quorum.replicas is None or key in quorum.replicas):
+            is_linked = f"{key[0]}-{key[1]}" in log_dir.listing.links
+            if offsets[0] <= offsets[1] and not is_linked and (quorum.replicas is None or key in quorum.replicas):
                 absent.append((f"{key[0]}-{key[1]}", offsets))
         if absent and partial:
             message = (

@@ -36,7 +36,7 @@ def _missing(subject: Subject, at: int) -> Iterator[Finding]:
     # Indexes are made when they are first used, and the time index came with timestamps.
     wanted = [(".index", segment.index, survey.size), (".timeindex", segment.time_index, survey.max_timestamp >= 0)]
     lacking = [segment.log.path.with_suffix(suffix) for suffix, file, needed in wanted if needed and not file]
-    lacking = [path for path in lacking if path.name not in subject.partition.listing.links]
+    lacking = [path for path in lacking if path.name not in subject.unopened]
     if not lacking or any(file.stage == "swap" for file in subject.partition.files.values()):
         return
     severity: Severity = "warning" if subject.shutdown else "note"
@@ -77,7 +77,7 @@ def _judge(subject: Subject, at: int, file: File, index: IndexScan, in_order: bo
             index.size - used,
         )
         code = "padded-time-index" if timed else code
-    elif timed and believed < survey.max_timestamp and survey.flawless:
+    elif timed and believed < survey.max_timestamp and survey.flawless and in_order:
         ends = f"ends at {wording.date(believed)}" if index.entries else "is empty"
         fault = (
             f"It {ends}, but the segment's newest record dates from {wording.date(survey.max_timestamp)}.",

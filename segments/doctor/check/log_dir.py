@@ -25,6 +25,10 @@ def judge_log_dir(log_dir: LogDir, circumstances: Circumstances) -> list[Finding
     for name in log_dir.foreign_folders:
         message = f"{name!r} is not named like a partition, so the broker refuses to start."
         findings.append(finding("foreign-folder", log_dir.path / name, message))
+    for name in log_dir.listing.links:
+        if names.parse_folder_name(name) and name not in log_dir.partitions:
+            message, advice = "It is a link that leads to no folder.", "Is the disk that it points at mounted?"
+            findings.append(finding("unreadable", log_dir.path / name, message, advice=advice))
     findings += folder.judge_ownership(log_dir.path, log_dir.files.values(), folder.owner_of(log_dir.path))
     if not circumstances.running:
         findings += folder.judge_leftovers(log_dir.path, log_dir.files.values())

@@ -41,7 +41,10 @@ def judge_order(subject: Subject, at: int) -> Order:
             f"The segment starts at offset {segment.base_offset} and reaches {marks[-1].last_offset}. Its indexes "
             f"cannot hold offsets more than {INT_MAX:,} apart, so look-ups and compaction fail here."
         )
-        span, offsets = (beyond.position, marks[-1].end - beyond.position), (beyond.base_offset, marks[-1].last_offset)
+        position, first = beyond.position, beyond.base_offset
+        if scan.gap and scan.gap.position < position and scan.gap.last_offset - segment.base_offset >= INT_MAX:
+            position, first = scan.gap.position, scan.gap.last_offset + 1
+        span, offsets = (position, marks[-1].end - position), (first, marks[-1].last_offset)
         findings.append(finding("offset-overflow", segment.log.path, message, span=span, offsets=offsets))
     return Order(marks, findings)
 

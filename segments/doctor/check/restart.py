@@ -11,6 +11,7 @@ from segments.policy import wording
 
 # Minutes on a spinning disk: longer than a liveness probe waits.
 _LONG_RECOVERY = 16 << 30
+_EXPLAIN_A_LOSS = ("checkpoint-beyond-log", "unreadable")
 
 
 def with_forecast(broker: Broker, findings: list[Finding], forecast: Forecast | None) -> list[Finding]:
@@ -36,7 +37,8 @@ def with_forecast(broker: Broker, findings: list[Finding], forecast: Forecast | 
             findings.append(finding("restart-fails", reason.path, reason.message, span=span))
 
     # One fault can cost every partition its records, so this is only for a loss that no error accounts for.
-    if forecast.outcome == "loses-data" and not broker.live and all(each.severity != "error" for each in findings):
+    accounted_for = any(each.severity == "error" or each.code in _EXPLAIN_A_LOSS for each in findings)
+    if forecast.outcome == "loses-data" and not broker.live and not accounted_for:
         for reason in (each for each in forecast.reasons if each.effect == "loss"):
             if same := next(
                 (each for each in findings if reason.path in (each.path, each.path.with_suffix(".log"))), None

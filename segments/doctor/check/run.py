@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from segments.disk.files import list_folder
-from segments.disk.gentle import Meter
+from segments.disk.gentle import Meter, metered
 from segments.disk.log_dir import LogDir
 from segments.disk.partition import Partition
 from segments.disk.site import Broker, Cluster, Site
@@ -45,7 +45,7 @@ def check_site(site: Site, options: CheckOptions | None = None, progress: Progre
         if progress:
             progress(0, 0, partition.name)
     total, meter = sum(usage.log_bytes for usage in usages), Meter(options.max_read_rate)
-    with Pool(options.threads or default_threads(), meter.stopped) as pool:
+    with Pool(options.threads or default_threads(), meter.stopped) as pool, metered(meter):
         scanning = Scanning(pool, meter, options, progress, total)
         unchanged = 0
         for cluster in site.clusters:

@@ -92,6 +92,8 @@ def judge_snapshots(subject: Subject) -> list[Finding]:
     findings: list[Finding] = []
     for file in subject.partition.files_of(FileKind.PRODUCER_SNAPSHOT):
         parse(file, parse_snapshot, blame, findings)
+    if subject.is_metadata and (state := subject.partition.files.get(names.QUORUM_STATE)):
+        parse(state, len, bad_text("bad-quorum-state"), findings)  # whether it opens: the forecast judges what it says
     snapshots = subject.partition.files_of(FileKind.KRAFT_SNAPSHOT) if subject.is_metadata else []
     for file in snapshots:
         findings += judge_metadata_snapshot(file, "error" if file is snapshots[-1] else "warning")

@@ -48,6 +48,8 @@ class Subject:
         self.scans = scans
         self.is_metadata = partition.topic == names.METADATA_TOPIC
         self.shutdown, self.running, self.live, self.partial, self._settings, self.now = circumstances
+        # The broker would open these, so they are not missing.
+        self.unopened = [name for name in (*partition.listing.links, *partition.listing.special) if name[:1].isdigit()]
         if self.is_metadata and self.shutdown:
             self.shutdown = "unclean"  # it is recovered in full at every start
 
