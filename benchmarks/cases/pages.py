@@ -11,7 +11,9 @@ from urllib.request import urlopen
 from benchmarks.harness import MB, MIB, Command, Row, Timing
 from segments.disk.log_dir import LogDir
 from segments.format.build import NewRecord, build_batch
-from segments.format.names import FileKind, segment_file_name
+from segments.format.indexes import TIME_ENTRY
+from segments.format.names import LEADER_EPOCHS, FileKind, segment_file_name
+from segments.format.quantities import wall_clock
 from tests.browser.harness import Server
 
 PARTITIONS = 10_000
@@ -74,15 +76,18 @@ def _segment_pages(bench):
 
 
 def _write_tree(folder, partitions):
+    """A healthy log dir, written within its retention time."""
     (folder / "meta.properties").write_text("version=0\nbroker.id=1\ncluster.id=bench\n")
-    batches = [build_batch([NewRecord(1_700_000_000_000 + at, None, b"x")], at) for at in range(SEGMENTS_EACH)]
+    now = wall_clock()
+    batches = [build_batch([NewRecord(now + at, None, b"x")], at) for at in range(SEGMENTS_EACH)]
     for number in range(partitions):
         partition = folder / f"topic{number // 20}-{number % 20}"
         partition.mkdir()
+        (partition / LEADER_EPOCHS).write_text("0\n1\n0 0\n")
         for offset, batch in enumerate(batches):
             (partition / segment_file_name(offset)).write_bytes(batch)
-            for kind in (FileKind.INDEX, FileKind.TIME_INDEX):
-                (partition / segment_file_name(offset, kind)).touch()
+            (partition / segment_file_name(offset, FileKind.INDEX)).touch()
+            (partition / segment_file_name(offset, FileKind.TIME_INDEX)).write_bytes(TIME_ENTRY.pack(now + offset, 0))
 
 
 def _peak_memory(server):
@@ -111,7 +116,7 @@ def _wait_for_jobs(server):
 
 def _overview(bench):
     partitions = max(600, PARTITIONS * bench.size >> 30)
-    tree = bench.cached(f"tree-{partitions}", lambda folder: _write_tree(folder, partitions))
+    tree = bench.cached(f"broker-{partitions}", lambda folder: _write_tree(folder, partitions))
     (du,) = bench.race(Command(["du", "-s", tree]))
     first = []
     for _ in range(bench.runs):

@@ -14,6 +14,7 @@ from inspector.web.tables import Table
 from segments.disk.partition import Partition
 from segments.disk.site import Topic
 from segments.insight.overview import skew
+from segments.insight.settings_text import settings_json
 from segments.insight.topics import PartitionInfo, describe_topics
 
 
@@ -41,7 +42,7 @@ def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
     }
     set_aside = folders.set_aside[:100]
     if wants_json(request):
-        configs = {key: {"value": one.value, "source": one.source} for key, one in settings.of_topic(topic).items()}
+        configs = settings_json(settings.of_topic(topic))
         listed = {"partitions": rows, "set_aside": [one.path for one in set_aside], "configs": configs}
         return json_response(summary | listed | table.paging())
     checked = checkup(cluster, topic)

@@ -77,7 +77,7 @@ def _impatient() -> OnRead:
 
 
 def _reporting(progress: jobs.Progress, total: int | None) -> OnRead:
-    return counting(lambda done, total: progress(done, total, f"{wording.size(done)} read"), total)
+    return counting(lambda done, total: progress(done, total, f"{wording.size(done)} read" if done else ""), total)
 
 
 def _keep(name: str, result: object) -> None:

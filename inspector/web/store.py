@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.db import transaction
+
 from inspector.cli.output import plain
 from inspector.models import Saved
 from inspector.web.options import options
@@ -10,7 +12,10 @@ from segments.format.quantities import wall_clock
 
 def save(name: str, value: object, *, version: int = 1) -> None:
     fields = {"value": plain(value), "version": version, "saved_at": wall_clock()}
-    Saved.objects.update_or_create(scope=options().scope, name=name, defaults=fields)
+    # `update_or_create` would first load the old value, which may be large.
+    with transaction.atomic():
+        if not Saved.objects.filter(scope=options().scope, name=name).update(**fields):
+            Saved.objects.create(scope=options().scope, name=name, **fields)
 
 
 def load(name: str, *, version: int = 1) -> Any:

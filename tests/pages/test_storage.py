@@ -64,7 +64,7 @@ def test_the_topic_page_puts_partitions_against_brokers(client):
         for row in result["partitions"]
     ]
     assert found == [(0, 44, [1, 2]), (1, 2, [1])]
-    assert result["configs"]["retention.ms"] == {"value": "604800000", "source": "assumed"}
+    assert result["configs"]["retention.ms"].items() >= {"value": "604800000", "source": "assumed"}.items()
     assert "Did you mean 'orders'" in client.get("/api/v1/topics/order").json()["error"]["message"]
 
 
