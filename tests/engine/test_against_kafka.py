@@ -1,12 +1,16 @@
 """The engine beside Kafka 4.4's own log classes, under one clock: the same files after every step."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
+from segments.disk.discovery import discover
+from segments.engine.creation import create_sandbox
+from segments.engine.sandbox import open_sandbox
 from segments.format.records import iter_records
-from tests.engine.helpers import batches_in
-from tests.engine.history import History
+from tests.engine.helpers import batches_in, folder
+from tests.engine.history import SETTINGS, History
 from tests.oracle.kafka import need_kafka
 
 pytestmark = pytest.mark.kafka
@@ -56,3 +60,40 @@ def test_recompressed_histories_leave_the_same_records(tmp_path, seeds):
     for history in histories:
         assert meaning(history.ours) == meaning(history.theirs), history.seed
     assert any(batch.codec != "none" for history in histories for batch in batches_in(history.ours))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "magic0-from-fetch",
+        *(
+            pytest.param(name, marks=pytest.mark.full)
+            for name in ("magic1-zk", "zk-2.7-compacted", "kraft-txn-3brokers", "kafka-4.4-cluster")
+        ),
+    ],
+)
+def test_copies_of_real_partitions_are_cleaned_alike(corpus, tmp_path, name):
+    kafka, script, pairs = need_kafka(), [], []
+    configs = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": 0}
+    create_sandbox(tmp_path / "ours", copy=corpus / name, settings=SETTINGS | {"log.index.size.max.bytes": 120_000})
+    with open_sandbox(tmp_path / "ours") as box:
+        now = box.state.clock
+        for topic in box.state.topics:
+            box.roll(topic.name)
+            box.alter_topic(topic.name, configs, [key for key in topic.configs if key not in configs])
+        box.broker(1, "stop")
+        theirs = shutil.copytree(tmp_path / "ours" / "broker-1" / "kafka-logs", tmp_path / "kafka")
+        for partition in discover([theirs]).partitions:
+            if partition.log_end_offset > partition.log_start_offset == 0:
+                settings = " ".join(f"{key}={value}" for key, value in configs.items())
+                script += [
+                    f"{now} open {partition.path} {partition.topic_id} {settings} log.cleaner.dedupe.buffer.size=1000000",
+                    f"{now} compact",
+                ]
+                pairs.append((folder(box, partition.name), partition.path))
+        box.broker(1, "start")
+        assert box.compact().has_event("compact")
+    kafka.run(DRIVER, input="\n".join(script) + "\n", log_level="ERROR")
+    assert pairs
+    for ours, cleaned in pairs:
+        assert meaning(ours) == meaning(cleaned), ours.name
