@@ -15,12 +15,14 @@ from segments.engine.log import Log
 from segments.engine.reading import aborted_transactions, disk_segment, segment_path, walk_segment
 from segments.engine.segment import SegmentWriter
 from segments.errors import FormatError, SegscopeError
+from segments.format.batch import iter_batches
 from segments.format.damage import Damage
 from segments.format.indexes import AbortedTxn
 from segments.format.walk import Run
 from segments.policy import compaction, wording
 from segments.policy.compaction import CleanerSegment, DirtyRange
-from segments.replay.indexes import IndexRefusal
+from segments.policy.roll import roll_limits
+from segments.replay.indexes import IndexRefusal, IndexState
 
 
 def dirt(log: Log, segments: Sequence[CleanerSegment], now: int) -> DirtyRange:
@@ -162,9 +164,29 @@ class _Round:
         for run in self._runs(segment):
             with self._naming(segment):
                 for data, abort in self.batches.filter(run, legacy_expired):
-                    output.append(data, now)
+                    self._append(output, data)
                     if abort in aborted:
                         output.add_aborted(aborted[abort], now)
+
+    def _append(self, output: SegmentWriter, data: bytes) -> None:
+        """The output cannot roll, so an index that fills up ends the round, as it does in Kafka."""
+        indexer, now = output.indexer, self.log.work.clock
+        limits = roll_limits(output.for_roll(indexer.state), self.log.config)
+
+        def is_full(state: IndexState) -> bool:
+            return state.offset_entries >= limits.offset_entries or state.time_entries >= limits.time_entries
+
+        before, entries = indexer.state, indexer.add(data)
+        if not is_full(indexer.state):
+            output.append(data, now, entries)
+            return
+        indexer.state = before
+        for batch in iter_batches(data):
+            before = indexer.state
+            output.append(batch.data, now)
+            if is_full(before) and indexer.state.offset_entries > before.offset_entries:
+                cause = f"the cleaned segment's indexes outgrow segment.index.bytes ({output.memory.index_bytes:,})"
+                raise FormatError(cause, code="index-full")
 
     def _aborted_between(self, start: int, end: int) -> Iterator[AbortedTxn]:
         for txn in islice(self.aborted, bisect_left(self.aborted, start, key=lambda txn: txn.last_offset), None):

@@ -8,11 +8,11 @@ from segments.engine.options import ProducerOptions
 from segments.engine.producer import ProducerRecord
 from segments.engine.sandbox import open_sandbox
 from segments.errors import SegscopeError
-from tests.engine.helpers import HOUR, MINUTE, START, folder, replica
+from tests.engine.helpers import HOUR, MINUTE, START, folder, reasons, replica
 
 NEVER = 10**15
 # The script says when retention and the cleaner run, so the sandbox's own schedule is put off for good.
-SETTINGS = {"log.initial.task.delay.ms": NEVER, "log.cleaner.backoff.ms": NEVER, "producer.id.expiration.ms": 2**31 - 1}
+SETTINGS = {"log.initial.task.delay.ms": NEVER, "log.cleaner.backoff.ms": NEVER}
 REFUSALS = {"record-too-large", "invalid-record", "invalid-timestamp"}
 
 
@@ -29,12 +29,15 @@ class History:
         self.theirs = home / f"kafka{seed}" / "t-0"
         self.script, self.expected, self.sequences, self.open = [], [], {}, {}
         self.config = self._settings()
-        map_bytes = {"log.cleaner.dedupe.buffer.size": self.random.choice([24 * 12, 1 << 20, 1 << 20])}
-        create_sandbox(home / f"ours{seed}", clock=START, settings=SETTINGS | map_bytes)
+        broker = {
+            "log.cleaner.dedupe.buffer.size": self.random.choice([24 * 12, 1 << 20, 1 << 20]),
+            "producer.id.expiration.ms": 1000 * MINUTE if seed % 3 else 45 * MINUTE,
+        }
+        create_sandbox(home / f"ours{seed}", clock=START, settings=SETTINGS | broker)
         with open_sandbox(home / f"ours{seed}") as self.box:
             self.box.create_topic("t", configs=self.config)
             self.ours = folder(self.box)
-            self.say("open", self.theirs, self.box.state.topics[0].id, *self._pairs(self.config | map_bytes))
+            self.say("open", self.theirs, self.box.state.topics[0].id, *self._pairs(self.config | broker))
             weights = {self.produce: 12, self.bulk: 2, self.end_transaction: 3, self.wait: 5, self.roll: 2}
             weights |= {
                 self.retention: 2,
@@ -164,7 +167,7 @@ class History:
         self.say("retention")
 
     def compact(self):
-        assert not self.box.compact("t").has_event("uncleanable")
+        assert reasons(self.box.compact("t"), "uncleanable") in ([], ["index-full"])
         self.say("compact")
 
     def delete_records(self):

@@ -7,6 +7,7 @@ import pytest
 
 from segments.disk.discovery import discover
 from segments.engine.creation import create_sandbox
+from segments.engine.producer import ProducerRecord
 from segments.engine.sandbox import open_sandbox
 from segments.format.records import iter_records
 from tests.engine.helpers import batches_in, folder
@@ -41,7 +42,8 @@ def meaning(path):
     ]
 
 
-@pytest.mark.parametrize("seeds", [range(12), pytest.param(range(100, 200), marks=pytest.mark.full)])
+# In history 155 the cleaner's index fills up, and later the log cannot be loaded: in Kafka as here.
+@pytest.mark.parametrize("seeds", [[*range(10), 155], pytest.param(range(100, 200), marks=pytest.mark.full)])
 def test_random_histories_leave_the_same_bytes(tmp_path, seeds):
     need_kafka()
     seen = set()
@@ -77,19 +79,19 @@ def test_copies_of_real_partitions_are_cleaned_alike(corpus, tmp_path, name):
     configs = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": 0}
     create_sandbox(tmp_path / "ours", copy=corpus / name, settings=SETTINGS | {"log.index.size.max.bytes": 120_000})
     with open_sandbox(tmp_path / "ours") as box:
-        now = box.state.clock
         for topic in box.state.topics:
+            # Kafka's cleaner throws where it would have to empty a last batch of magic 0 or 1.
+            last = [ProducerRecord(b"last", b"", partition=each.partition) for each in topic.partitions]
+            box.produce(topic.name, last)
             box.roll(topic.name)
             box.alter_topic(topic.name, configs, [key for key in topic.configs if key not in configs])
-        box.broker(1, "stop")
+        now = box.broker(1, "stop").clock_after
         theirs = shutil.copytree(tmp_path / "ours" / "broker-1" / "kafka-logs", tmp_path / "kafka")
         for partition in discover([theirs]).partitions:
             if partition.log_end_offset > partition.log_start_offset == 0:
                 settings = " ".join(f"{key}={value}" for key, value in configs.items())
-                script += [
-                    f"{now} open {partition.path} {partition.topic_id} {settings} log.cleaner.dedupe.buffer.size=1000000",
-                    f"{now} compact",
-                ]
+                settings += " log.cleaner.dedupe.buffer.size=1000000"
+                script += [f"{now} open {partition.path} {partition.topic_id} {settings}", f"{now} compact"]
                 pairs.append((folder(box, partition.name), partition.path))
         box.broker(1, "start")
         assert box.compact().has_event("compact")

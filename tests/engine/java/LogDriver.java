@@ -27,12 +27,15 @@ import org.apache.kafka.storage.log.metrics.BrokerTopicStats;
 public class LogDriver implements Time, Scheduler {
     record Task(long due, boolean delayed, Runnable work) {}
 
+    static final int EXPIRY_CHECK_MS = 600000;
+
     final long wallStart = System.currentTimeMillis() - 2000;
     final List<Task> tasks = new ArrayList<>();
     final BrokerTopicStats stats = new BrokerTopicStats();
     final LogDirFailureChannel failures = new LogDirFailureChannel(10);
     final Properties settings = new Properties();
-    long now;
+    Runnable expiry;
+    long now, expiryDue;
     int epoch;
     File folder;
     Uuid topicId;
@@ -81,7 +84,13 @@ public class LogDriver implements Time, Scheduler {
             case "retention" -> log.deleteOldSegments();
             case "delete-records" -> log.maybeIncrementLogStartOffset(Long.parseLong(words.pop()), LogStartOffsetIncrementReason.ClientRecordDeletion);
             case "compact" -> {
-                while (compact()) {}
+                try {
+                    while (compact()) {}
+                } catch (IllegalArgumentException fullIndex) {
+                    System.out.println("uncleanable " + fullIndex);
+                    // Kafka leaves these until its next start. The engine does not.
+                    for (File file : folder.listFiles()) if (file.getName().endsWith(".cleaned")) file.delete();
+                }
             }
             case "restart" -> restart(words.pop().equals("clean"), Integer.parseInt(words.pop()));
             case "wait" -> {}
@@ -95,8 +104,9 @@ public class LogDriver implements Time, Scheduler {
     }
 
     void load(long start, long recoveryPoint, boolean clean, int leaderEpoch) throws Exception {
-        ProducerStateManagerConfig producers = new ProducerStateManagerConfig(Integer.MAX_VALUE, false);
-        log = UnifiedLog.create(folder, new LogConfig(settings), start, recoveryPoint, this, stats, this, 900000, producers, 600000, failures, clean, Optional.of(topicId));
+        int expiration = Integer.parseInt(settings.getProperty("producer.id.expiration.ms", "86400000"));
+        ProducerStateManagerConfig producers = new ProducerStateManagerConfig(expiration, false);
+        log = UnifiedLog.create(folder, new LogConfig(settings), start, recoveryPoint, this, stats, this, 900000, producers, EXPIRY_CHECK_MS, failures, clean, Optional.of(topicId));
         epoch = leaderEpoch;
         log.assignEpochStartOffset(epoch, log.logEndOffset());
         log.updateHighWatermark(log.logEndOffset());
@@ -180,8 +190,14 @@ public class LogDriver implements Time, Scheduler {
         System.out.println(line);
     }
 
-    /** Delayed deletions run only when the script waits, as they do in a sandbox. */
+    /** Delayed deletions and producer expiry run only when the script waits, as they do in a sandbox. */
     void runTasks(boolean waiting) {
+        if (waiting && expiryDue <= now) {
+            long until = now;
+            for (now = expiryDue; now <= until; now += EXPIRY_CHECK_MS) expiry.run();
+            expiryDue = now;
+            now = until;
+        }
         for (Task task : List.copyOf(tasks)) {
             if (task.due <= now && (waiting || !task.delayed) && tasks.remove(task)) task.work.run();
         }
@@ -206,7 +222,12 @@ public class LogDriver implements Time, Scheduler {
     public void resizeThreadPool(int size) {}
 
     public ScheduledFuture<?> schedule(String name, Runnable work, long delay, long period) {
-        if (period <= 0) tasks.add(new Task(now + delay, delay > 0, work));
+        if (period > 0) {
+            expiry = work;
+            expiryDue = now + delay;
+        } else {
+            tasks.add(new Task(now + delay, delay > 0, work));
+        }
         return (ScheduledFuture<?>) java.lang.reflect.Proxy.newProxyInstance(
                 getClass().getClassLoader(), new Class<?>[] {ScheduledFuture.class}, (proxy, method, arguments) -> true);
     }
