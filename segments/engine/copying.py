@@ -62,7 +62,8 @@ class Source:
 
     def copy_into(self, cluster: Cluster) -> str:
         if self._total > (free := disk_usage(cluster.journal.root).free):
-            message = f"The copy needs {wording.size(self._total)}, and the disk has {wording.size(free)} free."
+            disk = f"the disk of {cluster.journal.root} has {wording.size(free)} free"
+            message = f"The copy needs {wording.size(self._total)}, and {disk}."
             raise SegscopeError("disk-full", message, field="copy")
         for name, partitions in self.topics.items():
             self._copy_topic(cluster, name, partitions)

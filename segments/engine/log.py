@@ -136,6 +136,8 @@ class Log:
                 self._appended(run, now)
                 taken = run.size
             view = view[taken:]
+        if pending := min(self.active.pending, len(data)):
+            self.work.buffered(pending, self.drain)
 
     def _append_stretch(self, view: memoryview, paced: bool) -> int:
         run, active = _summed(view), self.active

@@ -19,16 +19,17 @@ from segments.errors import SegscopeError
 from segments.format import limits
 from segments.format.batch import HEADER_SIZE, iter_batches
 from segments.format.build import Producer
+from segments.format.cursor import encode_varint
 from segments.format.kernel import kernel
-from segments.format.record_layout import encode_record
 from segments.policy import wording
 from segments.policy.config_keys import INT_MAX, LONG_MAX
 
 # The records acknowledged since the last call, the seconds that they took, and their latencies.
 Window = Callable[[int, float, Latencies], None]
 
-_ROUND_BYTES = 1 << 20  # built and written at once
-_POOL_BYTES = 262_147  # values are cut from it; no batch holds the same stretch twice
+_ROUND_BYTES = 2 << 20  # built and written at once
+# Values are cut from a ring of capitals. It is longer than a batch, or than a codec looks back, so none sees it repeat.
+_POOL_BYTES = 262_147, 16 << 20
 _CAPITALS = bytes(ord("A") + byte % 26 for byte in range(256))
 _COMMIT_SECONDS = 1.0
 _SAMPLES = 16
@@ -79,20 +80,23 @@ class PerfTest:
         self.step = round(1e6 * self.per_batch / self.throughput) if self.throughput else 1000  # microseconds
         self.lanes = len(targets)
         self.random = Random(workload.seed)
-        self.pool = self.random.randbytes(max(_POOL_BYTES, self.batch_bytes + record_size + 1)).translate(_CAPITALS)
+        least, most = _POOL_BYTES
+        self.pool = self.random.randbytes(min(max(least, self.batch_bytes), most)).translate(_CAPITALS)
         self.buffer = bytearray(max(_ROUND_BYTES, self.batch_bytes))
         self.accumulator = (
             Accumulator(sender) if workload.payloads or workload.monotonic or workload.key_range else None
         )
 
     def _batch_shape(self, batch_size: int) -> tuple[int, int]:
-        options, value = self.sender.options, bytes(self.record_size)
+        options = self.sender.options
         most = min(self.num_records, options.batch_records or self.num_records)
         if self.throughput:
             most = min(most, 1 + int(self.throughput * options.linger_ms / 1000))
         count, size = 0, HEADER_SIZE
         while count < most:
-            record = len(encode_record(0, count, None, value))
+            # Attributes, timestamp delta, null key and header count take a byte each.
+            record = 4 + len(encode_varint(count)) + len(encode_varint(self.record_size)) + self.record_size
+            record += len(encode_varint(record))
             if count and size + record > batch_size:
                 break
             count, size = count + 1, size + record
@@ -107,7 +111,8 @@ class PerfTest:
 
     def run(self, commit: Callable[[], None], window: Window | None, window_seconds: float) -> str:
         whole, recent = Histogram(), Histogram()
-        started = committed_at = window_at = time.perf_counter()
+        started = window_at = time.perf_counter()
+        commit_at = started + _COMMIT_SECONDS
         self._micros = self.work.clock * 1000
         sent = 0
         try:
@@ -125,9 +130,10 @@ class PerfTest:
                         histogram.add((now - since) * 1000, records)
                 sent += count
                 report = window and now - window_at >= window_seconds and sent < self.num_records
-                if report or now - committed_at >= _COMMIT_SECONDS:
+                if report or now >= commit_at:
                     commit()
-                    committed_at = now
+                    # With thousands of partitions a commit is slow, and must not become most of the work.
+                    commit_at = now + max(_COMMIT_SECONDS, 10 * (time.perf_counter() - now))
                 if window and report:
                     window(recent.records, now - window_at, recent.latencies())
                     recent, window_at = Histogram(), now
@@ -177,8 +183,10 @@ class PerfTest:
         elif workload.monotonic:
             value = b"%d" % number
         else:
-            at = number * self.record_size % (len(self.pool) - self.record_size)
+            at = number * self.record_size % len(self.pool)
             value = self.pool[at : at + self.record_size]
+            while len(value) < self.record_size:
+                value += self.pool[: self.record_size - len(value)]
         return ProducerRecord(key, value, partition=self.partition)
 
     def _send_filler(self, count: int, batches: int) -> None:

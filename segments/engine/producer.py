@@ -25,7 +25,7 @@ from segments.policy.config_keys import LONG_MAX
 from segments.policy.placement import partition_for_key
 
 _CACHED_KEY_BYTES = 128
-
+_MOST_WAITING = 16 << 20  # in open batches, like the buffer.memory of Kafka's producer
 
 __all__ = ["Accumulator", "ProducerOptions", "ProducerRecord", "Sender", "Target", "produce"]
 
@@ -228,6 +228,7 @@ class Accumulator:
         self._sender = sender
         self._work = sender.cluster.work
         self._open: dict[int, _OpenBatch] = {}
+        self._waiting = 0
         self._remembered = lru_cache(1 << 16)(partition_for_key)
 
     def _partition_of(self, key: bytes | None) -> int:
@@ -254,12 +255,15 @@ class Accumulator:
             return
         batch.body += encoded
         batch.count += 1
+        self._waiting += len(encoded)
         self._sender.value_bytes += len(value or b"")
         batch.sticky |= sticky
         if timestamp > batch.max_timestamp:
             batch.max_timestamp = timestamp
         if batch.count == target.options.batch_records or HEADER_SIZE + len(batch.body) >= target.batch_size:
             self._send(number)
+        while self._waiting > _MOST_WAITING and len(self._open) > 1:
+            self._send(next(iter(self._open)))
 
     def flush(self) -> None:
         for number in list(self._open):
@@ -267,6 +271,7 @@ class Accumulator:
 
     def _send(self, number: int) -> None:
         batch, target = self._open.pop(number), self._sender.target(number)
+        self._waiting -= len(batch.body)
         times = batch.base_timestamp, self._work.clock if target.config.log_append_time else batch.max_timestamp
         target.write(target.frame(batch.body, batch.count, target.leader.end, times, target.producer), 1, batch.count)
         self._work.clock += 1

@@ -96,6 +96,8 @@ class RecordReader:
     def _json(self, line: bytes) -> ProducerRecord | None:
         if not line.strip():
             return None
+        if line.lstrip().startswith(b"["):
+            raise ValueError("this is a JSON array, not one JSON object a line; `jq -c '.[]'` makes lines of it")
         fields = json.loads(line.decode())
         if not isinstance(fields, dict):
             raise ValueError('expected one JSON object a line, such as {"key": "k", "value": "v"}')
@@ -110,7 +112,7 @@ class RecordReader:
             _bytes_of(fields, "value"),
             _headers(fields.get("headers")),
             self._timestamp(fields),
-            _whole_number(fields.get("partition"), "partition"),
+            whole_number(fields.get("partition"), "partition"),
         )
 
     def _timestamp(self, fields: dict[str, Any]) -> int | None:
@@ -118,7 +120,7 @@ class RecordReader:
         value = fields.get("timestamp")
         if value is None and "timestamp" in fields and "timestamp_type" in fields:
             return NO_TIMESTAMP
-        return parse_time(value, self._now) if isinstance(value, str) else _whole_number(value, "timestamp")
+        return parse_time(value, self._now) if isinstance(value, str) else whole_number(value, "timestamp")
 
 
 def _checked(properties: Mapping[str, str]) -> dict[str, bytes]:
@@ -151,7 +153,7 @@ def _cause(error: Exception) -> str:
     return "the JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
-def _whole_number(value: object, name: str) -> int | None:
+def whole_number(value: object, name: str) -> int | None:
     if value is None or type(value) is int:
         return value
     if type(value) is float and value.is_integer():

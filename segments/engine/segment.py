@@ -4,11 +4,12 @@ from pathlib import Path
 
 from segments.engine.journal import Journal
 from segments.engine.memory import ActiveMemory
-from segments.engine.reading import index_state, segment_path
+from segments.engine.reading import index_state, opened, segment_path
 from segments.errors import SegscopeError
 from segments.format.cursor import Buffer
 from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY, AbortedTxn
 from segments.format.names import FileKind
+from segments.format.source import read_bytes
 from segments.policy.roll import ActiveSegment
 from segments.replay.indexes import IndexBuilder, IndexState, NewEntries
 
@@ -33,6 +34,10 @@ class SegmentWriter:
     @property
     def size(self) -> int:
         return self.indexer.state.size
+
+    @property
+    def pending(self) -> int:
+        return len(self._batches)
 
     def for_roll(self, state: IndexState) -> ActiveSegment:
         memory = self.memory
@@ -73,12 +78,12 @@ class SegmentWriter:
             raise SegscopeError("missing-segment", message) from None
         state = self.indexer.state
         size = min(size, state.size) if self.memory.preallocated else size
-        found = index_state(self.log.parent, self.base_offset, size)
-        counts = (found.offset_entries, state.offset_entries), (found.time_entries, state.time_entries)
-        if self.index.exists() and self.time_index.exists() and any(here != known for here, known in counts):
-            state = found._replace(
-                max_timestamp=state.max_timestamp, offset_of_max_timestamp=state.offset_of_max_timestamp
-            )
+        if self.index.exists() and self.time_index.exists() and not all(_ends_at(*each) for each in self._indexes()):
+            found = index_state(self.log.parent, self.base_offset, size)
+            if (found.offset_entries, found.time_entries) != (state.offset_entries, state.time_entries):
+                state = found._replace(
+                    max_timestamp=state.max_timestamp, offset_of_max_timestamp=state.offset_of_max_timestamp
+                )
         self.indexer.state = state._replace(size=size)
         self.memory.flushed_size = min(self.memory.flushed_size, size)
         for path, entry_size, used in self._indexes():
@@ -89,8 +94,12 @@ class SegmentWriter:
     def append(self, data: Buffer, now: int, entries: NewEntries | None = None) -> None:
         """`entries` are given by a caller who has already shown `data` to the indexer."""
         self.add_entries(entries or self.indexer.add(data), now)
-        if len(data) >= _BUFFER and not self._batches:
-            self.journal.write(self.log, self.size - len(data), data, now, zeros=True)
+        if len(data) >= _BUFFER:
+            position = self.size - len(data)
+            if self._batches:
+                self.journal.write(self.log, position - len(self._batches), self._batches, now, zeros=True)
+                self._batches.clear()
+            self.journal.write(self.log, position, data, now, zeros=True)
         else:
             self._batches += data
         if len(self._batches) + len(self._time_entries) + len(self._offset_entries) >= _BUFFER:
@@ -143,3 +152,10 @@ class SegmentWriter:
             (self.index, OFFSET_ENTRY.size, state.offset_entries * OFFSET_ENTRY.size),
             (self.time_index, TIME_ENTRY.size, state.time_entries * TIME_ENTRY.size),
         ]
+
+
+def _ends_at(index: Path, entry_size: int, used: int) -> bool:
+    """Whether the entries end there. Far cheaper than a search, which pages in much of a preallocated file."""
+    with opened(index) as source:
+        last, following = (read_bytes(source, at, entry_size) for at in (max(used - entry_size, 0), used))
+    return (not used or any(last)) and not any(following)

@@ -111,7 +111,7 @@ class Transaction:
                 return self.finish("cancelled", "Cancelled. What was done by then stays.")
         except BaseException as error:
             self.roll_back()
-            failure = _translated(error, self._acknowledged)
+            failure = _translated(error, self.root, self._acknowledged)
             if self._acknowledged or not isinstance(error, SegscopeError):
                 status: RunStatus = "failed" if isinstance(error, Exception) else "cancelled"
                 with contextlib.suppress(OSError, SegscopeError):
@@ -177,12 +177,12 @@ class Transaction:
         self.journal.generation = memory.generation
 
 
-def _translated(error: BaseException, acknowledged: Produced | None) -> BaseException:
+def _translated(error: BaseException, root: Path, acknowledged: Produced | None) -> BaseException:
     kept = f" The {acknowledged.records:,} records acknowledged before that stay." if acknowledged else ""
     if isinstance(error, SegscopeError) and kept:
         return SegscopeError(error.code, error.message + kept, field=error.field)
     if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
         code = "disk-full" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "io-error"
-        cause = ": ".join(map(str, filter(None, (error.filename, error.strerror or error))))
+        cause = f"{error.filename or root}: {error.strerror or error}"
         return SegscopeError(code, f"{cause}.{kept or ' The run was taken back.'}")
     return error

@@ -11,6 +11,7 @@ Progress = Callable[[int, int | None, str], None]  # done, total if it is known,
 
 MOST_EVENTS = 1000
 _REPORT_EVERY = 0.1  # seconds
+_MOST_BUFFERED = 4 << 20
 
 
 class Cancelled(Exception):
@@ -30,6 +31,17 @@ class Work:
         self._cancelled = cancelled
         self._reported_at = 0.0
         self._said: set[Hashable] = set()
+        self._drains: dict[Callable[[], None], None] = {}
+        self._buffered = 0
+
+    def buffered(self, size: int, drain: Callable[[], None]) -> None:
+        """Keep the write buffers of all logs small together, however many logs there are."""
+        self._drains[drain] = None
+        self._buffered += size
+        if self._buffered > _MOST_BUFFERED:
+            for each in self._drains:
+                each()
+            self._drains, self._buffered = {}, 0
 
     def note(self, kind: str, message: str, reason: str | None = None, **where: Any) -> None:
         self.counts[kind] = self.counts.get(kind, 0) + 1

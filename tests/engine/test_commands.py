@@ -232,5 +232,13 @@ def test_a_full_disk_takes_the_run_back(run, topic):
     before = contents(run.root / "broker-1")
     limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100_000, 100_000))
     failed = run("perf --topic t --num-records 1000 --record-size 1000 --json", exits=2, preexec_fn=limit)
-    assert json.loads(failed.stdout)["error"]["code"] == "disk-full"
+    assert json.loads(failed.stdout)["error"]["code"] == "disk-full" and str(run.root) in failed.stderr
     assert contents(run.root / "broker-1") == before
+
+
+def test_a_wrong_row_of_an_offset_file_is_named(run, topic, tmp_path):
+    topic()
+    rows = [{"topic": "t", "partition": 0.0, "offset": 0}, {"topic": "t", "partition": "1", "offset": 0}]
+    (request := tmp_path / "offsets.json").write_text(json.dumps({"partitions": rows}))
+    said = run("delete-records --offset-json-file", request, exits=2).stderr
+    assert 'offsets.json: partitions[1]: "partition" must be a whole number, not "1"' in said

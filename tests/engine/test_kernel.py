@@ -77,7 +77,7 @@ def test_the_key_map_grows():
 
 @given(
     st.integers(0, 3000),
-    st.tuples(st.integers(-1, 101), st.integers(0, 70), st.integers(0, 150)),
+    st.tuples(st.integers(-1, 250), st.integers(0, 70), st.integers(0, 150)),
     st.integers(-1, 2**61),
     st.sampled_from([(-1, -1, -1), (7, 1, 0), (7, 1, 2**31 - 3)]),
     st.tuples(st.integers(-1, 2**60), st.integers(0, 10**7)),

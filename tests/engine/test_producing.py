@@ -181,3 +181,25 @@ def test_a_run_that_cannot_fit_the_disk_is_refused(make):
     with pytest.raises(SegscopeError, match="free") as refusal:
         make().perf("t", 10**14, 1000)
     assert refusal.value.field == "num_records"
+
+
+def test_many_partitions_share_small_buffers(make, monkeypatch):
+    monkeypatch.setattr("segments.engine.work._MOST_BUFFERED", 20_000)
+    monkeypatch.setattr("segments.engine.producer._MOST_WAITING", 20_000)
+    box, sent = make(partitions=20), keyed(200, keys=200, size=1000)
+
+    def watched():
+        yield from sent
+        assert sum(path.stat().st_size for path in box.root.rglob("*.log")) > 200_000 - 2 * 20_000
+
+    box.produce("t", watched())
+    stored = [record.value for number in range(20) for record in records(box, f"t-{number}")]
+    assert sorted(stored) == sorted(record.value for record in sent)
+
+
+@pytest.mark.parametrize("workload", [Workload(), Workload(key_range=1)])
+def test_a_value_may_be_longer_than_the_pool_of_capitals(make, monkeypatch, workload):
+    monkeypatch.setattr("segments.engine.perf._POOL_BYTES", (101, 101))
+    box = make()
+    box.perf("t", 3, 250, workload=workload)
+    assert [(len(record.value), record.value.isupper()) for record in records(box)] == [(250, True)] * 3

@@ -26,7 +26,8 @@ def test_json_values_need_not_be_strings():
     ("line", "said"),
     [
         (b'{"value": ', "not JSON at column"),
-        (b"[1]", "one JSON object"),
+        (b"1", "one JSON object"),
+        (b"[", "a JSON array"),
         (b'{"key": "k"}', "for a tombstone"),
         (b'{"vaule": "v"}', "did you mean 'value'"),
         (b'{"value_base64": "*"}', "not base64"),
@@ -34,7 +35,7 @@ def test_json_values_need_not_be_strings():
         (b'{"value": "\\ud800"}', "surrogate"),
         (b'{"value": "v", "partition": 1.5}', "whole number"),
         (b'{"value": "v", "headers": [1]}', "must be a list"),
-        pytest.param(b"[" * 100_000, "nested too deeply", id="deep"),
+        pytest.param(b'{"value":' * 100_000, "nested too deeply", id="deep"),
     ],
 )
 def test_a_bad_line_is_named(line, said):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from inspector.cli import output, runs
 from segments.disk.files import parse_file
+from segments.engine.record_input import whole_number
 from segments.errors import FormatError, SegscopeError
 from segments.format.text import decode_text
 
@@ -38,13 +39,26 @@ def run(args: argparse.Namespace) -> int:
 
 def _requests(data: bytes) -> list[tuple[str, int | None, int]]:
     try:
-        rows = [(row["topic"], row["partition"], row["offset"]) for row in json.loads(decode_text(data))["partitions"]]
+        listed = json.loads(decode_text(data))["partitions"]
     except json.JSONDecodeError as error:
         raise FormatError(f"not JSON ({error.msg})", line=error.lineno) from None
     except (KeyError, TypeError, ValueError, RecursionError):
-        rows = []
-    if not rows or any(tuple(map(type, row)) != (str, int, int) for row in rows):
+        listed = None
+    if not listed or not isinstance(listed, list):
         raise FormatError('expected {"partitions": [{"topic": "orders", "partition": 0, "offset": 10}], "version": 1}')
+    rows = [_request(row, f"partitions[{number}]") for number, row in enumerate(listed)]
     if len({row[:2] for row in rows}) < len(rows):
         raise FormatError("a partition is listed twice")
     return rows
+
+
+def _request(row: object, name: str) -> tuple[str, int | None, int]:
+    if not isinstance(row, dict) or not isinstance(row.get("topic"), str):
+        raise FormatError(f'{name} needs a "topic"')
+    try:
+        partition, offset = (whole_number(row.get(field), field) for field in ("partition", "offset"))
+    except ValueError as error:
+        raise FormatError(f"{name}: {error}") from None
+    if partition is None or offset is None:
+        raise FormatError(f'{name} needs a "partition" and an "offset"')
+    return row["topic"], partition, offset

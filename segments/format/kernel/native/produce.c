@@ -7,7 +7,6 @@ typedef struct {
 
 /* The end of what was written, or NULL if it does not fit. */
 static uint8_t *fill(uint8_t *p, const uint8_t *end, const Py_buffer *pool, Plan plan, Batch b) {
-    const uint64_t span = pool->len - plan.value_size;
     /* attributes, timestamp delta, null key, the value and its length, no headers */
     const int64_t fixed = 3 + varlong_size(plan.value_size) + plan.value_size + 1;
     for (; plan.total > 0; plan.total -= b.record_count, plan.micros = wrap_add(plan.micros, plan.step)) {
@@ -21,9 +20,11 @@ static uint8_t *fill(uint8_t *p, const uint8_t *end, const Py_buffer *pool, Plan
             p = put_varlong(p, length);
             *p++ = 0, *p++ = 0;
             p = put_varlong(put_varlong(put_varlong(p, delta), -1), plan.value_size);
-            uint64_t start = (uint64_t)(b.base_offset + delta) * (uint64_t)plan.value_size % span;
-            memcpy(p, (const uint8_t *)pool->buf + start, plan.value_size);
-            p += plan.value_size;
+            int64_t start = (int64_t)((uint64_t)(b.base_offset + delta) * (uint64_t)plan.value_size % pool->len);
+            for (int64_t left = plan.value_size, part; left > 0; left -= part, p += part, start = 0) {
+                part = left < pool->len - start ? left : pool->len - start;
+                memcpy(p, (const uint8_t *)pool->buf + start, part);
+            }
             *p++ = 0;
         }
         b.size = p - batch;
@@ -47,7 +48,7 @@ static PyObject *py_fill_batches(PyObject *self, PyObject *args) {
         return NULL;
     b.base_offset = offset, b.producer_id = producer_id;
     PyObject *size = NULL;
-    if (plan.value_size < 0 || plan.value_size >= pool.len || pool.len >= 1 << 30 || plan.per_batch <= 0 ||
+    if (plan.value_size < 0 || plan.value_size >= 1 << 30 || !pool.len || plan.per_batch <= 0 ||
         offset < 0 || offset >= 1LL << 62 || plan.micros < 0 || plan.step < 0) {
         PyErr_SetString(PyExc_ValueError, "impossible shape, offset or pace");
     } else {

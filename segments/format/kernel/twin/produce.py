@@ -22,18 +22,21 @@ def fill_batches(
 
     `shape` is the size of a value, the records in a batch, and the records in all. `header` is the first offset, the
     leader epoch, the attributes, and the producer's id, epoch and first sequence. `pace` is the first batch's time and
-    the step to the next, in microseconds. A value is cut from `pool` at a place that follows from its offset.
+    the step to the next, in microseconds. A value is cut from the ring `pool`, at a place that its offset gives.
     """
     value_size, per_batch, total = shape
     offset, leader_epoch, attributes, producer_id, producer_epoch, sequence = header
     micros, step = pace
-    if not (0 <= value_size < len(pool) < 1 << 30 and per_batch > 0 and 0 <= offset < _LIMIT and micros >= 0 <= step):
+    if not (0 <= value_size < 1 << 30 and pool and per_batch > 0 and 0 <= offset < _LIMIT and micros >= 0 <= step):
         raise ValueError("impossible shape, offset or pace")
     size = 0
+    if total > 0 and value_size > len(out):
+        raise ValueError("the buffer is too small")
+    ring = bytes(pool) * (value_size // len(pool) + 2)
     while total > 0:
         count = min(per_batch, total)
-        starts = ((offset + delta) * value_size % (1 << 64) % (len(pool) - value_size) for delta in range(count))
-        body = b"".join(encode_record(0, i, None, bytes(pool[at : at + value_size])) for i, at in enumerate(starts))
+        starts = ((offset + delta) * value_size % (1 << 64) % len(pool) for delta in range(count))
+        body = b"".join(encode_record(0, i, None, ring[at : at + value_size]) for i, at in enumerate(starts))
         if size + HEADER_SIZE + len(body) > len(out):
             raise ValueError("the buffer is too small")
         unprotected = offset, HEADER_SIZE - LOG_OVERHEAD + len(body), leader_epoch, 2
