@@ -149,7 +149,7 @@ def _check(site: Site, manner: Manner, known: State, progress: jobs.Progress) ->
     threads, rate = (1, GENTLE_RATE) if manner.gentle else (None, None)
     with ScanCache(afresh=manner.full) as cache:
         how = CheckOptions(manner.deep, manner.assume_crash, None, threads, rate)
-        result = check_site(site, how._replace(store=cache, settings=settings_for, on_found=found), report)
+        result = check_site(site, how._replace(fold=True, store=cache, settings=settings_for, on_found=found), report)
     folders = [str(partition.path) for partition in cluster.partitions]
     checkup = Checkup(result, [each.path for each in cluster.log_dirs], folders, manner.assume_crash)
     known.health = Health(checkup)

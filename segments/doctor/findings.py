@@ -4,6 +4,7 @@ An error means that clients get wrong, missing or no data, or that a restart fai
 needs attention but costs no records. A note is harmless. `findings_codes.py` lists the codes.
 """
 
+from collections import Counter
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from segments.doctor.findings_codes import CODES
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+MOST_OF_A_CODE = 1000
 
 
 class Finding(NamedTuple):
@@ -49,6 +51,21 @@ def finding(
     return Finding(
         code, severity or usual.severity, None, path, position, length, first, last, message, advice or usual.advice
     )
+
+
+def folded(findings: list[Finding], so_far: Counter[str]) -> list[Finding]:
+    """One folder's findings. A copy without indexes has one for every segment, which would bury the rest."""
+    kept, groups = [], dict[tuple[str, str], list[Finding]]()
+    for found in findings:
+        if found.severity == "error" or so_far[found.code] < MOST_OF_A_CODE:
+            kept.append(found)
+        else:
+            groups.setdefault((found.code, found.severity), []).append(found)
+    so_far.update(found.code for found in findings)
+    for first, *others in groups.values():
+        more = f" This folder has {len(others):,} more like it." if others else ""
+        kept.append(first._replace(message=first.message + more))
+    return kept
 
 
 def offsets_text(first: int, last: int | None) -> str:

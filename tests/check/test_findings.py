@@ -56,7 +56,8 @@ IN_LOGS = [
     ("clean", join_files(log(30), log(30), log(30)), ("error", "offsets-overlap", log(30), 10 * BATCH, BATCH, 30, 59)),
     ("clean", join_files(log(30), log(30), log(60)), ("error", "offsets-overlap", log(60), 0, None, 60, 89)),
     ("clean", h.move(log(60), log(66)), ("error", "offset-below-base", log(66), 0, BATCH, 60, 65)),
-    ("unclean", h.both(shift_offsets(120, 4, 1 << 32), unindexed(120)), ("error", "offset-overflow", log(120), 4 * BATCH)),
+    ("unclean", h.both(shift_offsets(120, 4, 1 << 32), unindexed(120)),
+        ("error", "offset-overflow", log(120), 4 * BATCH)),
     ("clean", h.remove(log(60)), ("error", "missing-segment", log(60), None, None, 60, 89)),
     ("clean", h.remove(log(60), log(60, "*index")), ("error", "missing-segment", log(60), None, None, 60, 89)),
     ("clean", h.remove(log(60, "*")), ("warning", "offset-gap", log(60), None, None, 60, 89)),
@@ -66,7 +67,8 @@ IN_LOGS = [
     ("clean", h.cut(log(30, "index"), 3), ("warning", "bad-index", log(30, "index"), 16, 5)),
     ("clean", h.append(log(120, "index"), struct.pack(">ii", 50, 9000)), ("error", "bad-index", log(120, "index"), 16)),
     ("clean", h.flip(log(0, "timeindex"), 19), ("warning", "bad-time-index", log(0, "timeindex"), 12, 12)),
-    ("clean", h.append(log(0, "timeindex"), bytes(120)), ("error", "padded-time-index", log(0, "timeindex"), 36, 120, 0, 29)),
+    ("clean", h.append(log(0, "timeindex"), bytes(120)),
+        ("error", "padded-time-index", log(0, "timeindex"), 36, 120, 0, 29)),
     ("unclean", h.append(log(90, "timeindex"), bytes(120)), ("warning", "padded-time-index", log(90, "timeindex"))),
     ("clean", h.flip(log(60, "snapshot"), 20), ("warning", "bad-snapshot", log(60, "snapshot"))),
     ("clean", h.write(EPOCHS, b"0\n1\nx 0\n"), ("error", "bad-checkpoint", EPOCHS, 4, 3)),
@@ -77,14 +79,16 @@ IN_LOGS = [
     ("clean", h.write(IDENTITY, bytes(43)), ("error", "bad-partition-metadata", IDENTITY)),
     ("clean", h.write(IDENTITY, f"version: 0\ntopic_id: {OTHER_ID}".encode()), ("error", "wrong-topic-id", IDENTITY)),
     ("clean", h.copy(log(30), "backup.log"), ("error", "bad-file-name", "backup.log")),
-    ("clean", join_files(log(0, "log.swap"), log(0), log(30), skip=BATCH), ("warning", "pending-swap", log(0, "log.swap"))),
+    ("clean", join_files(log(0, "log.swap"), log(0), log(30), skip=BATCH),
+        ("warning", "pending-swap", log(0, "log.swap"))),
     ("clean", join_files(log(0, "log.swap"), log(0), skip=7), ("error", "bad-swap", log(0, "log.swap"), 0)),
     ("clean", h.write(log(120, "log.swap"), b""), ("error", "bad-swap", log(120, "log.swap"), None, None, 120, 140)),
 ]  # fmt: skip
 IN_BROKERS = [
     ("clean", h.inside(TXN, h.remove(log(39, "txnindex"))), ("error", "missing-txn-index", log(39, "txnindex"))),
     ("clean", h.inside(TXN, h.cut(log(39, "txnindex"), 34)), ("error", "bad-txn-index", log(39, "txnindex"))),
-    ("clean", h.inside(TXN, h.write(log(39, "txnindex"), h.junk(102))), ("error", "bad-txn-index", log(39, "txnindex"), 0)),
+    ("clean", h.inside(TXN, h.write(log(39, "txnindex"), h.junk(102))),
+        ("error", "bad-txn-index", log(39, "txnindex"), 0)),
     ("zk-clean", h.write(f"b/{RECOVERY_POINTS}", bytes(200)), ("error", "bad-checkpoint", RECOVERY_POINTS, 0, 200)),
     ("clean", h.write(f"b/{CLEANER_OFFSETS}", b"0\n1\nnonsense\n"), ("error", "bad-checkpoint", CLEANER_OFFSETS, 4, 8)),
     ("clean", h.substitute(f"b/{HIGH_WATERMARKS}", b"0 141", b"0 x"), ("error", "bad-checkpoint", HIGH_WATERMARKS)),
@@ -106,7 +110,8 @@ IN_BROKERS = [
     ("clean", h.inside(META, h.write("quorum-state", b"")), ("error", "bad-quorum-state", "quorum-state")),
     ("clean", h.write("a/bootstrap.checkpoint", bytes(249)), ("error", "bad-bootstrap-checkpoint")),
     ("snapshotted", h.inside(META, h.remove(log(0, "*"), "*4.checkpoint")), ("error", "missing-metadata-snapshot")),
-    ("snapshotted", h.inside(META, lambda at: h.flip(max(at.glob("*.checkpoint")).name, 500)(at)), ("error", "bad-metadata-snapshot")),
+    ("snapshotted", h.inside(META, lambda at: h.flip(max(at.glob("*.checkpoint")).name, 500)(at)),
+        ("error", "bad-metadata-snapshot")),
 ]  # fmt: skip
 TROUBLES = [(base, h.inside(PLAIN, harm), expected) for base, harm, expected in IN_LOGS] + IN_BROKERS
 
@@ -185,6 +190,26 @@ def test_every_problem_is_listed_in_one_pass(node):
     assert found == [foreign, *crcs, foreign, ("missing-index", None)]
     assert result.verdict.headline == "Broker 1 will not start"
     assert result.verdict.next_step == CODES["foreign-folder"].advice
+
+
+def test_damage_that_ends_in_the_next_batchs_offset(node):
+    h.inside(PLAIN, h.overwrite(log(30), 2 * BATCH + 100, h.junk(2 * BATCH - 94)))(root := node())
+    found = [facts(each)[3:] for each in troubles(check(root))]
+    assert found == [(2 * BATCH, 2 * BATCH, 36, 41), (4 * BATCH, BATCH, 42, 44)]
+
+
+def test_a_flood_of_warnings_is_folded_by_folder(node, monkeypatch):
+    monkeypatch.setattr("segments.doctor.findings.MOST_OF_A_CODE", 5)
+    h.remove("b/plain-0/*.index", "b/txn-0/*.index")(root := node())
+    found = troubles(check(root, fold=True))
+    assert [each.path.parent.name for each in found] == ["plain-0"] * 5 + ["txn-0"]
+    assert found[-1].message.endswith(f"has {len(list(root.glob('b/txn-0/*.log'))) - 1} more like it.")
+
+
+def test_an_open_transaction_that_no_snapshot_records(node):
+    folder = node() / TXN
+    h.both(h.remove("*.snapshot"), h.cut(max(folder.glob("*.log")).name, 78))(folder)
+    assert "missing-snapshot" in [each.code for each in troubles(check(folder))]
 
 
 def test_only_a_deep_check_sees_bad_records_under_a_good_crc(node):

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
         from inspector import report
 
         report.refuse_bad_place(args.report, site)
-    how = CheckOptions(args.deep, args.assume_crash, args.now, args.threads, args.max_read_rate)
+    how = CheckOptions(args.deep, args.assume_crash, args.now, args.threads, args.max_read_rate, fold=True)
     with output.Progress("Checking") as progress:
         result = check_site(site, how, progress)
 

@@ -138,7 +138,8 @@ class Holes:
         elif not subject.looks_compacted and next_base > (subject.partition.checkpointed(names.LOG_START_OFFSETS) or 0):
             # Each roll leaves a snapshot under the new segment's name.
             snapshot = names.segment_file_name(end).replace(".log", ".snapshot")
-            rolled = snapshot in subject.partition.files and subject.policy_is_known and not subject.partial
+            rolled = snapshot in subject.partition.files and end > subject.segments[at].base_offset
+            rolled &= subject.policy_is_known and not subject.partial
             severity = self._gap_severity(offsets[1], "error" if rolled else "warning")
             message = (
                 f"No segment holds {offsets_text(*offsets)}: one ends before them and the next starts after. "

@@ -72,7 +72,11 @@ def _culprit(row: list[Mark], number: int) -> tuple[int, int, bool] | None:
             # With nothing after it, a batch fits unless the one before it is the one that jumped.
             follows_on = wrong < 2 or row[wrong - 1].base_offset == row[wrong - 2].last_offset + 1
             rank = (0 if follows_on else 3) if room is None else 1 if room == 0 else 2
-            fits.append((rank, wrong, floor, rank < 2 and row[wrong - 1].end == mark.position))
+            after_damage = row[wrong - 1].end != mark.position
+            if after_damage and following and following.position == mark.end:  # the damage holds offsets too
+                fits.append((rank, wrong, following.base_offset - mark.span, True))
+            else:
+                fits.append((rank, wrong, floor, rank < 2 and not after_damage))
     return min(fits)[1:] if fits else None
 
 

@@ -1,6 +1,7 @@
 """The check from end to end: scan, judge each folder, each broker and each cluster, and forecast the restarts."""
 
 import time
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from segments.doctor.check.restart import with_forecast
 from segments.doctor.check.result import INCOMPLETE, Checked, CheckResult, verdict_of
 from segments.doctor.check.scanning import Scanning
 from segments.doctor.check.subject import Circumstances, Subject, shutdown_of
-from segments.doctor.findings import SEVERITIES, Finding, finding
+from segments.doctor.findings import SEVERITIES, Finding, finding, folded
 from segments.doctor.forecast import forecast_broker
 from segments.doctor.forecast_result import Forecast
 from segments.format import names
@@ -81,6 +82,7 @@ class _Examination:
         self.forecasts: list[Forecast] = []
         self.unchanged_segments = 0
         self._surveys: dict[Path, Survey] = {}
+        self._so_far: Counter[str] = Counter()
         self._changed = False  # a folder with findings changed while it was read
 
     def findings(self) -> list[Finding]:
@@ -163,6 +165,8 @@ class _Examination:
                 self.scanning.hold(segments, scans)
             elif replica.findings:
                 self._changed |= list_folder(partition.path, partition.only).files != partition.files
+            if self.options.fold:
+                replica.findings[:] = folded(replica.findings, self._so_far)
             replicas.append(_within_path(replica, log_dir.partitions[partition.name]))
             self._tell(replicas[-1].findings, live)
             partition.forget()
