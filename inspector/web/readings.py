@@ -14,7 +14,7 @@ from segments.format.quantities import wall_clock
 from segments.insight.vitals import Monitor, Vitals
 
 PATIENCE = 3  # seconds; Prometheus gives up after 10
-REST = 20  # times as long as a reading took, before the next: a twentieth of a core at most
+REST = 20  # times as long as a reading took, before the next
 LONGEST_REST = 600  # seconds
 READ_RATE = 50_000_000  # bytes a second, where transactions have to be followed
 
