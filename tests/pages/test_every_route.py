@@ -36,6 +36,27 @@ def seeds(log_dir):
     return [*plain, *files, *searches, *(f"/api/v1{url}" for url in (*files, *searches)), "/find?q=<b>t"]
 
 
+def broken_rules(visit):
+    if visit.status >= 500 or visit.status == 404:
+        yield f"status {visit.status}"
+    if any(form in visit.text for form in forms_of(OUTSIDE)):
+        yield "shows a file outside the paths"
+    if not (markup := visit.markup):
+        return
+    if "\x1b" in visit.text:
+        yield "holds a terminal escape"
+    for tag, attributes in markup.tags:
+        if any(name.startswith(("on", "hx-on")) for name in attributes):
+            yield f"<{tag}> has a handler"
+        if tag in ("img", "script") and not attributes.get("src", "").startswith("/static/"):
+            yield f"<{tag}> is not one of our files"
+    # Plotly reads some markup in its labels, whatever the page's own escaping.
+    if any("<img" in json.dumps(json.loads(one)) for one in markup.values("data-figure")):
+        yield "a chart holds markup"
+    if any(re.match(r"\w+:|//", url) for url in markup.addresses if url != "data:,"):
+        yield "leads to another host"
+
+
 @pytest.fixture(scope="module")
 def log_dir(tmp_path_factory):
     return hostile(tmp_path_factory.mktemp("hostile"))
@@ -55,19 +76,9 @@ def test_pages_work_keep_markup_as_text_stay_inside_the_paths_and_write_nothing(
 
     assert changed_at() == before
     assert {"file", "root-file", "topic", "log-dir", "lookup", "groups-group"} <= {visit.route for visit in visits}
-    for visit in visits:
-        assert not any(form in visit.text for form in forms_of(OUTSIDE)), visit.url
-        if not visit.markup:
-            continue
-        assert visit.text.find("\x1b") == -1, visit.url
-        for tag, attributes in visit.markup.tags:
-            assert not any(name.startswith(("on", "hx-on")) for name in attributes), visit.url
-            assert tag != "img" or attributes["src"].startswith("/static/"), visit.url
-            assert tag != "script" or attributes.get("src", "").startswith("/static/"), visit.url
-        # Plotly reads some markup in its labels, whatever the page's own escaping.
-        assert not any("<img" in json.dumps(json.loads(one)) for one in visit.markup.values("data-figure")), visit.url
-        assert not any(re.match(r"\w+:|//", url) for url in visit.markup.addresses if url != "data:,"), visit.url
-    assert [(visit.url, visit.status) for visit in visits if visit.status >= 500 or visit.status == 404] == []
+    assert not (broken := [f"{visit.url}: {rule}" for visit in visits for rule in broken_rules(visit)]), "\n".join(
+        broken
+    )
     everything = "".join(visit.text for visit in visits)
     assert "&lt;img src=x onerror" in everything
     # The test below could not fail if these were not shown here.

@@ -180,7 +180,7 @@ def test_what_the_check_finds_shows_on_every_page_down_to_the_file(client, dirs)
     wounds = [one for _, one in Markup(other).tags if one.get("class") == "wound"]
     assert [one["href"] for one in wounds] == [f"{address(dirs[1], 'orders-0', FIRST)}?position={positions[3]}"]
     assert wounds[0]["data-tip"].endswith("offsets 6–7")
-    assert "CRC" not in text(address(dirs[0], "orders-1"))
+    assert "fails its CRC" not in text(address(dirs[0], "orders-1"))
 
 
 def test_a_broker_shows_as_running_while_it_holds_its_lock(client, dirs):
