@@ -110,8 +110,8 @@ class Cleaner:
         simulated = subject.partition.log_dir.broker.cluster.sandbox is not None  # its cleaner cannot die
         if self.range.due and not simulated and self._was_due_at(self._last_seen_running() - PATIENCE):
             cause = (
-                f"Compaction has been due for more than {wording.duration(PATIENCE)}. {self.range.reason} The "
-                "cleaner has probably died or given up: see log-cleaner.log."
+                f"Compaction has been due for more than {wording.duration(PATIENCE)}. {self.range.reason} Unless "
+                "its records came with old timestamps, the cleaner has died or given up: see log-cleaner.log."
             )
             yield self._blocker("cleaner-stalled", self.range.first_dirty_offset, cause)
         stuck_at = self.range.first_uncleanable_offset

@@ -122,6 +122,8 @@ class Settings:
             return f"{cause}, so the values are assumed from {basis}. {_PASTE}"
         if self.metadata and self.metadata.problems and not self.metadata.complete:
             return f"The metadata is incomplete, so some changes may be missing: {self.metadata.problems[0]}."
+        if topic in self.pasted.topics and self._recorded(topic or "") is not None:
+            return "For the topics that the cluster's own records know, those win over the pasted settings."
         if layers.static_unknown:
             return "No server.properties is at hand, so Kafka's defaults are assumed. Give that file as a PATH too."
         return None

@@ -162,7 +162,11 @@ def describe_transactions(
     topics = (
         [name for name in cluster.topics if name != METADATA_TOPIC] if topic is None else [cluster.topic(topic).name]
     )
-    copies = [c for name in topics for c in coordinators.best_copies(replicas, name) if partition in (None, c.index)]
+    copies: list[Partition] = []
+    for name in topics:
+        if on_read:
+            on_read(0)
+        copies += (copy for copy in coordinators.best_copies(replicas, name) if partition in (None, copy.index))
     if not copies and topic is not None and partition is not None:
         where = f"{topic}-{partition}{replicas.whereabouts([(topic, partition)])}"
         raise SegscopeError("partition-not-found", f"{where} is not under the given paths.", field="partition")

@@ -155,3 +155,9 @@ def test_every_command_answers_on_every_set_of_the_corpus(say, ask, corpus):
                 assert all(fixed[key] <= row.keys() for row in result[key])
                 seen |= {key} if result[key] else set()
     assert seen == set(fixed)
+
+
+def test_the_metadata_log_wins_over_pasted_text_and_says_so(say, cluster, tmp_path):
+    (told := tmp_path / "told.txt").write_text("Configs for topic 'orders' are retention.ms=5000\n")
+    printed = say("configs", cluster, "--describe", "--topic", "orders", "--settings", told)
+    assert "retention.ms=2592000000 " in printed.out and "win over the pasted settings" in printed.err

@@ -76,7 +76,7 @@ def _offsets(report: GroupsReport, now: int | None) -> None:
     heads += "" if now is None else " LOG-START-OFFSET COMMIT-AGE"
     columns = dict.fromkeys(heads.split(), 15) | {"PARTITION": 10}
 
-    def cells(row: Position) -> list[object]:
+    def cells(row: Position) -> Sequence[object]:
         member = members.get((row.group, row.member_id or ""))
         found = [*row[:6], row.member_id, member and member.host, member and member.client_id]
         if now is not None:
