@@ -206,10 +206,27 @@ def test_a_flood_of_warnings_is_folded_by_folder(node, monkeypatch):
     assert found[-1].message.endswith(f"has {len(list(root.glob('b/txn-0/*.log'))) - 1} more like it.")
 
 
+def test_a_flood_of_removals_is_folded_by_folder(node, monkeypatch):
+    monkeypatch.setattr("segments.doctor.check.restart._MOST_REMOVALS", 1)
+    root = node()
+    whole, short = (
+        {each.name: each for each in check(root, fold=fold).restart[0].partitions} for fold in (False, True)
+    )
+    (line,), (first, *others) = short["aged-0"].removals, whole["aged-0"].removals
+    assert line.path == first.path and f"{len(others)} more file" in line.message
+
+
 def test_an_open_transaction_that_no_snapshot_records(node):
-    folder = node() / TXN
-    h.both(h.remove("*.snapshot"), h.cut(max(folder.glob("*.log")).name, 78))(folder)
-    assert "missing-snapshot" in [each.code for each in troubles(check(folder))]
+    """The log ends inside the transaction from offset 36, which the coordinator has long since ended."""
+    folder = (root := node()) / TXN
+    later = [path.name for path in folder.glob("0*") if path.name >= log(39, "")]
+    h.both(h.remove(*later), h.checkpoint(RECOVERY_POINTS, 39), h.checkpoint(HIGH_WATERMARKS, 39))(folder)
+    found = {each.code: each for each in troubles(check(root))}
+    assert {code: each.first_offset for code, each in found.items()} == {
+        "missing-snapshot": 36,
+        "hanging-transaction": 36,
+    }
+    assert "kafka-transactions.sh" in found["hanging-transaction"].advice
 
 
 def test_only_a_deep_check_sees_bad_records_under_a_good_crc(node):

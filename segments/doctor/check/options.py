@@ -32,5 +32,5 @@ class CheckOptions(NamedTuple):
     store: ScanStore | None = None
     settings: "Callable[[Cluster], Settings] | None" = None  # where more is known than the files tell
     reads: "Callable[[Segment], bool] | None" = None  # which segments; the others are not judged
-    fold: bool = False  # past a thousand warnings and notes of a code, one finding stands for all in its folder
+    fold: bool = False  # where warnings, notes or removals run into thousands, one stands for all in its folder
     on_found: "Callable[[list[Finding]], object] | None" = None  # is told early, of a stopped broker's folders

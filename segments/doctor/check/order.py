@@ -137,6 +137,7 @@ def _overlap(subject: Subject, at: int, row: list[Mark], number: int) -> Iterato
         yield finding(code, segment.log.path, message, span=(after.position, after.size), offsets=offsets)
         return
     offsets = after.base_offset, before.last_offset
+    span: tuple[int, int | None]
     if after.size:
         path, span = segment.log.path, (after.position, after.size)
         message = f"After offset {before.last_offset} the log goes back to {after.base_offset}"

@@ -1,16 +1,18 @@
 """Findings and the forecast, made to agree: a restart that fails always has an error to show for it."""
 
+from dataclasses import replace
 from functools import partial
 
 from segments.disk.log_dir import LogDir
 from segments.disk.site import Broker
 from segments.doctor.check.log_dir import judge_space
 from segments.doctor.findings import Finding, finding
-from segments.doctor.forecast_result import Forecast
+from segments.doctor.forecast_result import Forecast, PartitionForecast, Removal
 from segments.policy import wording
 
 # Minutes on a spinning disk: longer than a liveness probe waits.
 _LONG_RECOVERY = 16 << 30
+_MOST_REMOVALS = 5000
 _EXPLAIN_A_LOSS = ("checkpoint-beyond-log", "unreadable")
 
 
@@ -58,6 +60,21 @@ def with_forecast(broker: Broker, findings: list[Finding], forecast: Forecast | 
         message += " A start that is killed before it has finished begins again." * is_long
         findings.append(finding("unclean-shutdown", crashed.path, message, severity="warning" if is_long else "note"))
     return findings
+
+
+def with_fewer_removals(forecast: Forecast) -> Forecast:
+    """A broker that was down for a week loses most of its segments to retention. Then a line stands for a folder's."""
+
+    def summed(partition: PartitionForecast) -> PartitionForecast:
+        if len(partition.removals) < 2:
+            return partition
+        first, *others = partition.removals
+        message = f"{first.message} With it: {wording.plural(len(others), 'more file')}, up to {others[-1].path.name}."
+        return replace(partition, removals=(Removal(first.path, message),))
+
+    if sum(len(each.removals) for each in forecast.partitions) <= _MOST_REMOVALS:
+        return forecast
+    return replace(forecast, partitions=tuple(map(summed, forecast.partitions)))
 
 
 def _covers(found: Finding, reason: str) -> bool:

@@ -18,7 +18,7 @@ from segments.doctor.check.log_dir import judge_log_dir
 from segments.doctor.check.options import CheckOptions, Progress
 from segments.doctor.check.partition import Replica, judge_partition
 from segments.doctor.check.pool import Pool, default_threads
-from segments.doctor.check.restart import with_forecast
+from segments.doctor.check.restart import with_fewer_removals, with_forecast
 from segments.doctor.check.result import INCOMPLETE, Checked, CheckResult, verdict_of
 from segments.doctor.check.scanning import Scanning
 from segments.doctor.check.subject import Circumstances, Subject, shutdown_of
@@ -96,7 +96,7 @@ class _Examination:
                 replica.findings.append(each)
                 replica.partition.forget()
 
-        findings = []
+        findings: list[Finding] = []
         for broker, (replicas, own) in seen.items():
             own += (each for replica in replicas for each in replica.findings)
             forecast = None
@@ -109,7 +109,7 @@ class _Examination:
                     surveys=self._surveys,
                     settings=self.settings,
                 )
-                self.forecasts.append(forecast)
+                self.forecasts.append(with_fewer_removals(forecast) if self.options.fold else forecast)
             findings += (each._replace(broker=broker.id) for each in with_forecast(broker, own, forecast))
         return findings
 
@@ -141,7 +141,8 @@ class _Examination:
         partial = any(reason.code == "partial-copy" for reason in forecast_log_dirs.gaps_in_copy(broker))
         known = {each.partition.path: each for each in earlier if each.partition.path not in (suspects or ())}
         findings: list[Finding] = []
-        replicas, circumstances, owners = [], {}, {}
+        replicas: list[Replica] = []
+        circumstances, owners = {}, {}
         for log_dir in broker.log_dirs:
             for name in names.OFFSET_CHECKPOINTS:  # before the logs, which on a live broker are then never behind them
                 log_dir.checkpoint(name)

@@ -146,8 +146,9 @@ class _Scanner:
     def add_damage(self, damage: Damage) -> None:
         self.survey = self.survey.plus(damage)
         self._after_damage = True
-        claim = (damage.header.base_offset, damage.header.last_offset) if damage.header else (None, None)
-        self.add_flaw(Flaw(*damage[:2], damage.kind.value, damage.cause, *claim, damage.single, damage.intact))
+        first, last = (damage.header.base_offset, damage.header.last_offset) if damage.header else (None, None)
+        flaw = Flaw(damage.position, damage.length, damage.kind.value, damage.cause, first, last)
+        self.add_flaw(flaw._replace(single=damage.single, intact=damage.intact))
 
     def add_flaw(self, flaw: Flaw) -> None:
         if self.cut_short_at is None and len(self.flaws) < MOST_FLAWS:
