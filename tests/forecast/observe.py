@@ -2,6 +2,7 @@
 
 An observation is the broker's fate, and for each partition its log start and end offset once loaded, then its start
 offset and bytes after retention; null where it is not served. Only what differs from the undamaged base is kept.
+Where the broker fails or a log dir goes offline, its complaints go to logged.json, for the tests of `explain`.
 """
 
 import json
@@ -20,10 +21,15 @@ from tests.oracle.broker import PATIENCE, Broker, BrokerFailed, ZooKeeperBroker
 from tests.oracle.kafka import CURRENT, LAST_WITH_ZOOKEEPER, LOG4J, Kafka
 
 OBSERVED = Path(__file__).with_name("observed.json")
+LOGGED = Path(__file__).with_name("logged.json")
 NAMES = [f"{topic}-{number}" for topic, count in PARTITIONS.items() for number in range(count)]
 AT_ONCE = {"log.initial.task.delay.ms": 0, "log.retention.check.interval.ms": 200}
 LOADED = re.compile(r"Completed load of Log\(dir=\S+/([a-z]+-\d+), .*? logStartOffset=(\d+), logEndOffset=(\d+)\)")
 OFFLINE = re.compile(r"Stopping serving replicas in dir (\S+)|Error while reading meta.properties file (\S+)/meta")
+NOISE = re.compile(
+    "CONTROLLER_REGISTRATION|QuorumController id|cannot be resumed|Connection to node|connection to broker"
+)
+MOST_LINES = 60
 CHECKED = "Log cleanup completed"
 UNABLE_TO_LEAD = "Error applying topics delta"  # the process stays up, but its partitions never come online
 
@@ -74,7 +80,7 @@ def damaged(start, bases, root):
 
 
 def observe(start, bases, work):
-    """{case name: observation} from one start of real Kafka."""
+    """{case name: observation} from one start of real Kafka, and what it complained of."""
     base, root = start[0][0].base, work / "data"
     shutil.copytree(bases / base, root)
     for case, partition in start:
@@ -82,10 +88,26 @@ def observe(start, bases, work):
     with _broker(base, root, work) as broker:
         fate, partitions = _watch(broker, root)
     shutil.rmtree(root)
-    return {
+    observations = {
         case.name: {"broker": fate, "partitions": {case.topic: partitions[own]} if own and partitions else partitions}
         for case, own in start
     }
+    return observations, complaints(broker.log, root)
+
+
+def complaints(log, root):
+    """Its warnings and errors as another machine would have them, with the first of Kafka's frames in each trace."""
+    lines = []
+    for entry in re.split(
+        r"(?m)^(?=(?:\[[\d :,-]+\] )?(?:DEBUG|INFO|WARN|ERROR) )", log.replace(str(root), "/srv/kafka")
+    ):
+        if re.match(r"(?:\[.*?\] )?(?:WARN|ERROR) ", entry) and not NOISE.search(entry):
+            frames = 0
+            for line in entry.splitlines():
+                is_frame = line.startswith("\t")
+                frames = frames + ("kafka" in line) if is_frame else 0
+                lines += [line] if not is_frame or ("kafka" in line and frames <= 4) else []
+    return lines[:MOST_LINES]
 
 
 def _broker(base, root, work):
@@ -159,14 +181,18 @@ def record(observations):
 
 def main(words):
     observations = recorded() if OBSERVED.exists() else {}
+    logged = json.loads(LOGGED.read_text()) if LOGGED.exists() else {}
     wanted = [case for case in CASES if not words or any(word in case.name for word in words)]
     with tempfile.TemporaryDirectory() as folder:
         bases = unpack(Path(folder, "bases"))
         for number, start in enumerate(plan_starts(wanted)):
             work = Path(folder, str(number))
             work.mkdir()
-            observations |= observe(start, bases, work)
-            record(observations)
+            seen, lines = observe(start, bases, work)
+            record(observations := observations | seen)
+            if not start[0][1] and seen[start[0][0].name]["broker"] != "starts":
+                logged[start[0][0].name] = lines
+                LOGGED.write_text(json.dumps(logged, indent=0, sort_keys=True) + "\n")
 
 
 if __name__ == "__main__":

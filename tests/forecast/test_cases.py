@@ -81,4 +81,4 @@ def test_every_loss_was_seen_in_what_kafka_served():
 )
 def test_kafka_still_does_what_was_recorded(start, bases, tmp_path):
     need_kafka(release_of(start[0][0].base))
-    assert observe(start, bases, tmp_path) == {case.name: RECORDED[case.name] for case, _ in start}
+    assert observe(start, bases, tmp_path)[0] == {case.name: RECORDED[case.name] for case, _ in start}

@@ -19,6 +19,7 @@ _ALL_AT_ONCE = (
     "disk-full",
     "long-recovery",
 )
+_OF_METADATA = ("bad-metadata", "wrong-topic-id")  # damaged batches cause these only in the metadata log
 _OF_RECORDS = (FileKind.LOG, FileKind.INDEX, FileKind.TIME_INDEX, FileKind.TXN_INDEX, FileKind.PRODUCER_SNAPSHOT)
 
 
@@ -27,26 +28,27 @@ def match_findings(
 ) -> tuple[list[Finding], list[Finding]]:
     """Those that explain the error, and the others in the partitions that it names."""
     homes = {found: home for found in findings if (home := scope.log_dir_of(found.path))}
-    near = [found for found in homes if _in_named_partition(found, scope)]
+    near = dict.fromkeys(found for found in homes if _in_named_partition(found, scope))
     causes = [found for found in homes if _can_cause(found, trouble)]
     if trouble is None:
         causes = [found for found in near if _is_pointed_at(found, scope)]
     elif trouble.code not in _ALL_AT_ONCE:
-        causes = _narrowed([each for each in causes if each in near or _is_beyond_partitions(each, scope)], scope)
+        own = _narrowed([each for each in causes if each in near], scope)
+        causes = own or _narrowed([each for each in causes if _is_beyond_partitions(each, trouble, scope)], scope)
     if causes:
         # Where several brokers have such a fault, the error is that of the one that it resembles most.
-        best = max(causes, key=lambda found: scope.likeness(homes[found]))
-        alike = {home.broker for home in homes.values() if scope.likeness(home) == scope.likeness(homes[best])}
+        likeness = {home: scope.likeness(home) for home in {homes[found] for found in causes}}
+        alike = {home.broker for home, score in likeness.items() if score == max(likeness.values())}
         causes = [found for found in causes if homes[found].broker in alike]
-        causes.sort(key=lambda found: (scope.likeness(homes[found]), found in near), reverse=True)
+        causes.sort(key=lambda found: likeness[homes[found]], reverse=True)
     return causes, [found for found in near if found not in causes and found.severity != "note"]
 
 
 def _can_cause(found: Finding, trouble: Trouble | None) -> bool:
     if trouble is None or found.code not in trouble.findings:
         return False
-    if trouble.code == "bad-metadata" and found.path.name.endswith(".log"):
-        return found.path.parent.name.startswith(METADATA_TOPIC)
+    if trouble.code in _OF_METADATA and found.path.name.endswith((".log", ".swap")):
+        return _is_in_metadata(found)
     # A wrong CRC alone leaves the length and the magic as they were.
     return trouble.code not in ("bad-length", "bad-magic") or found.code != "bad-crc" or _spans_batches(found)
 
@@ -60,11 +62,15 @@ def _in_named_partition(found: Finding, scope: Scope) -> bool:
     return f" {clues.topic}-{clues.partition} " in f" {found.message} "  # its row in a checkpoint
 
 
-def _is_beyond_partitions(found: Finding, scope: Scope) -> bool:
+def _is_in_metadata(found: Finding) -> bool:
+    return any(name.startswith(METADATA_TOPIC) for name in found.path.parts[-2:])
+
+
+def _is_beyond_partitions(found: Finding, trouble: Trouble, scope: Scope) -> bool:
     """The error names none, or the fault is in what all of a broker's partitions depend on."""
     if scope.clues.topic is None:
         return not scope.partitions
-    shared = found.code.startswith(("missing-metadata", "bad-metadata")) or found.code in ("wrong-owner", "disk-full")
+    shared = found.code in ("wrong-owner", "disk-full") or (trouble.code in _OF_METADATA and _is_in_metadata(found))
     return shared or (found.code == "bad-checkpoint" and scope.clues.file in (None, found.path.name))
 
 

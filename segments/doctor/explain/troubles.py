@@ -25,7 +25,8 @@ class Trouble(NamedTuple):
     secondary: bool = False  # it follows from other trouble, or is routine: told only where there is nothing else
 
 
-_MISFRAMED = ("bad-crc", "bad-length", "bad-magic", "garbage", "bad-swap")
+_IN_OTHER_FILES = ("bad-swap", "bad-metadata-snapshot", "bad-bootstrap-checkpoint")  # which hold batches too
+_MISFRAMED = ("bad-crc", "bad-length", "bad-magic", "garbage", *_IN_OTHER_FILES)
 _FRAMING = (*_MISFRAMED, "zeroed-range", "zero-tail", "torn-tail", "read-error")
 _ORDER = ("bad-offset", "offsets-overlap", "offset-below-base", "offset-overflow")
 _HOLES = ("missing-segment", "truncated-log", "missing-partition", "log-start-beyond-end", "checkpoint-beyond-log")
@@ -185,7 +186,7 @@ TROUBLES = (
             "InconsistentTopicIdException|INCONSISTENT_TOPIC_ID|topic id doesn't match|does not match the topic ID",
             "already contained topic ID",
         ),
-        ("missing-topic-id", "wrong-topic-id", "unassigned-partition", "stray-folder", *_METADATA),
+        ("missing-topic-id", "wrong-topic-id", "unassigned-partition", "stray-folder", *_METADATA, *_FRAMING),
         "Look for a folder whose name ends in -stray on that broker: Kafka keeps the records there.",
     ),
     Trouble(
@@ -223,6 +224,7 @@ TROUBLES = (
         ("larger than the maximum allowed segment size",),
         ("segment-too-large",),
         _MENDED,
+        "batches",
     ),
     Trouble(
         "offset-overflow",

@@ -1,0 +1,3 @@
+from tests.forecast.conftest import bases
+
+__all__ = ["bases"]
