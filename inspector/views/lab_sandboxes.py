@@ -13,7 +13,8 @@ from django.views.decorators.http import require_http_methods, require_POST
 from inspector import home
 from inspector.lab import running
 from inspector.lab.action import number, settings_field
-from inspector.web import jobs, links, sites
+from inspector.templatetags.values import visible
+from inspector.web import jobs, links, names, sites
 from inspector.web.errors import add_error
 from inspector.web.respond import page
 from segments.engine.creation import MOST_BROKERS, MOST_LOG_DIRS, create_sandbox
@@ -41,12 +42,15 @@ class NewSandbox(forms.Form):
 def _copyable() -> list[tuple[str, str]]:
     real = [cluster for cluster in sites.site().clusters if cluster.sandbox is None]
     topics = [(cluster, name) for cluster in real for name in cluster.topics if not name.startswith("__")]
-    return [(f"{cluster.key}/{name}", f"A copy of {name} ({sites.name(cluster)})") for cluster, name in topics[:1000]]
+    return [
+        (f"{cluster.key}/{names.encode(name)}", visible(f"A copy of {name} ({sites.name(cluster)})"))
+        for cluster, name in topics[:1000]
+    ]
 
 
 def _create(root: Path, values: dict[str, Any]) -> None:
     key, _, topic = values["copy"].partition("/")
-    source: dict[str, Any] = {"copy": sites.cluster_by_key(key), "topic": topic} if key else {}
+    source: dict[str, Any] = {"copy": sites.cluster_by_key(key), "topic": names.decode(topic)} if key else {}
     shape = {name: values[name] for name in ("brokers", "log_dirs", "settings")}
 
     def work(progress: jobs.Progress) -> object:
