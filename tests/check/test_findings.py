@@ -219,7 +219,7 @@ def test_a_flood_of_removals_is_folded_by_folder(node, monkeypatch):
 def test_an_open_transaction_that_no_snapshot_records(node):
     """The log ends inside the transaction from offset 36, which the coordinator has long since ended."""
     folder = (root := node()) / TXN
-    later = [path.name for path in folder.glob("0*") if path.name >= log(39, "")]
+    later = [path.name for path in folder.glob("0*") if path.name >= log(39, "") or path.suffix == ".snapshot"]
     h.both(h.remove(*later), h.checkpoint(RECOVERY_POINTS, 39), h.checkpoint(HIGH_WATERMARKS, 39))(folder)
     found = {each.code: each for each in troubles(check(root))}
     assert {code: each.first_offset for code, each in found.items()} == {

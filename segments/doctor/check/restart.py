@@ -1,6 +1,5 @@
 """Findings and the forecast, made to agree: a restart that fails always has an error to show for it."""
 
-from dataclasses import replace
 from functools import partial
 
 from segments.disk.log_dir import LogDir
@@ -70,11 +69,11 @@ def with_fewer_removals(forecast: Forecast) -> Forecast:
             return partition
         first, *others = partition.removals
         message = f"{first.message} With it: {wording.plural(len(others), 'more file')}, up to {others[-1].path.name}."
-        return replace(partition, removals=(Removal(first.path, message),))
+        return partition._replace(removals=(Removal(first.path, message),))
 
     if sum(len(each.removals) for each in forecast.partitions) <= _MOST_REMOVALS:
         return forecast
-    return replace(forecast, partitions=tuple(map(summed, forecast.partitions)))
+    return forecast._replace(partitions=tuple(map(summed, forecast.partitions)))
 
 
 def _covers(found: Finding, reason: str) -> bool:
