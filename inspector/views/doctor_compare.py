@@ -47,7 +47,7 @@ def compare(request: HttpRequest) -> HttpResponse:
     sides = [Side(each, None, name) for name, digest in digests.items() for each in digest.replicas]
     own = (Partition(each.log_dir, each.name, each.only) for each in cluster.partitions)
     comparing = Comparing(own, sides, topic=topic, settings=settings_for)
-    context = {
+    context: dict[str, object] = {
         "cluster": cluster,
         "topic": topic,
         "digests": [(name, len(digest.replicas)) for name, digest in digests.items()],

@@ -62,8 +62,8 @@ def repair(request: HttpRequest) -> HttpResponse:
         _require_leave(request, cluster)
         if not (plan_id := request.POST.get("plan") or request.GET.get("plan")):
             raise SegscopeError("bad-value", "Give the id of the plan to carry out, as `plan`.", field="plan")
-        job = repairs.start_repair(cluster, asked, plan_id)
-        return _follow(request, job, with_query(request, job=job.pk, again=None, plan=None, confirm=None))
+        run = repairs.start_repair(cluster, asked, plan_id)
+        return _follow(request, run, with_query(request, job=run.pk, again=None, plan=None, confirm=None))
 
     latest = repairs.latest_job(cluster)
     context: dict[str, Any] = {"cluster": cluster, "asked": asked, "obstacle": repairs.obstacle(cluster)}
@@ -76,7 +76,9 @@ def repair(request: HttpRequest) -> HttpResponse:
         return answers.waiting(request, "Repair", job)
     tables: dict[str, Table[Any]] = {
         "steps": Table(request, plan.steps, search=lambda row: f"{row.path} {row.message}", name="steps", size=25),
-        "unrepaired": Table(request, plan.unrepaired, search=lambda row: str(row), name="unrepaired", size=10),
+        "unrepaired": Table(
+            request, plan.unrepaired, search=lambda row: f"{row.path} {row.message}", name="unrepaired", size=10
+        ),
         "partitions": Table(request, plan.partitions, search=lambda row: row.path.name, name="partitions", size=8),
     }
     backups = repairs.backups(cluster)
@@ -84,7 +86,6 @@ def repair(request: HttpRequest) -> HttpResponse:
         paging = {"paging": {name: table.paging() for name, table in tables.items()}, "backups": backups}
         return json_response(plan._asdict() | {name: table.rows for name, table in tables.items()} | paging)
     outcomes = {each.broker: each.outcome for each in plan.restart}
-    changed = {step.broker for step in plan.steps}
     context |= tables | {
         "plan": plan,
         "job": job,
@@ -98,7 +99,6 @@ def repair(request: HttpRequest) -> HttpResponse:
         "lossy": sum(bool(step.loses) for step in plan.steps),
         "errors": sum(each.severity == "error" for each in plan.unrepaired),
         "live": [each for each in cluster.brokers if each.live and asked.broker in (None, each.id)],
-        "changed": sorted(changed - {None}),
         "command": asked.arguments(),
     }
     return page(request, "repair/plan.html", context)

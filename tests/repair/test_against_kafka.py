@@ -92,8 +92,7 @@ def test_a_broker_that_starts_in_the_middle_of_an_exchange(node, tmp_path, base)
         folder, made.backup = made.folder(name), tmp_path / name
         states = states_during(lambda folder=folder: made.repair(paths=(folder,), allow_loss=True), folder)
         moments = {
-            (*sorted(name for name in state if "segscope" not in name), state[log(120)][0]): state
-            for state in states
+            (*sorted(name for name in state if "segscope" not in name), state[log(120)][0]): state for state in states
         }
         put_back(stopped.setdefault(name, list(moments.values())[number % len(moments)]), folder)
         assert len(moments) == 7

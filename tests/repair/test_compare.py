@@ -57,7 +57,7 @@ def replica(tmp_path):
 
 def digest_of(path, offsets=None):
     file = path.with_suffix(".digest")
-    file.write_bytes(encode_digest(make_digest(list(discover([path]).partitions), offsets, Settings, int)))
+    file.write_bytes(encode_digest(make_digest(list(discover([path]).partitions), offsets, Settings, int)[0]))
     return file
 
 
@@ -199,7 +199,7 @@ def test_a_real_cluster_agrees_with_itself(corpus, tmp_path):
     """Its brokers rolled, cleaned and stamped their horizons each in its own time."""
     brokers = sorted((corpus / "kafka-4.4-cluster").glob("broker-*"))
     for broker in brokers:
-        digest = make_digest(list(discover([broker]).partitions), None, Settings, int)
+        digest, _ = make_digest(list(discover([broker]).partitions), None, Settings, int)
         (tmp_path / f"{broker.name}.digest").write_bytes(encode_digest(digest))
     digests = sorted(tmp_path.glob("*.digest"))
     for paths in (brokers, digests, [brokers[0], *digests[1:]]):

@@ -13,7 +13,7 @@ from segments.doctor.plan.run import make_plan
 from segments.format.source import read_bytes
 from tests.forecast.harm import BATCH, EPOCH, LENGTH, MAGIC, OFFSET, log, set_field
 from tests.format.logs import batch, flipped, legacy
-from tests.repair.nodes import codes, logs
+from tests.repair.nodes import batches, codes, logs, shred
 
 
 @given(st.integers(0, 40_000), st.data())
@@ -93,11 +93,19 @@ def test_a_field_outside_the_crc_is_restored(node, field, value, code):
     assert done.succeeded and logs(made.folder("plain-0")) == logs(made.healthy("plain-0"))
 
 
-def loose(tmp_path, *batches):
+@pytest.mark.parametrize("base", ["clean", "unclean"])
+@pytest.mark.parametrize(("shredded", "moved"), [(3, 4), (5, 4), (4, 5)])
+def test_a_wrong_offset_beside_other_damage_follows_its_sound_neighbour(node, base, shredded, moved):
+    made = node(base, "plain-0").harm("plain-0", shred(120, shredded), set_field(120, moved, OFFSET, 1 << 24))
+    assert made.repair(allow_loss=True).succeeded
+    assert {120 + 3 * shredded} == batches(made.healthy("plain-0")).keys() - batches(made.folder("plain-0")).keys()
+
+
+def loose(tmp_path, *parts):
     folder = tmp_path / "loose-0"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    (folder / log(0)).write_bytes(b"".join(batches))
+    (folder / log(0)).write_bytes(b"".join(parts))
     return folder
 
 

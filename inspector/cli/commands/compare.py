@@ -26,9 +26,10 @@ def run(args: argparse.Namespace) -> int:
     with output.Progress("Comparing") as progress:
         compared = comparing.run(counting(progress, comparing.size))
     bad = sum(each.is_bad for each in compared.partitions)
+    status = 1 if bad else 2 if compared.unread else 0
     if args.json:
         output.print_json(compared)
-        return int(bad > 0)
+        return status
 
     for each in compared.partitions:
         if each.status == "same" and len(compared.partitions) > 1:
@@ -57,4 +58,6 @@ def run(args: argparse.Namespace) -> int:
         output.line(f"For {plural(unverified, 'offset')} ({where}), a digest vouches for the leader epochs alone.")
     if compared.alone:
         output.line(f"Not compared, for want of a second copy: {plural(len(compared.alone), 'partition')}.")
-    return int(bad > 0)
+    for unread in compared.unread:
+        output.note(f"Left out: {unread.message}")
+    return status

@@ -45,12 +45,14 @@ def run(args: argparse.Namespace) -> int:
     chosen = [each for each in site.partitions if args.topic in (None, each.topic)]
     known, total = partial(Settings, pasted=settings.pasted(args)), 2 * sum(each.usage.log_bytes for each in chosen)
     with output.Progress("Reading") as progress:
-        digest = make_digest(chosen, args.offsets, known, counting(progress, total))
+        digest, unread = make_digest(chosen, args.offsets, known, counting(progress, total))
     data = encode_digest(digest)
     output.save(out, data)
     if args.json:
-        output.print_json({"out": out, "bytes": len(data), "partitions": len(digest.replicas)})
+        output.print_json({"out": out, "bytes": len(data), "partitions": len(digest.replicas), "unread": unread})
     else:
         count = wording.plural(len(digest.replicas), "partition")
         output.line(f"Wrote {out}: {count} in {wording.size(len(data))}, without keys or values.")
-    return 0
+        for each in unread:
+            output.note(f"Left out: {each.message}")
+    return 2 if unread else 0

@@ -55,10 +55,9 @@ def run(args: argparse.Namespace) -> int:
         checking=CheckOptions(deep=args.deep, settings=partial(Settings, pasted=settings.pasted(args))),
     )
     with output.Progress("Repair") as progress:
-        if args.out:
-            done = repair_copy(request, args.out, progress=progress)
-        else:
-            done = repair_in_place(request, args.backup, open_sandbox, progress=progress) if args.in_place else None
+        done = repair_copy(request, args.out, progress=progress) if args.out else None
+        if args.in_place:
+            done = repair_in_place(request, args.backup, open_sandbox, progress=progress)
         plan = done.plan if done else make_plan(request, progress=progress).plan
     if args.json:
         output.print_json(

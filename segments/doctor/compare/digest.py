@@ -10,8 +10,8 @@ from segments.disk.producers import OnRead
 from segments.disk.site import Cluster
 from segments.disk.stored import from_stored, read_stored, to_stored
 from segments.doctor.compare.buckets import MOST_BUCKETS, finest_buckets, pack, unpack
-from segments.doctor.compare.summary import Summary, summarise
-from segments.errors import FormatError
+from segments.doctor.compare.summary import Summary, Unread, summarise
+from segments.errors import FormatError, SegscopeError
 from segments.format import names
 from segments.insight.settings import Settings
 
@@ -32,18 +32,22 @@ class Digest:
 
 def make_digest(
     partitions: Sequence[Partition], offsets: tuple[int, int] | None, settings: SettingsOf, on_read: OnRead
-) -> Digest:
+) -> tuple[Digest, list[Unread]]:
     """With `offsets` (first and last), the buckets cover those alone, and so are finer. Each log is read twice."""
     most = max(_FEWEST_BUCKETS, min(MOST_BUCKETS, _BUCKETS_IN_ALL // max(1, len(partitions))))
-    settings, replicas = cache(settings), []
+    settings, replicas, unread = cache(settings), [], []
     for partition in partitions:
-        summary = summarise(partition, settings(partition.log_dir.broker.cluster), on_read)
+        try:
+            summary = summarise(partition, settings(partition.log_dir.broker.cluster), on_read)
+        except SegscopeError as error:
+            unread.append(Unread(partition.path, error.message))
+            continue
         first, last = offsets or (0, summary.limit)
         first, limit = max(first, summary.first_offset, summary.log_start_offset), min(last + 1, summary.limit)
         shift, buckets = finest_buckets(partition, first, limit, most, on_read)
         replicas.append(replace(summary, first_offset=first, limit=limit, shift=shift, buckets=pack(buckets)))
         partition.forget()
-    return Digest(FORMAT, VERSION, tuple(replicas))
+    return Digest(FORMAT, VERSION, tuple(replicas)), unread
 
 
 def encode_digest(digest: Digest) -> bytes:

@@ -11,7 +11,7 @@ from segments.disk.partition import Partition
 from segments.disk.producers import OnRead
 from segments.doctor.compare.digest import SettingsOf, is_digest, read_digest
 from segments.doctor.compare.pair import Side
-from segments.doctor.compare.summary import summarise
+from segments.doctor.compare.summary import Unread, summarise
 from segments.doctor.compare.verdict import Comparison, Status, judge
 from segments.errors import SegscopeError
 from segments.format.names import parse_folder_name
@@ -20,6 +20,7 @@ from segments.format.names import parse_folder_name
 class Compared(NamedTuple):
     partitions: list[Comparison]  # worst first
     alone: list[str]  # partitions of which only one copy was given
+    unread: list[Unread]
 
 
 class _Copy(NamedTuple):
@@ -65,18 +66,23 @@ class Comparing:
         return comparing
 
     def run(self, on_read: OnRead) -> Compared:
-        def read(source: Partition | Side) -> Side:
+        def read(source: Partition | Side) -> Side | None:
             if isinstance(source, Side):
                 return source
-            return Side(summarise(source, self.settings(source.log_dir.broker.cluster), on_read), source)
+            try:
+                return Side(summarise(source, self.settings(source.log_dir.broker.cluster), on_read), source)
+            except SegscopeError as error:
+                unread.append(Unread(source.path, error.message))
+                return None
 
-        results = []
+        results, unread = [], list[Unread]()
         for group in self.groups:
-            sides = sorted((read(copy.source) for copy in group), key=lambda side: side.summary.broker or 0)
-            results.append(judge(group[0].key, sides, on_read))
+            sides = [side for copy in group if (side := read(copy.source))]
+            if len(sides) > 1:
+                results.append(judge(group[0].key, sorted(sides, key=lambda side: side.summary.broker or 0), on_read))
             for partition in _folders(group):
                 partition.forget()
-        return Compared(sorted(results, key=lambda each: get_args(Status).index(each.status)), self.alone)
+        return Compared(sorted(results, key=lambda each: get_args(Status).index(each.status)), self.alone, unread)
 
 
 def _folders(group: list[_Copy]) -> list[Partition]:

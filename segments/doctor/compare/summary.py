@@ -3,6 +3,8 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from segments.disk.files import unreadable
 from segments.disk.partition import Partition
@@ -52,8 +54,17 @@ class Summary:
     buckets: str = ""
 
 
+class Unread(NamedTuple):
+    """A copy that had to be left out."""
+
+    path: Path
+    message: str
+
+
 def summarise(partition: Partition, settings: Settings, on_read: OnRead) -> Summary:
     """All but the buckets, at the speed of the walk."""
+    if partition.listing.error:
+        raise partition.listing.error
     broker, epochs, damage = partition.log_dir.broker, list[EpochRange](), list[DamagedRange]()
     start = end = partition.segments[0].base_offset if partition.segments else 0
     harmed = thinned = gaps = False
@@ -97,17 +108,28 @@ def summarise(partition: Partition, settings: Settings, on_read: OnRead) -> Summ
     log_end = max(end, partition.log_end_offset)
     if harmed:
         damage.append(DamagedRange(end, log_end - 1 if log_end > end else None))
-    if partition.listing.error:
-        raise partition.listing.error
     compacted = (
         thinned
         or settings.log_config(partition.topic, broker).compact
         or partition.checkpointed(names.CLEANER_OFFSETS) is not None
         or (gaps and _nothing_tells(partition, settings) and _has_keys(partition))
     )
-    identity = (partition.stage, broker.id, broker.cluster.id, partition.topic_id)
-    offsets = (partition.log_start_offset, log_end, tuple(epochs), tuple(damage), start, log_end)
-    return Summary(*partition.key, str(partition.path), *identity, compacted, *offsets)
+    return Summary(
+        topic=partition.topic,
+        partition=partition.index,
+        path=str(partition.path),
+        stage=partition.stage,
+        broker=broker.id,
+        cluster_id=broker.cluster.id,
+        topic_id=partition.topic_id,
+        compacted=compacted,
+        log_start_offset=partition.log_start_offset,
+        log_end_offset=log_end,
+        epochs=tuple(epochs),
+        damage=tuple(damage),
+        first_offset=start,
+        limit=log_end,
+    )
 
 
 def _require_access(segment: Segment) -> None:

@@ -97,7 +97,7 @@ def judge(key: tuple[str, int], sides: list[Side], on_read: OnRead) -> Compariso
         status = "behind" if status == "same" else status
         ahead = ", ".join(label for each, label in zip(replicas, labels, strict=True) if each.ahead)
         sentences.append(f"Ahead: {ahead}, by {max(ends) - min(ends):,} (log end {max(ends)}).")
-    firsts = [each.first_offset for each in (*differences, *(harm for harm, _ in harms))]
+    firsts = [each.first_offset for each in differences] + [harm.first_offset for harm, _ in harms]
     return Comparison(
         *key, status, min(firsts, default=None), " ".join(sentences), replicas, tuple(differences), unverified
     )

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from segments.doctor.changes import Edit
@@ -29,15 +30,27 @@ class _Room(NamedTuple):
 
 
 class OffsetMender:
-    """`end` is the log end offset where a clean stop recorded it. `suspects` were found wrong on other evidence."""
+    """`suspects` were found wrong on other evidence.
+
+    `end` is the log end offset where a clean stop recorded it, and `reached` the highest in any checkpoint.
+    """
 
     def __init__(
-        self, parts: Sequence[Part], bases: Sequence[int], suspects: Collection[Part], end: int | None, compacted: bool
+        self,
+        parts: Sequence[Part],
+        bases: Sequence[int],
+        suspects: Collection[Part],
+        end: int | None,
+        reached: int,
+        compacted: bool,
     ) -> None:
         self.known = [part for part in parts if part.first]
-        self.broken = [part for part in parts if not part.first]
+        neighbours = list(pairwise(parts))
+        self.after_damage = {part for before, part in neighbours if not before.first and before.segment is part.segment}
+        self.before_damage = {part for part, after in neighbours if not after.first and after.segment is part.segment}
         self.bases = bases
         self.suspects = suspects
+        self.reached = reached
         self.end = end
         self.compacted = compacted
 
@@ -59,6 +72,8 @@ class OffsetMender:
         rival = self._room(at + 1).choices if clashes else 0
         if rival > 1 and room.choices == 1 and not self.compacted:
             rival = 0  # nothing but compaction leaves gaps
+        if room.choices > 1 and not rival:
+            room = self._against_sound_side(at, room)
         if room.choices == 1 and not rival:
             self._restore(part, first, room.lowest)
             return True
@@ -113,14 +128,26 @@ class OffsetMender:
         repeats = before is not None and (before.crc, before.base_offset) == (batch.crc, batch.base_offset)
         if not part.is_single or repeats or (part.position == 0 and batch.base_offset == part.segment.base_offset):
             return _Room(0, -1)
-        if self._is_last(at) and not any(each.segment is part.segment for each in self.broken):
+        if self._is_last(at) and batch.last_offset + 1 == self.reached:
+            return _Room(0, -1)  # a checkpoint bears it out
+        if self._is_last(at) and part not in self.before_damage:
+            if self.end is not None:
+                base_offset = self.end - span - 1
+                fits = base_offset == low or (base_offset > low and part in self.after_damage)
+                return _Room(base_offset, base_offset) if fits else _Room(0, -1)
             # Nothing follows the last batch, but a broker appends without gaps.
             steady = at < 2 or self._ends(at - 2)[1].last_offset + 1 == self._ends(at - 1)[0].base_offset
-            if self.end is not None:
-                return _Room(low, low if self.end == low + span + 1 else -1)
-            if steady or self.known[at - 1].segment is not part.segment:
+            if part not in self.after_damage and (steady or self.known[at - 1].segment is not part.segment):
                 return _Room(low, low)
         return _Room(low, high - span)
+
+    def _against_sound_side(self, at: int, room: _Room) -> _Room:
+        """Where damage on one side accounts for the spare offsets, the batch follows on from the other side."""
+        part = self.known[at]
+        follows, precedes = part in self.after_damage, part in self.before_damage
+        if self.compacted or follows == precedes or (follows and self._is_last(at)):
+            return room
+        return _Room(room.highest, room.highest) if follows else _Room(room.lowest, room.lowest)
 
     @staticmethod
     def _restore(part: Part, batch: Batch, base_offset: int) -> None:

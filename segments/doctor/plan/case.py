@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from segments.disk.metadata import cluster_metadata
 from segments.disk.partition import Partition
@@ -14,6 +15,13 @@ from segments.insight.settings import Settings
 from segments.replay.epochs import LeaderEpochs
 
 _METADATA_TOPIC_ID = "A" * 21 + "Q"
+
+
+class Assignment(NamedTuple):
+    topic_id: str
+    replicas: tuple[int, ...]
+    isr: tuple[int, ...]
+    leader_epoch: int
 
 
 class Case:
@@ -50,22 +58,24 @@ class Case:
         return Commit(self.partition.log_dir.path, self.partition.path, changes)
 
     @cached_property
-    def assignment(self) -> tuple[str, tuple[int, ...], tuple[int, ...], int] | None:
-        """The topic id, replicas, in-sync replicas and leader epoch, where the cluster's own records are whole."""
+    def assignment(self) -> Assignment | None:
+        """Where the cluster's own records are whole."""
         cluster, (topic, index) = self.broker.cluster, self.partition.key
         if state := cluster.sandbox_state:
             known = state.topic(topic)
             simulated = next((each for each in known.partitions if each.partition == index), None) if known else None
-            return known and simulated and (known.id, simulated.replicas, simulated.isr, simulated.leader_epoch)
+            if known and simulated:
+                return Assignment(known.id, simulated.replicas, simulated.isr, simulated.leader_epoch)
+            return None
         metadata = cluster_metadata(cluster)
         if metadata and metadata.complete and (real := metadata.image.partition(topic, index)):
-            return metadata.image.topics[topic].id, real.replicas, real.isr, real.leader_epoch
+            return Assignment(metadata.image.topics[topic].id, real.replicas, real.isr, real.leader_epoch)
         return None
 
     @property
     def topic_id(self) -> str | None:
         """The one that the cluster has for this name."""
-        return _METADATA_TOPIC_ID if self.is_metadata else self.assignment[0] if self.assignment else None
+        return _METADATA_TOPIC_ID if self.is_metadata else self.assignment.topic_id if self.assignment else None
 
     @property
     def siblings(self) -> list[Partition]:
@@ -75,9 +85,9 @@ class Case:
 
     @property
     def others_in_sync(self) -> list[int]:
-        return [each for each in self.assignment[2] if each != self.broker.id] if self.assignment else []
+        return [each for each in self.assignment.isr if each != self.broker.id] if self.assignment else []
 
     @property
     def is_replicated(self) -> bool | None:
         """None where nothing at hand tells."""
-        return len(self.assignment[1]) > 1 if self.assignment else bool(self.siblings or self.sources) or None
+        return len(self.assignment.replicas) > 1 if self.assignment else bool(self.siblings or self.sources) or None

@@ -106,9 +106,9 @@ def plan_topic_id(case: Case, latest_epoch: int, work: Work) -> None:
     needs: tuple[str, ...] = ()
     if right is None:
         why = "No whole metadata log is at hand to tell the topic's id. If this plan mends one, repair twice."
-    elif case.assignment and (case.broker.id not in case.assignment[1] or partition.stage not in ("", "future")):
+    elif case.assignment and (case.broker.id not in case.assignment.replicas or partition.stage not in ("", "future")):
         why = "The metadata does not assign this folder to this broker."
-    elif case.assignment and latest_epoch > case.assignment[3]:
+    elif case.assignment and latest_epoch > case.assignment.leader_epoch:
         why = f"The records reach leader epoch {latest_epoch}, which the topic of this name has not reached."
     elif metadata and found in metadata.image.removed_topics:
         why = f"{found} is the id of a topic that was deleted, so these records are not the present topic's."

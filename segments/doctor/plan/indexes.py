@@ -33,7 +33,7 @@ def plan_segments(case: Case, drafts: list[Draft], log_end: int, work: Work) -> 
         whole = draft.touched or (FileKind.INDEX in flagged and names[FileKind.INDEX] not in case.partition.files)
         if draft.disordered or (draft.damaged and not draft.is_rewritten):
             flagged, whole = set(), False
-        changes = []
+        changes: list[Change] = []
         if whole or FileKind.TXN_INDEX in flagged:
             changes += _txn_index(case, draft, replay.completed_in(number), FileKind.TXN_INDEX in flagged)
         for kind in _KINDS[1:]:

@@ -70,7 +70,9 @@ class LogRepair:
             raise SegscopeError("over-limit", f"The log is broken in more than {MAX_PARTS // 4:,} places.")
         for part in self._suspects("bad-records"):
             part.give_up("its CRC matches, but its records cannot be read", None)
-        OffsetMender(self.parts, self.bases, self._suspects("bad-offset"), case.end, case.compacted).mend()
+        OffsetMender(
+            self.parts, self.bases, self._suspects("bad-offset"), case.end, case.reached, case.compacted
+        ).mend()
         mend_epochs(self.parts, case.history, self._suspects("bad-epoch"))
         for part in self.parts:
             if part.obstacle and not part.obstacle.may_cut and not part.first:
