@@ -39,7 +39,8 @@ def add_error(form: forms.BaseForm, error: SegscopeError) -> None:
 def failure(request: HttpRequest, status: int, code: str, message: str) -> HttpResponse:
     if wants_json(request):
         return json_response({"error": {"code": code, "message": message}}, status=status)
-    context = {"title": TITLES.get(status, HTTPStatus(status).phrase), "code": code, "message": message, "failed": True}
+    title = TITLES.get(status, HTTPStatus(status).phrase)
+    context = {"title": title, "status": status, "code": code, "message": message, "failed": True}
     return page(request, "error.html#problem" if is_fragment(request) else "error.html", context, status=status)
 
 

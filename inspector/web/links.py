@@ -3,6 +3,7 @@
 They are put together by hand, since a page may hold thousands and `reverse` is slow. `docs/pages.md` lists them.
 """
 
+import os
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -73,7 +74,10 @@ def file(target: File | Segment, /, **query: object) -> str:
 
 
 def path(place: Path | str, /, **query: object) -> str:
-    """The page of a log dir, a partition folder or a file in either; "" for a path that this server does not show."""
+    """The page of a log dir, a partition folder or a file in either; "" for a path that this server does not show.
+
+    A file that is missing, or is a link, leads to its folder.
+    """
     place = Path(place)
     by_path = {one.path: one for one in sites.site().log_dirs}
     if found := by_path.get(place):
@@ -83,5 +87,7 @@ def path(place: Path | str, /, **query: object) -> str:
             return partition(found.partitions[place.name])
         return child(found, place.name, **query) if place.name in found.files else log_dir(found)
     if (found := by_path.get(place.parent.parent)) and place.parent.name in found.partitions:
-        return child(found.partitions[place.parent.name], place.name, **query)
+        parent = found.partitions[place.parent.name]
+        is_file = os.path.isfile(place) and not os.path.islink(place)
+        return child(parent, place.name, **query) if is_file else partition(parent)
     return ""

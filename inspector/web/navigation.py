@@ -1,5 +1,6 @@
 """What the frame around every page needs."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -47,6 +48,17 @@ class Shell:
     @property
     def home(self) -> str:
         return links.section("overview", self.cluster)
+
+    @property
+    def way_up(self) -> list[Item]:
+        """For an error page: the partition and the log dir in its address, as far as they are still there."""
+        named = self.request.resolver_match.kwargs if self.request.resolver_match else {}
+        found = []
+        with suppress(SegscopeError, OSError, KeyError):
+            log_dir = sites.log_dir(named["dir_id"])
+            found.append(Item(log_dir.path.name, links.log_dir(log_dir), False))
+            found.append(Item(named["folder"], links.partition(log_dir.partitions[named["folder"]]), False))
+        return found[::-1]
 
     @property
     def navigation(self) -> list[Item]:

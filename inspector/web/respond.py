@@ -1,5 +1,6 @@
 """One view, two addresses: a page, and the same result as JSON under /api/v1/."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from inspector.cli.output import to_json
 from segments.errors import SegscopeError
 
 API = "api/v1/"
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
 def routes(route: str, view: Callable[..., HttpResponseBase], name: str) -> list[URLPattern]:
@@ -38,8 +40,11 @@ def is_fragment(request: HttpRequest) -> bool:
 def page(
     request: HttpRequest, template: str, context: Mapping[str, Any] | None = None, *, status: int = 200
 ) -> HttpResponse:
-    """Django's `render`, but a file name that is not UTF-8 shows as escapes instead of failing."""
-    text = render_to_string(template, dict(context or {}), request)
+    """Django's `render`, but a file name that is not UTF-8 shows as escapes instead of failing.
+
+    A form's values may hold control characters. As references they reach the browser, and not a terminal behind `curl`.
+    """
+    text = _CONTROL.sub(lambda found: f"&#{ord(found[0])};", render_to_string(template, dict(context or {}), request))
     return HttpResponse(text.encode("utf-8", "backslashreplace"), status=status)
 
 

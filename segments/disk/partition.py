@@ -2,13 +2,13 @@
 
 import os
 from bisect import bisect_right
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from segments.disk.files import File, Listing, list_folder
+from segments.disk.files import File, Listing, Parsed, list_folder, parse_file
 from segments.disk.segment import Segment
 from segments.errors import SegscopeError
 from segments.format import checkpoints, names
@@ -102,18 +102,19 @@ class Partition:
     @property
     def topic_id(self) -> str | None:
         """None where `partition.metadata` is missing or bad; `File.parse` tells which."""
-        with suppress(SegscopeError):
-            if file := self.files.get(names.PARTITION_METADATA):
-                return file.parse(checkpoints.parse_partition_metadata)
-        return None
+        return self._parse(names.PARTITION_METADATA, checkpoints.parse_partition_metadata)
 
     @property
     def leader_epochs(self) -> list[checkpoints.EpochEntry]:
         """Empty where the file is missing or bad."""
+        return self._parse(names.LEADER_EPOCHS, checkpoints.parse_leader_epochs) or []
+
+    def _parse(self, name: str, parser: Callable[[bytes], Parsed]) -> Parsed | None:
+        """Without listing the folder, which takes far longer."""
         with suppress(SegscopeError):
-            if file := self.files.get(names.LEADER_EPOCHS):
-                return file.parse(checkpoints.parse_leader_epochs)
-        return []
+            if self.only is None or name in self.only:
+                return parse_file(self.path / name, parser)
+        return None
 
     def checkpointed(self, checkpoint: str) -> int | None:
         """This partition's row in one of `names.OFFSET_CHECKPOINTS`. A folder that was set aside has none."""

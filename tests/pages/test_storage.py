@@ -194,3 +194,9 @@ def test_a_broker_shows_as_running_while_it_holds_its_lock(client, dirs):
         assert b"Following" in client.get(pages[0]).content
         broker.communicate(b"\n")
     assert not any(b"Broker is running" in client.get(url).content for url in pages)
+
+
+def test_a_file_that_is_gone_leads_back_to_its_partition(client, dirs):
+    response = client.get(address(dirs[0], "orders-0", segment_file_name(7)))
+    assert response.status_code == 404
+    assert f'href="{address(dirs[0], "orders-0")}">Back to orders-0' in response.content.decode()
