@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from segments.disk.files import File
+from segments.disk.gentle import open_gently
 from segments.disk.partition import Partition
 from segments.errors import FormatError, SegscopeError
 from segments.format import checkpoints, names
@@ -31,7 +32,7 @@ class PartitionFolder:
     @contextmanager
     def open(self, name: str) -> Iterator[Source]:
         try:
-            with self.files[name].open() as source:
+            with open_gently(self.files[name]) as source:
                 yield source
         except OSError as error:
             raise LoadFailure("unreadable", f"we cannot read it: {error.strerror}", name, None, "unknown") from None

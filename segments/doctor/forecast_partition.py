@@ -1,20 +1,23 @@
 """What one partition keeps and loses, once it is loaded and after the first retention check."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from segments.disk.files import File
+from segments.disk.gentle import open_gently
 from segments.disk.loading import Surveys
 from segments.disk.partition import Partition
-from segments.disk.segment import Segment, walk_file
+from segments.disk.segment import Segment
 from segments.doctor.forecast_log_dirs import checkpointed_end
 from segments.doctor.forecast_result import Loss, PartitionForecast, Removal
 from segments.format import names
 from segments.format.damage import Damage, DamageKind
+from segments.format.walk import walk
 from segments.policy import wording
 from segments.policy.config import LogConfig
 from segments.policy.recovery import Cut, LoadedSegment, LoadPlan
 from segments.policy.retention import LogState, RetentionPlan, SegmentAge, largest_timestamp, plan_retention
-from segments.replay.survey import Survey, survey
+from segments.replay.survey import Survey
 
 _CUT_CODES = {
     "truncated": "truncation",
@@ -70,7 +73,9 @@ class PartitionOutlook:
         if losses or self._torn or self.live or self.plan.failure:
             return losses
         end, reached = self.plan.log_end_offset, checkpointed_end(self.partition.log_dir, self.partition.key)
-        if reached > end:
+        snapshots = [file.base_offset for file in self.partition.files_of(names.FileKind.PRODUCER_SNAPSHOT)]
+        # Where the watermark and the newest snapshot both agree with the log, it is the recovery point that is wrong.
+        if reached > end and [self.partition.checkpointed(names.HIGH_WATERMARKS), *snapshots[-1:]] != [end, end]:
             message = f"The checkpoints say that it reached offset {reached}, but its files end at {end}."
             return [Loss("log-shortened", self.partition.path, 0, 0, end, reached - 1, 0, message)]
         return []
@@ -126,7 +131,7 @@ class PartitionOutlook:
                     f"Its time index is padded, missing or wrong, so the broker dates segment {file.base_offset} "
                     f"{wording.date(believed.segments[index].largest_timestamp)}, and retention deletes it early."
                 )
-                records = (self.surveys.get(file.path) or survey(walk_file(file))).record_count
+                records = (self.surveys.get(file.path) or _contents(file, 0)[0]).record_count
                 offsets = segments[index].base_offset, believed.end_of(index) - 1
                 yield Loss("early-retention", file.path, 0, file.size, *offsets, records, message)
 
@@ -142,8 +147,9 @@ class PartitionOutlook:
 def _contents(file: File, position: int) -> tuple[Survey, list[Damage]]:
     """The good batches from `position` on, and the first and the last damage among them."""
     found, damage = Survey(), list[Damage]()
-    for item in walk_file(file, position):
-        found = found.plus(item)
-        if isinstance(item, Damage):
-            damage[1:] = [item]
+    with suppress(OSError), open_gently(file) as source:
+        for item in walk(source, position, base_offset=file.base_offset or 0):
+            found = found.plus(item)
+            if isinstance(item, Damage):
+                damage[1:] = [item]
     return found, damage
