@@ -114,6 +114,7 @@ class _Start:
         if self.kraft is None:
             message = "There is no meta.properties: a KRaft node refuses to start so, and a ZooKeeper broker does not."
             self.reasons.append(Reason("no-identity", "unknown", self.broker.log_dirs[0].path, message))
+        self.reasons += log_dirs.config_faults(self.broker)
         self.reasons += log_dirs.identity_faults(self.broker, bool(self.kraft))
         if self.kraft:
             self.quorum = load_metadata(self.broker, self.surveys)

@@ -17,6 +17,7 @@ from segments.policy import wording
 
 _UUID = re.compile(r"[A-Za-z0-9_-]{22}")
 _END_MARKS = (names.RECOVERY_POINTS, names.HIGH_WATERMARKS)
+_INDISPENSABLE = ("", "process.roles", "node.id", "zookeeper.connect")  # the empty key stands for all
 _STAYS_UP = "The process stays up, but does not bring its partitions online."
 _RESET = {
     names.RECOVERY_POINTS: "so after an unclean stop the broker recovers every segment",
@@ -93,18 +94,28 @@ def _unusable_identity(log_dir: LogDir, kraft: bool) -> Reason | None:
         message = f"{log_dir.path} has no meta.properties, so a KRaft node takes it for unformatted."
         return Reason("no-identity", "fatal", path, message) if kraft and not os.path.exists(path) else None
     try:
-        meta = file.parse(parse_properties).values
+        properties = file.parse(parse_properties)
     except SegscopeError as error:
         return Reason("bad-file", "unknown" if error.code == "unreadable" else "offline", path, error.message)
+    meta = properties.values_for_a_broker
+    why = "".join(f": {note.message}" for note in properties.notes if note.code == "encoding")
     version = to_integer(meta.get("version", "0"))
     node_id = meta.get("node.id", "") if version == 1 else meta.get("broker.id", "0")
     if version not in (0, 1) or to_integer(node_id) is None or not _UUID.match(meta.get("directory.id", "A" * 22)):
-        return Reason(
-            "bad-file", "offline", path, f"{path} has a version, node id or directory id that cannot be read."
-        )
-    if kraft and None in (log_dir.identity.node_id, log_dir.identity.cluster_id):
-        return Reason("no-identity", "fatal", path, f"{path} lacks the node id or the cluster id.")
+        message = f"{path} has a version, node id or directory id that cannot be read{why}."
+        return Reason("bad-file", "offline", path, message)
+    if version == 1 and "cluster.id" not in meta:
+        return Reason("bad-file", "offline", path, f"{path} lacks the cluster id{why}.")
+    if kraft and version == 0 and not {"broker.id", "cluster.id"} <= meta.keys():
+        return Reason("no-identity", "fatal", path, f"{path} lacks the version, the node id or the cluster id{why}.")
     return None
+
+
+def config_faults(broker: Broker) -> Iterator[Reason]:
+    if config := broker.config:
+        for note in config.properties.notes:
+            if note.code == "encoding" and note.key in _INDISPENSABLE:
+                yield Reason("bad-file", "fatal", config.path, f"{config.path.name}: {note.message}.")
 
 
 def root_faults(log_dir: LogDir, *, cleaner_runs: bool) -> Iterator[Reason]:

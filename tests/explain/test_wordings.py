@@ -57,9 +57,13 @@ WORDINGS = {
     "java, as JSON": (json.dumps({"level": "ERROR", "error": {"stack_trace": JAVA}}), CRC),
     "the CRC alone": ("Record is corrupt (stored crc = {crc}, computed crc = 7)", CRC),
     "a partition alone": ("Received exception when fetching the next record from plain-0.", CRC, LATER_CRC),
-    "a fetch from before the damage": ("Encountered corrupt message when fetching offset 31 for topic-partition plain-1", ZEROS),
+    "a fetch from before the damage": (
+        "Encountered corrupt message when fetching offset 31 for topic-partition plain-1",
+        ZEROS,
+    ),
     "the place on another line": (
-        "12:00:01 WARN stuck on topic=plain partition=1\n12:00:01 ERROR Record size 0 is less than the minimum record overhead (14)",
+        "12:00:01 WARN stuck on topic=plain partition=1\n"
+        "12:00:01 ERROR Record size 0 is less than the minimum record overhead (14)",
         ZEROS,
     ),
     "no place at all": ("CorruptRecordException: Invalid magic found in record: 3", MAGIC),
@@ -68,7 +72,10 @@ WORDINGS = {
         '(original 0x{crc:x} != calculated 0x3fc92864)"}}',
         CRC,
     ),
-    "librdkafka, magic": ("%4|1712.5|MAGIC|rdkafka#consumer-1| plain [2]: Unsupported Message(Set) MagicByte 3 at offset 69", MAGIC),
+    "librdkafka, magic": (
+        "%4|1712.5|MAGIC|rdkafka#consumer-1| plain [2]: Unsupported Message(Set) MagicByte 3 at offset 69",
+        MAGIC,
+    ),
     "kcat": ("% ERROR: Topic plain [1] error: Fetch from broker 1 failed: Broker: Invalid message", ZEROS),
     "kafka-python": (
         'Traceback (most recent call last):\n  File "/app/plain-7/main.py", line 9, in <module>\n'
@@ -77,7 +84,8 @@ WORDINGS = {
         LATER_CRC,
     ),
     "sarama": (
-        "kafka: error while consuming plain/0: kafka: error decoding packet: CRC didn't match expected 0x{crc:x} got 0x1",
+        "kafka: error while consuming plain/0: kafka: error decoding packet: "
+        "CRC didn't match expected 0x{crc:x} got 0x3fc92864",
         CRC,
     ),
     "0.11 follower": (
@@ -85,7 +93,10 @@ WORDINGS = {
         "[plain,0] offset 93 error Record is corrupt (kafka.server.ReplicaFetcherThread)",
         LATER_CRC,
     ),
-    "0.11 recovery": ("WARN Corruption found in segment 30 of log plain-1, truncating to offset 36. (kafka.log.Log)", ZEROS),
+    "0.11 recovery": (
+        "WARN Corruption found in segment 30 of log plain-1, truncating to offset 36. (kafka.log.Log)",
+        ZEROS,
+    ),
     "0.11 index": (
         "WARN Found a corrupted index file due to requirement failed: Corrupt index found, index file "
         f"(/srv/kafka-7/plain-3/{log(30, 'index')}) has non-zero size but the last offset is 30 which is no larger "
@@ -105,8 +116,9 @@ WORDINGS = {
     "a file without its folder": (f"Found invalid messages in log segment {log(60)} at byte offset 1182.", MAGIC),
     "no file name": ('java.lang.NumberFormatException: For input string: "x"', CHECKPOINT),
     "the cleaner": (
-        "WARN [kafka-log-cleaner-thread-0]: Unexpected exception thrown when cleaning log Log(dir=/d/plain-1, topic=plain, "
-        "partition=1, highWatermark=141, logStartOffset=0, logEndOffset=141). Marking its partition (plain-1) as uncleanable",
+        "WARN [kafka-log-cleaner-thread-0]: Unexpected exception thrown when cleaning log Log(dir=/d/plain-1, "
+        "topic=plain, partition=1, highWatermark=141, logStartOffset=0, logEndOffset=141). "
+        "Marking its partition (plain-1) as uncleanable",
         ZEROS,
     ),
     "out of range": (
@@ -117,7 +129,7 @@ WORDINGS = {
         "Found directory /var/lib/kafka/lost+found, 'lost+found' is not in the form of topic-partition",
         *FOREIGN,
     ),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(scope="module")
@@ -252,10 +264,20 @@ def test_it_reads_only_around_the_place(ask, monkeypatch):
 
 @pytest.mark.parametrize(
     "text",
-    ["\0", "\x1b[0m", "{" * 99_999, "a-" * 99_999, "at a." * 49_999, "NumberFormatException " * 9999, "plain-0@" + "9" * 19,
-     f"../../{log(0)} \udcff", f"/plain-0/{'9' * 20}.log at position 9999999999", "\tat a.b(C.java:1)"],
+    [
+        "\0",
+        "\x1b[0m",
+        "{" * 99_999,
+        "a-" * 99_999,
+        "at a." * 49_999,
+        "NumberFormatException " * 9999,
+        "plain-0@" + "9" * 19,
+        f"../../{log(0)} \udcff",
+        f"/plain-0/{'9' * 20}.log at position 9999999999",
+        "\tat a.b(C.java:1)",
+    ],
     ids=lambda text: ascii(text[:12]),
-)  # fmt: skip
+)
 def test_any_text_gets_an_answer(text, ask):
     assert ask(text).conclusion
 

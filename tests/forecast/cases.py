@@ -5,6 +5,7 @@ whether the restart drops whole batches, should the broker start.
 """
 
 import struct
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -87,6 +88,10 @@ def compacted_into(stage):
         write(log(0, f"log.{stage}"), (folder / log(0)).read_bytes()[BATCH:] + (folder / log(30)).read_bytes())(folder)
 
     return harm
+
+
+def with_bom_before(key):
+    return lambda data: BOM_UTF8 + b"".join(sorted(data.splitlines(True), key=lambda line: not line.startswith(key)))
 
 
 def property_of(name, key):
@@ -259,6 +264,7 @@ broker("clean", "a swap with a zero tail", in_a(compacted_into("swap"), append(l
 
 # Checkpoints
 partition("clean zk-clean", "log start above the log end", checkpoint(LOG_START_OFFSETS, 500), LOSES)
+partition("clean", "recovery point beyond the log end", checkpoint(RECOVERY_POINTS, 500))
 partition("clean", "log start at the log end", checkpoint(LOG_START_OFFSETS, 141))
 partition("clean", "leader epochs missing", remove(EPOCHS))
 partition("clean", "leader epochs empty", write(EPOCHS, b""))
@@ -324,6 +330,12 @@ broker("clean", "meta.properties missing from one dir", remove("b/meta.propertie
 broker("zk-clean", "meta.properties missing from one dir", remove("b/meta.properties"))
 broker("clean", "meta.properties missing from both dirs", remove("?/meta.properties"))
 broker("clean", "meta.properties zeroed", write("b/meta.properties", bytes(120)))
+broker(
+    "clean", "meta.properties saved as UTF-16", edit("b/meta.properties", lambda data: data.decode().encode("utf-16"))
+)
+broker("clean", "a BOM hides the cluster id", edit("b/meta.properties", with_bom_before(b"cluster.id")))
+broker("clean", "a BOM hides the version", edit("b/meta.properties", with_bom_before(b"version")))
+broker("clean", "a BOM hides the directory id", edit("b/meta.properties", with_bom_before(b"directory.id")))
 broker("clean", "meta.properties with a bad version", substitute("b/meta.properties", b"version=1", b"version=x"))
 broker(
     "clean",

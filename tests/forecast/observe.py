@@ -29,7 +29,7 @@ OFFLINE = re.compile(r"Stopping serving replicas in dir (\S+)|Error while readin
 NOISE = re.compile(
     "CONTROLLER_REGISTRATION|QuorumController id|cannot be resumed|Connection to node|connection to broker"
 )
-MOST_LINES = 60
+MOST_LINES = 30
 CHECKED = "Log cleanup completed"
 UNABLE_TO_LEAD = "Error applying topics delta"  # the process stays up, but its partitions never come online
 
@@ -137,10 +137,8 @@ def _watch(broker, root):
     if not survives_checks(5) or UNABLE_TO_LEAD in broker.log:
         return "fails", {}
     offline = ["".join(found) for found in OFFLINE.findall(broker.log)]
-    if offline:
-        names = [name for name in NAMES if not any(Path(folder, name).exists() for folder in offline)]
-    else:
-        names = []  # all that the cluster still has
+    online = [name for name in NAMES if not any(Path(folder, name).exists() for folder in offline)]
+    names = online if offline else []  # none means all that the cluster still has
     broker.offsets(*names)  # returns once each has its leader, and with it the high watermark that retention needs
     assert survives_checks(2)
     served = broker.offsets(*names)

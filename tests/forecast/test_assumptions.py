@@ -88,3 +88,9 @@ def test_a_running_broker_is_taken_to_stop_cleanly_unless_a_crash_is_assumed(mak
 )
 def test_a_partial_copy_is_unknown(left_out, path, make):
     assert forecast_of(make("clean", harm.remove(*left_out)) / path).outcome == "unknown"
+
+
+def test_settings_that_java_cannot_read_stop_the_start(make):
+    root = make("clean", harm.edit("server.properties", lambda data: data.decode().encode("utf-16")))
+    forecast = forecast_of(root / "server.properties")
+    assert (forecast.outcome, "UTF-16" in forecast.summary) == ("fails", True)

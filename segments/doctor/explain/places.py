@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
 from segments.disk.log_dir import LogDir
@@ -38,8 +40,7 @@ class Scope:
     def likeness(self, log_dir: LogDir) -> tuple[bool, int]:
         """Whether the broker's id is the one named, and how many folder names the two paths end with alike."""
         theirs, ours = [part.casefold() for part in self.clues.parts], [part.casefold() for part in log_dir.path.parts]
-        endings = (theirs[: len(theirs) - below][::-1] for below in range(3))
-        shared = max(len(os.path.commonprefix([ending, ours[::-1]])) for ending in endings)
+        shared = max(_alike_at_end(theirs[: len(theirs) - below], ours) for below in range(3))
         return self.clues.broker is not None and log_dir.broker.id == self.clues.broker, shared
 
     def log_dir_of(self, path: Path) -> LogDir | None:
@@ -101,6 +102,10 @@ class Scope:
                     path=found.segment.log.path, position=found.damage.position, length=found.damage.length
                 )
         return place
+
+
+def _alike_at_end(one: list[str], other: list[str]) -> int:
+    return sum(takewhile(bool, map(eq, reversed(one), reversed(other))))
 
 
 def _is_below(path: str, folder: Path) -> bool:

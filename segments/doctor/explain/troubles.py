@@ -394,7 +394,8 @@ TROUBLES = (
         "The offset is not in the log",
         "Retention has deleted it, or the log was cut back below it.",
         (
-            "OffsetOutOfRange|OFFSET_OUT_OF_RANGE|out of range for partition|Offsets? out of range|outside the range of off",
+            "OffsetOutOfRange|OFFSET_OUT_OF_RANGE|out of range for partition",
+            "Offsets? out of range|outside the range of offsets",
         ),
         (*_HOLES, "padded-time-index", "missing-topic-id", "wrong-topic-id", "stray-folder"),
         "`segscope offsets` shows both ends of the log, and `segscope retention --dry-run` why segments go.",
