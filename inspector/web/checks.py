@@ -31,6 +31,7 @@ GENTLE_RATE = 50 * MIB
 _VERSION = 1
 _SMALL_FOLDERS, _SMALL_SEGMENTS = 300, 3000  # up to here, a page can afford to see whether any file has changed
 PAGE_WAITS = 1.5
+_GIVES_WAY, _TURN = 0.4, 0.1  # seconds
 _MOST_SO_FAR = 20
 
 log = logging.getLogger(__name__)
@@ -134,13 +135,17 @@ def _wait_for(job: Job, seconds: float) -> None:
 def _check(site: Site, manner: Manner, known: State, progress: jobs.Progress) -> object:
     from inspector.views.settings import settings_for
 
+    turn_ends = 0.0
+
     def report(done: int, total: int, name: str) -> None:
+        nonlocal turn_ends
         progress(done, total, name)
-        # Python runs one thread at a time, so pages go first. The check still creeps on under a stream of them.
-        for _ in range(20):
-            if not _answering:
-                break
-            time.sleep(0.01)
+        # Python runs one thread at a time, so pages go first. Under a stream of them the check still gets short turns.
+        if _answering and time.monotonic() > turn_ends:
+            until = time.monotonic() + _GIVES_WAY
+            while _answering and time.monotonic() < until:
+                time.sleep(0.01)
+            turn_ends = time.monotonic() + _TURN * bool(_answering)
 
     def found(findings: list[Finding]) -> None:
         known.so_far = [*known.so_far, *(each for each in findings if each.severity == "error")][:_MOST_SO_FAR]

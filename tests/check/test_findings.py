@@ -44,6 +44,7 @@ IN_LOGS = [
     ("clean", h.set_field(90, 2, h.MAGIC, 3), ("error", "bad-magic", log(90), 2 * BATCH, BATCH, 96, 98)),
     ("clean", h.set_field(90, 4, h.OFFSET, 94), ("error", "bad-offset", log(90), 4 * BATCH, BATCH, 102, 104)),
     ("unclean", h.set_field(120, 6, h.OFFSET, 1162), ("error", "bad-offset", log(120), 6 * BATCH, BATCH, 138, 140)),
+    ("clean", h.set_field(120, 6, h.OFFSET, 139), ("error", "bad-offset", log(120), 6 * BATCH, BATCH, 138, 140)),
     ("clean", h.set_field(90, 5, h.EPOCH, 4096), ("warning", "bad-epoch", log(90), 5 * BATCH, BATCH, 105, 107)),
     ("clean", h.append(log(30), bytes(500)), ("error", "zero-tail", log(30), 10 * BATCH, 500)),
     ("clean", h.append(log(120), bytes(500)), ("error", "zero-tail", log(120), 7 * BATCH, 500)),

@@ -128,7 +128,7 @@ class Holes:
             for base in [base for base in self.orphans if subject.segments[at].base_offset < base < next_base]:
                 del self.orphans[base]  # it was renamed, and they were not
             return
-        if end is None or end >= next_base:
+        if end is None or end >= next_base or (self.orders[at].findings and subject.looks_compacted):
             return
         offsets = end, next_base - 1
         if found := self._missing(end, next_base):

@@ -25,7 +25,7 @@ def judge_order(subject: Subject, at: int) -> Order:
     for number in range(1, len(row)):
         if row[number].base_offset > row[number - 1].last_offset:
             continue
-        if culprit := _culprit(row, number):
+        if culprit := _culprit(row, number, scan.time_index and scan.time_index.wrong_at):
             wrong, base_offset, exact = culprit
             findings.append(_bad_offset(subject, at, row[wrong], base_offset, exact))
             row[wrong] = _moved(row[wrong], base_offset)
@@ -57,8 +57,11 @@ def _moved(mark: Mark, base_offset: int) -> Mark:
     return mark._replace(base_offset=base_offset, last_offset=base_offset + mark.span - 1)
 
 
-def _culprit(row: list[Mark], number: int) -> tuple[int, int, bool] | None:
-    """Of two batches out of order, the one that alone can be moved to fit: its number, where to, and if only there."""
+def _culprit(row: list[Mark], number: int, misdated_at: int | None) -> tuple[int, int, bool] | None:
+    """Of two batches out of order, the one that alone can be moved to fit: its number, where to, and if only there.
+
+    In a compacted log either may fit. Then `misdated_at`, where the time index first disagrees, decides.
+    """
     fits = []
     for wrong in (number, number - 1):
         mark = row[wrong]
@@ -72,12 +75,13 @@ def _culprit(row: list[Mark], number: int) -> tuple[int, int, bool] | None:
             # With nothing after it, a batch fits unless the one before it is the one that jumped.
             follows_on = wrong < 2 or row[wrong - 1].base_offset == row[wrong - 2].last_offset + 1
             rank = (0 if follows_on else 3) if room is None else 1 if room == 0 else 2
+            vouched = wrong < number and misdated_at is not None and misdated_at > mark.position
             after_damage = row[wrong - 1].end != mark.position
             if after_damage and following and following.position == mark.end:  # the damage holds offsets too
-                fits.append((rank, wrong, following.base_offset - mark.span, True))
+                fits.append((rank, vouched, wrong, following.base_offset - mark.span, True))
             else:
-                fits.append((rank, wrong, floor, rank < 2 and not after_damage))
-    return min(fits)[1:] if fits else None
+                fits.append((rank, vouched, wrong, floor, rank < 2 and not after_damage))
+    return min(fits)[2:] if fits else None
 
 
 def _is_raised(subject: Subject, at: int, before: Mark, last: Mark) -> bool:
@@ -85,7 +89,7 @@ def _is_raised(subject: Subject, at: int, before: Mark, last: Mark) -> bool:
     floor, scan = before.last_offset + 1, subject.scans[at]
     if last.base_offset <= floor or before.end != last.position or last.is_wrapper:
         return False
-    if any(offset > last.base_offset for offset in subject.reached.values()):
+    if any(offset > last.last_offset for offset in subject.reached.values()):
         return False
     base, end = subject.segments[at].base_offset, floor + last.span
     indexed = [base + scan.offset_index.last_key] if scan.offset_index and scan.offset_index.entries else []
