@@ -12,6 +12,8 @@ from segments.errors import SegscopeError
 
 
 class Command(runserver.Command):
+    addr: str  # set by Django from the command line
+
     def run(self, **options: Any) -> None:
         try:
             startup.install(startup.choose_options(paths(Namespace(path=None), required=False), host=self.addr))
