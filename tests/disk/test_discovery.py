@@ -117,7 +117,8 @@ def test_only_links_to_partitions_are_followed(tmp_path):
     os.mkfifo(root / "t-0/00000000000000000010.log")
     (root / "lost+found").mkdir()
     (log_dir,) = discover([root]).log_dirs
-    assert (list(log_dir.partitions), log_dir.foreign_folders) == (["moved-0", "t-0"], ["lost+found"])
+    assert (list(log_dir.partitions), log_dir.foreign_folders) == (["loop-0", "moved-0", "t-0"], ["lost+found"])
+    assert log_dir.partitions["loop-0"].listing.error.code == "unreadable"
     assert list(log_dir.partitions["t-0"].files) == [LOG]
     assert discover([root / "moved-0"]).log_dirs[0].path == root
 

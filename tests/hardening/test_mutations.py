@@ -41,7 +41,7 @@ _PAGE_QUERIES = ("", "?position=70", "?tab=hex", "?tab=dump&print-data-log=on", 
 @contextmanager
 def mutated(file, how, seed):
     original = file.read_bytes()
-    file.write_bytes(how(original, random.Random(f"{file.parent.name}/{file.name} {seed}")))
+    file.write_bytes(how(original, random.Random(f"{file.name} {seed}")))
     try:
         yield
     except BaseException as error:
@@ -131,3 +131,13 @@ def test_real_directories(corpus, tmp_path, browse, name):
         with mutated(file, mutate_and_seal if seed % 4 else mutate, seed):
             try_commands(root, file, tmp_path, topic_of(file, "__consumer_offsets"))
             try_pages(browse(root), file)
+
+
+@pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 500), marks=pytest.mark.full)])
+def test_a_mutated_digest(specimen, tmp_path, seeds):
+    assert run("digest", specimen / "broker-2", "--out", digest := tmp_path / "digest").code == 0
+    codes = set()
+    for seed in seeds:
+        with mutated(digest, mutate, seed):
+            codes.add(run("compare", specimen / LOG_DIR / "orders-0", digest).code)
+    assert codes >= {0, 2}
