@@ -1,6 +1,6 @@
 """One replica's log on a running broker: append, roll, flush, and the deletion of old segments."""
 
-from bisect import insort
+from bisect import bisect_left, insort
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -245,11 +245,10 @@ class Log:
     def retire(self, bases: list[int], *, keep_snapshots: bool = False) -> None:
         """Rename segments to `.deleted`. They go for good after `file.delete.delay.ms`."""
         self.drain()
-        leaving = set(bases)
-        self.bases = [base for base in self.bases if base not in leaving]
+        _discard(self.bases, bases)
         kinds = SEGMENT_KINDS if keep_snapshots else (*SEGMENT_KINDS, FileKind.PRODUCER_SNAPSHOT)
         if not keep_snapshots:
-            self.snapshots = [offset for offset in self.snapshots if offset not in leaving]
+            _discard(self.snapshots, bases)
         for base in bases:
             self._closed.pop(base, None)
             renamed = [segment_path(self.folder, base, kind, ".deleted") for kind in kinds]
@@ -283,6 +282,13 @@ class Log:
         if self.folder.is_dir():
             checkpoint = encode_leader_epochs(self.epochs.entries)
             self.journal.replace(self.folder / names.LEADER_EPOCHS, checkpoint, self.work.clock)
+
+
+def _discard(ordered: list[int], leaving: list[int]) -> None:
+    for offset in reversed(leaving):
+        at = bisect_left(ordered, offset)
+        if ordered[at : at + 1] == [offset]:
+            del ordered[at]
 
 
 def _summed(view: memoryview) -> Run:

@@ -28,9 +28,11 @@ from segments.policy.config_keys import INT_MAX, LONG_MAX
 Window = Callable[[int, float, Latencies], None]
 
 _ROUND_BYTES = 2 << 20  # built and written at once
+_ROUND_STOPS = 32  # rolls or flushes in a round, so that progress and cancelling stay prompt
 # Values are cut from a ring of capitals. It is longer than a batch, or than a codec looks back, so none sees it repeat.
 _POOL_BYTES = 262_147, 16 << 20
 _CAPITALS = bytes(ord("A") + byte % 26 for byte in range(256))
+_SEGMENT_OVERHEAD = 4 * 4096  # a block for each of its files
 _COMMIT_SECONDS = 1.0
 _SAMPLES = 16
 
@@ -82,7 +84,9 @@ class PerfTest:
         self.random = Random(workload.seed)
         least, most = _POOL_BYTES
         self.pool = self.random.randbytes(min(max(least, self.batch_bytes), most)).translate(_CAPITALS)
-        self.buffer = bytearray(max(_ROUND_BYTES, self.batch_bytes))
+        config = targets[0].config
+        slow_every = min(config.segment_bytes, config.flush_messages * self.batch_bytes // self.per_batch)
+        self.buffer = bytearray(max(min(_ROUND_BYTES, _ROUND_STOPS * slow_every), self.batch_bytes))
         self.accumulator = (
             Accumulator(sender) if workload.payloads or workload.monotonic or workload.key_range else None
         )
@@ -104,7 +108,8 @@ class PerfTest:
 
     def _check_room(self, target: Target) -> None:
         share = 0.6 if target.codec in ("gzip", "zstd") else 1  # 26 letters need under five bits each
-        needed = self.num_records / self.per_batch * self.batch_bytes * len(target.logs) * share
+        stored = self.num_records / self.per_batch * self.batch_bytes * share
+        needed = (stored + stored // target.config.segment_bytes * _SEGMENT_OVERHEAD) * len(target.logs)
         if needed > (free := shutil.disk_usage(self.work.journal.root).free):
             message = f"The run would write {wording.size(needed)}, and the disk has {wording.size(free)} free."
             raise SegscopeError("disk-full", message, field="num_records")

@@ -1,6 +1,7 @@
 """What a produce request writes, and each setting that bears on it."""
 
 import os
+import shutil
 
 import pytest
 
@@ -203,3 +204,11 @@ def test_a_value_may_be_longer_than_the_pool_of_capitals(make, monkeypatch, work
     box = make()
     box.perf("t", 3, 250, workload=workload)
     assert [(len(record.value), record.value.isupper()) for record in records(box)] == [(250, True)] * 3
+
+
+def test_tiny_segments_count_with_their_blocks(make, monkeypatch):
+    usage = shutil.disk_usage("/")._replace(free=1_000_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    assert make().perf("t", 1000, 100).status == "done"
+    with pytest.raises(SegscopeError, match="free"):
+        make({"segment.bytes": 500}).perf("t", 1000, 100)
