@@ -44,7 +44,9 @@ def kafkas(version, jobs):
     """Each job is a file and its flags. Kafka may create an `.index` beside a `.timeindex`: give it copies."""
     lines = b"".join(b"\t".join(os.fsencode(str(word)) for word in ("--files", *job)) + b"\n" for job in jobs)
     tool = (TOOLS if version == CURRENT else EARLIER_TOOLS)["dump"]
-    output, at = need_kafka(version).run(JAVA / "driver" / "Dumps.java", tool, input=lines, text=False).stdout, 0
+    # The heap that kafka-dump-log.sh gives it, which decides whether a huge length makes it throw.
+    options = {"input": lines, "text": False, "heap": "256M"}
+    output, at = need_kafka(version).run(JAVA / "driver" / "Dumps.java", tool, **options).stdout, 0
     for _ in jobs:
         exit_code, size = struct.unpack_from(">ii", output, at)
         at += 8 + size
