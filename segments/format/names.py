@@ -71,11 +71,12 @@ _FOLDER = re.compile(r"(.+)-([0-9]{1,10})(?:\.[^.\s]+-(delete|future|stray))?", 
 
 
 def parse_file_name(name: str) -> FileName:
-    if match := _SEGMENT_FILE.fullmatch(name):
+    """Twenty digits can say more than an offset holds. Such a file is no segment's."""
+    if (match := _SEGMENT_FILE.fullmatch(name)) and int(match[1]) < 1 << 63:
         return FileName(_BY_SUFFIX[match[2]], int(match[1]), match[3] or "")
     if kind := _FIXED.get(name.removesuffix(".tmp")):
         return FileName(kind, stage="tmp" if name.endswith(".tmp") else "")
-    if match := _KRAFT_SNAPSHOT.fullmatch(name):
+    if (match := _KRAFT_SNAPSHOT.fullmatch(name)) and int(match[1]) < 1 << 63:
         return FileName(FileKind.KRAFT_SNAPSHOT, int(match[1]), match[3] or "", int(match[2]))
     return FileName(FileKind.SERVICE_LOG if _SERVICE_LOG.fullmatch(name) else FileKind.OTHER)
 

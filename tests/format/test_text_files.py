@@ -134,6 +134,7 @@ def test_kafkas_own_files_are_written_back_unchanged(corpus, pattern, parse, enc
         ("server.log", ("service-log", None, "", None)),
         ("server.log.2026-01-02-03", ("service-log", None, "", None)),
         ("kafkaServer-gc.log.0.current", ("service-log", None, "", None)),
+        ("09223372036854775808.log", ("other", None, "", None)),
         ("00000000000000000042.log.bak", ("other", None, "", None)),
     ],
 )

@@ -17,7 +17,7 @@ from inspector.cli.main import main
 from segments.format import limits
 from tests.conftest import ROOT
 
-PATIENCE = 120  # CPU seconds: only a hang takes so long
+PATIENCE = 60  # CPU seconds: only a hang takes so long
 RAW_CONTROLS = re.compile(r"[\a\x9b\u202e]|\x1b(?!\[[0-9;]*m|\[K)")  # all but our own colours and progress line
 _PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE, _CAP_DAC_READ_SEARCH = 24, 1, 2
 

@@ -1,6 +1,7 @@
 """Any mutation of any file gives a result or a named finding: no traceback, no hang, no wrong record shown as valid."""
 
 import json
+import os
 import random
 from contextlib import contextmanager
 
@@ -9,7 +10,10 @@ import pytest
 from segments.disk.discovery import discover
 from segments.doctor.findings_codes import CODES
 from segments.format import names
+from segments.format.batch import iter_batches
 from tests.conftest import copy_sparse
+from tests.format.logs import patched
+from tests.fuzz.parser_targets import with_valid_crcs
 from tests.hardening.commands import RAW_CONTROLS, fingerprint, reading_commands, run, watchdog
 from tests.hardening.mutations import mutate, mutate_and_seal
 from tests.hardening.specimen import FIRST, LOG_DIR, make_sandbox
@@ -88,6 +92,37 @@ def test_every_command_and_the_files_pages_answer(cluster, tmp_path, browse, nam
             try_commands(cluster, file, tmp_path, topic_of(file))
             if ".." not in name:
                 try_pages(browse(cluster), file)
+
+
+def try_every_page(client, file):
+    try_pages(client, file)
+    topic = topic_of(file)
+    for page in ("", f"topics/{topic}", f"search?topic={topic}", "groups", "transactions", "history", "retention"):
+        assert client.get(f"/{page}").status_code == 200, page
+
+
+@pytest.mark.parametrize("extreme", [b"\x7f" + b"\xff" * 7, b"\x80" + bytes(7)], ids=["highest", "lowest"])
+@pytest.mark.parametrize("fields", [(0,), (27, 35), (23, 43, 51)], ids=["offset", "timestamps", "span and producer"])
+def test_every_log_ends_in_a_batch_with_extreme_fields(cluster, tmp_path, browse, fields, extreme):
+    """Chance rarely finds these, and sums, dates and charts overflow on them."""
+    for file in (cluster / LOG_DIR / name for name in LOGS):
+        *_, last = iter_batches(data := file.read_bytes())
+        for at in fields if last.magic == 2 else ():
+            data = patched(data, last.position + at, extreme[: 4 if at == 23 else 6 if at == 51 else 8])
+        file.write_bytes(with_valid_crcs(data))
+    try_commands(cluster, cluster / LOG_DIR / LOGS[0], tmp_path, "orders")
+    try_every_page(browse(cluster), cluster / LOG_DIR / LOGS[1])
+
+
+@pytest.mark.parametrize("offset", [(1 << 63) - 1, 10**20 - 1])
+def test_extreme_names_and_file_times(cluster, tmp_path, browse, offset):
+    for file in list((cluster / LOG_DIR / "orders-0").glob(f"{25:020}.*")):
+        os.utime(file, (0, 1 << 40 if offset % 10 == 9 else -(1 << 31)))
+        file.rename(file.with_stem(f"{offset:020}"))
+    (cluster / LOG_DIR / "profiles-0").rename(cluster / LOG_DIR / f"profiles-{offset}")
+    file = cluster / LOG_DIR / f"orders-0/{offset:020}.log"
+    try_commands(cluster, file, tmp_path, "orders")
+    try_every_page(browse(cluster), file)
 
 
 def records_in(root, topic):
