@@ -14,6 +14,7 @@ class Replicas:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self._ranked: dict[tuple[str, int], list[Partition]] = {}
+        self._caveats: dict[tuple[str, int], str | None] = {}
 
     @cached_property
     def metadata(self) -> Metadata | None:
@@ -77,8 +78,16 @@ class Replicas:
         brokers = sorted({broker for state in states for broker in state.replicas})
         return f" (on broker{'s' if brokers[1:] else ''} {', '.join(map(str, brokers))})" if brokers else ""
 
+    def release(self, topic: str, index: int) -> None:
+        """Drop the copies' listings, which add up over thousands of partitions. Their rank and caveat are kept."""
+        self._caveats[topic, index] = self.caveat(topic, index)
+        for copy in self.ranked(topic, index):
+            copy.forget()
+
     def caveat(self, topic: str, index: int) -> str | None:
         """Why the best copy's log end may differ from what clients saw."""
+        if (topic, index) in self._caveats:
+            return self._caveats[topic, index]
         copies = self.ranked(topic, index)
         if not copies:
             return None

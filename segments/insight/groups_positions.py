@@ -104,6 +104,7 @@ class Positions:
         if key not in self.bounds:
             copy = self.replicas.best(*key)
             self.bounds[key] = (copy.log_start_offset, copy.log_end_offset, copy.topic_id) if copy else None
+            self.replicas.release(*key)
         return self.bounds[key]
 
     def _name(self, assigned: Assigned) -> str:

@@ -183,6 +183,7 @@ def _of_leader_epochs(replicas: Replicas, query: Query, notes: list[Note]) -> It
                 )
                 message = f"{copy.name}: leader epoch {epoch} starts at offset {offset}."
                 events.append(Event(when, None, "leader", message, topic, copy.index))
+            replicas.release(*copy.key)
     yield from sorted(events, key=lambda event: event.timestamp or 0)
 
 

@@ -162,21 +162,21 @@ def describe_transactions(
     topics = (
         [name for name in cluster.topics if name != METADATA_TOPIC] if topic is None else [cluster.topic(topic).name]
     )
-    copies: list[Partition] = []
-    for name in topics:
-        if on_read:
-            on_read(0)
-        copies += (copy for copy in coordinators.best_copies(replicas, name) if partition in (None, copy.index))
-    if not copies and topic is not None and partition is not None:
-        where = f"{topic}-{partition}{replicas.whereabouts([(topic, partition)])}"
-        raise SegscopeError("partition-not-found", f"{where} is not under the given paths.", field="partition")
-    states, damaged = [], []
-    for best in copies:
-        copy, state = _whole_copy(replicas.ranked(*best.key), on_read)
+    keys = [(name, index) for name in topics for index in cluster.topics[name].replicas if partition in (None, index)]
+    states, damaged, searched = [], [], 0
+    for key in keys:
+        if not (copies := replicas.ranked(*key)):
+            continue
+        copy, state = _whole_copy(copies, on_read)
+        replicas.release(*key)
+        searched += 1
         if state.damaged_after is not None:
-            damaged.append(copy.key)
+            damaged.append(key)
         if producers or state.producers.open_transactions():
             states.append((copy, state))
+    if not searched and topic is not None and partition is not None:
+        where = f"{topic}-{partition}{replicas.whereabouts([(topic, partition)])}"
+        raise SegscopeError("partition-not-found", f"{where} is not under the given paths.", field="partition")
     # After the partitions: a transaction is in the coordinator's log before its first batch is in theirs.
     coordinator = _Coordinator(replicas, on_read)
     found = [
@@ -200,7 +200,7 @@ def describe_transactions(
         transactions=transactions,
         transactional_ids=sorted(_transactional_id(known, coordinator) for known in coordinator.by_producer.values()),
         producers=[info for each in states for info in _producers(*each, coordinator)] if producers else None,
-        partitions_read=len(copies),
+        partitions_read=searched,
         complete=complete,
         notes=notes,
     )
