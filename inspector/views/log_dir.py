@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from inspector.web import links, sites
-from inspector.web.harm import checkup
+from inspector.web.harm import checkup, urgency
 from inspector.web.listings import file_json, file_table, listing
 from inspector.web.respond import json_response, page, routes, wants_json
 from inspector.web.tables import Table
@@ -30,6 +30,7 @@ def log_dir_page(request: HttpRequest, dir_id: str) -> HttpResponse:
     total = next(one for one in totals(broker.cluster).log_dirs if one.id == dir_id)
     sorts = {
         "name": lambda folder: (folder.topic, folder.partition),
+        "health": lambda folder: urgency(broker.cluster, log_dir.partitions.get(folder.name)),
         "segments": lambda folder: folder.segments,
         "size": lambda folder: folder.log_bytes,
         "disk": lambda folder: folder.disk_bytes,

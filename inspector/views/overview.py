@@ -7,7 +7,7 @@ from django.views.decorators.http import require_safe
 
 from inspector.drawing.treemap import treemap
 from inspector.web import checks, links, sites
-from inspector.web.harm import harmed_paths
+from inspector.web.harm import harmed_paths, urgency
 from inspector.web.respond import json_response, page, routes, wants_json
 from inspector.web.tables import Table
 from inspector.web.totals import totals
@@ -26,6 +26,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         counted.topics,
         {
             "name": lambda topic: (topic.internal, topic.name),
+            "health": lambda topic: urgency(cluster, topic.name),
             "partitions": lambda topic: topic.partitions,
             "replicas": lambda topic: topic.replicas,
             "segments": lambda topic: topic.segments,
@@ -41,6 +42,8 @@ def overview(request: HttpRequest) -> HttpResponse:
         sums = {
             name: getattr(counted, name) for name in ("counted_at", "partitions", "segments", "log_bytes", "disk_bytes")
         }
+        last = checks.last(cluster)
+        sums |= {"verdict": last and last.result.verdict, "checked_at": last and last.result.checked.ended_at}
         listed = {"brokers": brokers, "topics": topics.rows, **topics.paging()}
         return json_response(
             {"cluster": _cluster(cluster), **sums, **listed, "clusters": clusters, "notes": site.notes}

@@ -22,6 +22,13 @@ def checkup(cluster: Cluster, subject: LogDir | Partition | str) -> dict[str, An
     }
 
 
+def urgency(cluster: Cluster, subject: Partition | str | None) -> int:
+    """A sort key: errors first."""
+    health = checks.last(cluster)
+    condition = health.of(subject) if health and subject else NOT_CHECKED
+    return ("error", "warning", "unknown", "ok").index(condition.tone)
+
+
 def findings_in(place: LogDir | Partition) -> list[Finding]:
     log_dir = place.log_dir if isinstance(place, Partition) else place
     health = checks.last(log_dir.broker.cluster)

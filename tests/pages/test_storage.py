@@ -176,6 +176,8 @@ def test_what_the_check_finds_shows_on_every_page_down_to_the_file(client, dirs)
     assert [label for label in labels if "✕" in label] == ["✕ orders-0"]
     for url in ("/topics/orders", address(dirs[1]), address(dirs[1], "orders-0")):
         assert "A batch fails its CRC" in text(url) and "last check ended" in text(url)
+    result = client.get("/api/v1/overview?sort=health").json()
+    assert (result["verdict"]["tone"], result["topics"][0]["name"]) == ("error", "orders")
     other = text(address(dirs[0], "orders-0"))
     wounds = [one for _, one in Markup(other).tags if one.get("class") == "wound"]
     assert [one["href"] for one in wounds] == [f"{address(dirs[1], 'orders-0', FIRST)}?position={positions[3]}"]
