@@ -12,6 +12,7 @@ from inspector.web.respond import integer, json_response, page, routes, wants_js
 from segments.disk.site import Cluster
 from segments.errors import FormatError, SegscopeError
 from segments.format.limits import MAX_TEXT_BYTES
+from segments.format.names import METADATA_TOPIC
 from segments.format.text import decode_text
 from segments.insight.settings import Settings
 from segments.insight.settings_pasted import Pasted, parse_pasted
@@ -66,7 +67,7 @@ def settings_table(cluster: Cluster, topic: str | None, broker: int | None = Non
     settings = settings_for(cluster)
     shown: list[Row] = []
     rest: list[Row] = []
-    values = settings.of_topic(topic, broker) if topic else settings.of_broker(broker)
+    values = _values(settings, topic, broker)
     for setting in values.values():
         is_set = bool(setting.origins) and setting.origins[0].source != "default"
         moot = setting.name == "segment.bytes" and "internal.segment.bytes" in values
@@ -74,9 +75,15 @@ def settings_table(cluster: Cluster, topic: str | None, broker: int | None = Non
     return {
         "shown": shown,
         "rest": rest,
-        "caveat": settings.caveat(topic, broker),
+        "caveat": settings.caveat(None if topic == METADATA_TOPIC else topic, broker),
         "paste_url": links.section("configs", cluster, topic=topic) + "#paste",
     }
+
+
+def _values(settings: Settings, topic: str | None, broker: int | None) -> dict[str, Setting]:
+    if topic == METADATA_TOPIC:  # no topic setting applies to it
+        return {name: each for name, each in settings.of_broker(broker).items() if name.startswith("metadata.")}
+    return settings.of_topic(topic, broker) if topic else settings.of_broker(broker)
 
 
 def _row(setting: Setting) -> Row:
@@ -98,7 +105,7 @@ def _parsed(texts: tuple[str, ...]) -> Pasted | None:
 
 
 def _lacks(settings: Settings, topics: list[str]) -> bool:
-    return any(settings.caveat(name) for name in (None, *topics))
+    return any(settings.caveat(name) for name in (None, *topics) if name != METADATA_TOPIC)
 
 
 def _keep(form: PasteForm, cluster: Cluster) -> bool:
@@ -135,15 +142,17 @@ def configs(request: HttpRequest) -> HttpResponse:
     settings = settings_for(cluster)
     topics = sorted({*describe_topics(settings), *settings.pasted.topics})
     if topic and topic not in topics:
-        raise no_such_topic(topic, topics)
+        if topic not in cluster.topics:
+            raise no_such_topic(topic, topics)
+        topics.append(topic)  # the metadata log, or what a deleted topic has left
     if broker is not None:
         settings.check_broker(broker)
     if wants_json(request):
         name = topic or (None if broker is None else str(broker))
-        values = settings.of_topic(topic, broker) if topic else settings.of_broker(broker)
         entity = {"entity_type": "topics" if topic else "brokers", "entity_name": name}
-        return json_response({**entity, "configs": settings_json(values)})
-    chosen = [f"--{flag}={value}" for flag, value in (("topic", topic), ("broker", broker)) if value is not None]
+        return json_response({**entity, "configs": settings_json(_values(settings, topic, broker))})
+    entity_topic = None if topic == METADATA_TOPIC else topic
+    chosen = [f"--{flag}={value}" for flag, value in (("topic", entity_topic), ("broker", broker)) if value is not None]
     context = {
         "cluster": cluster,
         "topic": topic,

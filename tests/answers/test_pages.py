@@ -181,3 +181,11 @@ def test_from_a_blocker_through_a_what_if_to_capacity_and_placement(live, page, 
     page.get_by_role("button", name="Draw").click()
     page.get_by_text("Two replicas on one broker").wait_for()
     settle(page)
+
+
+def test_whatever_has_a_folder_has_a_settings_page(browse, cluster):
+    client = browse(cluster)
+    text = _text(client, "/configs?topic=__cluster_metadata")
+    assert "metadata.max.retention.ms" in text and "cleanup.policy" not in text and "Assumed" not in text
+    assert "Assumed" in _text(client, "/configs?topic=tmp-migration")
+    assert client.get("/configs?topic=nothing").status_code == 404
