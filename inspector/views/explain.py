@@ -20,7 +20,7 @@ from segments.disk.site import Cluster, Site
 from segments.doctor.check.options import CheckOptions
 from segments.doctor.check.run import afresh
 from segments.doctor.explain.result import Explanation, Incident, Place
-from segments.doctor.explain.run import explain, require_text
+from segments.doctor.explain.run import explain, likeliest_cluster, require_text
 from segments.errors import SegscopeError
 
 KIND = "explain"
@@ -62,6 +62,7 @@ def explain_error(request: HttpRequest) -> HttpResponse:
         form = ErrorForm({"error": text[:_KEPT_TEXT]})
         add_error(form, error)
         return page(request, "doctor/explain.html", {"cluster": cluster, "form": form}, status=400)
+    cluster = likeliest_cluster([cluster, *sites.site().clusters], text)
     key = f"{cluster.key}:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
     job = jobs.start(KIND, f"Explain an error in {sites.name(cluster)}", partial(_work, afresh(cluster), text), key=key)
     if wants_json(request):
@@ -104,7 +105,11 @@ def _places(incident: Incident) -> list[tuple[Place, str, str]]:
         folder = next((path for path in (place.path, place.path.parent) if path.is_dir()), place.path)
         return links.path(folder) if place.topic else ""
 
-    return [(each, links.path(each.path, position=each.position), partition_of(each)) for each in incident.places]
+    def own(place: Place) -> str:
+        record = None if place.first_offset is None else incident.named.offset
+        return links.path(place.path, position=place.position, offset=record)
+
+    return [(each, own(each), partition_of(each)) for each in incident.places]
 
 
 urlpatterns = routes("doctor/explain", explain_error, "doctor-explain")

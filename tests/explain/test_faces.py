@@ -59,3 +59,10 @@ def test_pasted_markup_stays_text_and_an_empty_error_is_refused(browse, root):
     assert "&lt;script&gt;alert" in text and "<script>alert" not in text
     assert client.post("/doctor/explain", {"error": " "}).status_code == 400
     assert client.get("/api/v1/doctor/explain").json()["error"]["code"] == "bad-value"
+
+
+def test_an_error_about_another_cluster_is_answered_there(browse, root, demo):
+    client = browse(root, demo)
+    error = "Received exception when fetching the next record from orders-1."
+    (incident,) = client.get("/api/v1/doctor/explain", {"error": error}).json()["incidents"]
+    assert [(each["code"], each["broker"]) for each in incident["findings"]] == [("bad-crc", 2)]

@@ -70,7 +70,7 @@ def _print_incident(incident: "Incident") -> None:
     if len(incident.findings) > _MOST_FINDINGS:
         output.line("\n… and more. `segscope check` lists every finding.")
     if incident.other_findings:
-        output.line("\nAlso wrong there, but not what the error is about:")
+        output.line("\nAlso found in that partition:")
     for found in incident.other_findings[:_MOST_FINDINGS]:
         output.line(f"  - {found.title} [{found.code}]: {output.escape_line(str(found.path))}")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from segments.disk.partition import Partition
 from segments.disk.segment import Segment
-from segments.disk.site import Site
+from segments.disk.site import Cluster, Site
 from segments.doctor.check.options import CheckOptions, Progress
 from segments.doctor.check.result import INCOMPLETE, CheckResult, short_path
 from segments.doctor.check.run import check_site
@@ -27,6 +27,7 @@ MAX_TEXT = 2 * MIB
 MOST_INCIDENTS = 20
 _MOST_TOLD_APART = 200  # errors that are looked up; many of them usually turn out to be one
 _MOST_FINDINGS = 100
+_SKIMMED = 64 << 10  # where clues are sought in a whole text
 _QUOTED = 600
 _READ_WHOLE = 64 * MIB  # a partition this small is read whole, so that its other faults are told too
 _UNKNOWN_ADVICE = "Paste the whole stack trace, with all its causes. `segscope check` finds damage without an error."
@@ -65,12 +66,18 @@ def require_text(text: str) -> None:
         raise SegscopeError("too-large", message, field="error")
 
 
+def likeliest_cluster(clusters: list[Cluster], text: str) -> Cluster:
+    """The first that has the topic which the text names; or else the first."""
+    message = " ".join(entry.message for entry in split_entries(text[:_SKIMMED]))
+    return next((each for each in clusters if find_clues(message, each.topics).topic in each.topics), clusters[0])
+
+
 def _errors(site: Site, text: str) -> tuple[list[_Error], int]:
     """At least one, with how many more there are."""
     topics = {METADATA_TOPIC, *(name for cluster in site.clusters for name in cluster.topics)}
     entries = list(split_entries(text))
     known = _recognised(entries)
-    whole = " ".join(each.message for each in [each for each in entries if not each.is_routine] or entries)[: 64 << 10]
+    whole = " ".join(each.message for each in [each for each in entries if not each.is_routine] or entries)[:_SKIMMED]
     if not known:
         return [_Error(None, Scope(site.clusters, _loose_clues(whole, topics)), whole, 1)], 0
 
@@ -158,9 +165,7 @@ def _incident(error: _Error, result: CheckResult | None) -> Incident:
     return Incident(
         code=trouble.code if trouble else None,
         title=trouble.title if trouble else "This error is not recognised",
-        meaning=trouble.meaning
-        if trouble
-        else "Its wording is none that Segscope knows as trouble with Kafka's files.",
+        meaning=trouble.meaning if trouble else "It matches no known error about Kafka's files.",
         text=text if len(text) <= _QUOTED else f"{text[: _QUOTED - 1]}…",
         times=times,
         named=scope.clues,
