@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks import data
 from segments.disk.gentle import Meter
-from segments.doctor.check import run, scanning
+from segments.doctor.check import examination, run, scanning
 from segments.format.limits import MIB
 from tests.check.conftest import check, troubles
 from tests.forecast import harm as h
@@ -168,7 +168,7 @@ def live(node, hold_lock):
 def meanwhile(monkeypatch, *changes):
     """The broker gets on with its work while the check pauses."""
     waiting = list(changes)
-    monkeypatch.setattr(run.time, "sleep", lambda _: waiting and waiting.pop(0)())
+    monkeypatch.setattr(examination.time, "sleep", lambda _: waiting and waiting.pop(0)())
 
 
 def test_a_batch_that_is_being_written_is_no_torn_tail(live, monkeypatch):

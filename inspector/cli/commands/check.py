@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import sys
 from pathlib import Path
 
 from inspector.cli import options, output
@@ -21,12 +22,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    gc.disable()  # loading the modules makes no garbage, and start-up is much of a short check's time
+    # Start-up is much of a short check's time. Loading modules makes no garbage, and must not hold up the readers.
+    gc.set_threshold(100_000)
+    sys.setswitchinterval(0.0002)
     from segments.doctor.check.options import CheckOptions
     from segments.doctor.check.run import check_site
-
-    gc.freeze()
-    gc.enable()
 
     if args.max_read_rate is not None and args.max_read_rate < 1024:
         raise SegscopeError("usage", "--max-read-rate is in bytes a second, and must be at least 1024. Try 50MB.")
@@ -47,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
         print_result(result)
     if args.report:  # last, so that a full disk does not cost the result
         output.save(args.report, report.render(result, site.paths))
+    gc.freeze()  # spares the exit a search for garbage
     if result.number_of("error"):
         return 1
     return 2 if not result.complete else 1 if args.strict and result.number_of("warning") else 0

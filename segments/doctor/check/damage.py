@@ -94,6 +94,8 @@ def _offsets(subject: Subject, at: int, flaw: Flaw, marks: list[Mark]) -> tuple[
             return first, claimed if flaw.single else max(claimed, (ceiling or 0) - 1)
         return first, ceiling and ceiling - 1
     said_first, said_last = flaw.first_offset, flaw.last_offset
+    if flaw.intact and flaw.end == after and not alone and said_first is not None and said_last is not None:
+        return max(first, ceiling - (said_last - said_first + 1)), ceiling - 1
     if (not alone or subject.looks_compacted) and said_first is not None and said_last is not None:
         if flaw.single and first <= said_first <= said_last < ceiling:
             return said_first, said_last

@@ -27,6 +27,8 @@ def judge_order(subject: Subject, at: int) -> Order:
             continue
         if culprit := _culprit(row, number, scan.time_index and scan.time_index.wrong_at):
             wrong, base_offset, exact = culprit
+            if wrong == len(row) - 1 and row[wrong - 1].end != row[wrong].position:  # between damage and the log's end
+                base_offset = max([base_offset, *(end - row[wrong].span for end in subject.reached.values())])
             findings.append(_bad_offset(subject, at, row[wrong], base_offset, exact))
             row[wrong] = _moved(row[wrong], base_offset)
         elif not findings or findings[-1].code == "bad-offset":

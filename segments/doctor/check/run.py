@@ -1,39 +1,18 @@
 """The check from end to end: scan, judge each folder, each broker and each cluster, and forecast the restarts."""
 
-import time
-from collections import Counter
-from collections.abc import Collection
 from pathlib import Path
 
-from segments.disk.files import list_folder
 from segments.disk.gentle import Meter, metered
-from segments.disk.log_dir import LogDir
-from segments.disk.partition import Partition
-from segments.disk.site import Broker, Cluster, Site
-from segments.doctor import forecast_log_dirs
-from segments.doctor.check import replicas as across
-from segments.doctor.check.folder import owner_of
-from segments.doctor.check.identity import judge_broker
-from segments.doctor.check.log_dir import judge_log_dir
+from segments.disk.site import Site
 from segments.doctor.check.options import CheckOptions, Progress
-from segments.doctor.check.partition import Replica, judge_partition
 from segments.doctor.check.pool import Pool, default_threads
-from segments.doctor.check.restart import with_fewer_removals, with_forecast
 from segments.doctor.check.result import INCOMPLETE, Checked, CheckResult, verdict_of
-from segments.doctor.check.scanning import Scanning
-from segments.doctor.check.subject import Circumstances, Subject, shutdown_of
-from segments.doctor.findings import SEVERITIES, Finding, finding, folded
-from segments.doctor.forecast import forecast_broker
+from segments.doctor.check.scanning import Scanning, afresh
+from segments.doctor.findings import SEVERITIES, Finding, finding
 from segments.doctor.forecast_result import Forecast
-from segments.format import names
 from segments.format.quantities import wall_clock
-from segments.insight.settings import Settings
-from segments.replay.survey import Survey
 
-# What a live broker has half done looks like damage. A finding there stands only if it is seen again after each pause.
-PAUSES = (0.3, 1.2)
-# The forecast can read a smaller segment again for less than it costs to remember a hundred thousand of them.
-_WORTH_REMEMBERING = 256 << 10
+__all__ = ["afresh", "check_site"]
 
 
 def check_site(site: Site, options: CheckOptions | None = None, progress: Progress | None = None) -> CheckResult:
@@ -48,15 +27,17 @@ def check_site(site: Site, options: CheckOptions | None = None, progress: Progre
     total, meter = sum(usage.log_bytes for usage in usages), Meter(options.max_read_rate)
     with Pool(options.threads or default_threads(), meter.stopped) as pool, metered(meter):
         scanning = Scanning(pool, meter, options, progress, total)
-        unchanged = 0
+        scanning.begin(site.partitions)
+        # Loading the rules takes as long as reading some hundred MiB, so the two go side by side.
+        from segments.doctor.check.examination import Examination
+
         for cluster in site.clusters:
-            examination = _Examination(cluster, scanning)
+            examination = Examination(cluster, scanning)
             findings += examination.findings()
             restart += examination.forecasts
-            unchanged += examination.unchanged_segments
     findings.sort(key=lambda each: (SEVERITIES.index(each.severity), each.broker or 0, each.path, each.position or 0))
     segments = sum(usage.segments for usage in usages)
-    checked = Checked(len(usages), segments, total, unchanged, options.deep, started_at, wall_clock())
+    checked = Checked(len(usages), segments, total, scanning.unchanged_segments, options.deep, started_at, wall_clock())
     complete = not any(each.code in INCOMPLETE for each in findings)
     return CheckResult(complete, verdict_of(findings, restart), findings, restart, checked)
 
@@ -67,139 +48,3 @@ def _from_note(code: str, path: Path, message: str) -> Finding:
         advice = "Give that log dir as a PATH too, if it is elsewhere." if code == "missing-log-dir" else None
         return finding("unreadable", path, message, advice=advice)
     return finding("settings", path, message)
-
-
-class _Examination:
-    """Of one cluster."""
-
-    def __init__(self, cluster: Cluster, scanning: Scanning) -> None:
-        self.cluster = cluster
-        self.scanning = scanning
-        self.options = options = scanning.options
-        self.settings = options.settings(cluster) if options.settings else Settings(cluster)
-        clock = cluster.sandbox_state.clock if cluster.sandbox_state else wall_clock()
-        self.now = clock if options.now is None else options.now
-        self.forecasts: list[Forecast] = []
-        self.unchanged_segments = 0
-        self._surveys: dict[Path, Survey] = {}
-        self._so_far: Counter[str] = Counter()
-        self._changed = False  # a folder with findings changed while it was read
-
-    def findings(self) -> list[Finding]:
-        seen = {broker: self._settled(broker) for broker in self.cluster.brokers}
-        for copies in across.by_partition([replica for replicas, _ in seen.values() for replica in replicas]):
-            found = list(across.judge_divergence(copies))
-            if any(copy.has_open_transaction for copy in copies) and copies[0].partition.only is None:
-                found += across.judge_hanging(self.cluster, copies, self.now)
-            across.advise(copies)
-            for replica, each in found:
-                replica.findings.append(each)
-                replica.partition.forget()
-
-        findings: list[Finding] = []
-        for broker, (replicas, own) in seen.items():
-            own += (each for replica in replicas for each in replica.findings)
-            forecast = None
-            if self.options.forecast:
-                self.scanning.report()
-                forecast = forecast_broker(
-                    broker,
-                    now=self.now,
-                    assume_crash=self.options.assume_crash,
-                    surveys=self._surveys,
-                    settings=self.settings,
-                )
-                self.forecasts.append(with_fewer_removals(forecast) if self.options.fold else forecast)
-            findings += (each._replace(broker=broker.id) for each in with_forecast(broker, own, forecast))
-        return findings
-
-    def _settled(self, broker: Broker) -> tuple[list[Replica], list[Finding]]:
-        """A broker's folders and its own findings, without those that were only a moment in a change."""
-        before = self.scanning.unchanged_segments
-        self._changed = False
-        replicas, own = self._look(broker, [], None)
-        self.unchanged_segments += self.scanning.unchanged_segments - before
-        for pause in PAUSES:
-            doubts = [each for each in own if each.severity != "note"]
-            suspects = {each.partition.path for each in replicas if each.findings}
-            suspects |= {path for each in doubts for path in (each.path, each.path.parent)}
-            if not suspects or not (self._changed or broker.live):
-                break
-            time.sleep(pause)
-            fresh = afresh(self.cluster).brokers[self.cluster.brokers.index(broker)]
-            again, own_again = self._look(fresh, replicas, suspects)
-            standing = {_identity(each) for each in (*own, *(found for each in replicas for found in each.findings))}
-            replicas = [each._replace(findings=_among(each.findings, standing)) for each in again]
-            own = _among(own_again, standing)
-        return replicas, own
-
-    def _look(
-        self, broker: Broker, earlier: list[Replica], suspects: Collection[Path] | None
-    ) -> tuple[list[Replica], list[Finding]]:
-        """Of the folders that were judged `earlier`, only the `suspects` are read again."""
-        live, running = broker.live, broker.running
-        partial = any(reason.code == "partial-copy" for reason in forecast_log_dirs.gaps_in_copy(broker))
-        known = {each.partition.path: each for each in earlier if each.partition.path not in (suspects or ())}
-        findings: list[Finding] = []
-        replicas: list[Replica] = []
-        circumstances, owners = {}, {}
-        for log_dir in broker.log_dirs:
-            for name in names.OFFSET_CHECKPOINTS:  # before the logs, which on a live broker are then never behind them
-                log_dir.checkpoint(name)
-            shutdown = shutdown_of(log_dir, running, self.options.assume_crash)
-            lacking = partial and (log_dir.only is None or shutdown is None)
-            circumstances[log_dir] = Circumstances(shutdown, running, live, lacking, self.settings, self.now)
-            owners[log_dir] = owner_of(log_dir.path) if shutdown else None
-            findings += judge_log_dir(log_dir, circumstances[log_dir])
-            replicas += (known[each.path] for each in log_dir.partitions.values() if each.path in known)
-
-        self._tell(findings, live)
-
-        unread = [partition for partition in broker.partitions if partition.path not in known]
-        for partition, segments, scans in self.scanning.partitions(unread, afresh=suspects is not None):
-            log_dir = partition.log_dir
-            replica = judge_partition(Subject(partition, segments, scans, circumstances[log_dir]), owners[log_dir])
-            for at, scan in scans.items():
-                if scan.survey.size >= _WORTH_REMEMBERING or (scan.survey.size and replica.findings):
-                    self._surveys[segments[at].log.path] = scan.survey
-            if replica.findings and live:
-                self.scanning.hold(segments, scans)
-            elif replica.findings:
-                self._changed |= list_folder(partition.path, partition.only).files != partition.files
-            if self.options.fold:
-                replica.findings[:] = folded(replica.findings, self._so_far)
-            replicas.append(_within_path(replica, log_dir.partitions[partition.name]))
-            self._tell(replicas[-1].findings, live)
-            partition.forget()
-        findings += judge_broker(broker, replicas, self._surveys, partial)
-        return replicas, findings
-
-    def _tell(self, findings: list[Finding], live: bool) -> None:
-        if findings and self.options.on_found and not (live or self._changed):
-            self.options.on_found(findings)
-
-
-def _within_path(replica: Replica, given: Partition) -> Replica:
-    """Where single files were named, their siblings served as evidence only."""
-    if given.only is None:
-        return replica
-    return replica._replace(
-        partition=given, findings=[each for each in replica.findings if each.path.name in given.only]
-    )
-
-
-def afresh(cluster: Cluster) -> Cluster:
-    """The same log dirs, with nothing read yet."""
-    brokers = [
-        Broker(each.id, [LogDir(log_dir.path, log_dir.only) for log_dir in each.log_dirs], each.config)
-        for each in cluster.brokers
-    ]
-    return Cluster(cluster.id, cluster.key, brokers, cluster.sandbox)
-
-
-def _identity(found: Finding) -> tuple[object, ...]:
-    return found.code, found.path, found.position, found.first_offset
-
-
-def _among(findings: list[Finding], standing: set[tuple[object, ...]]) -> list[Finding]:
-    return [each for each in findings if _identity(each) in standing]

@@ -3,22 +3,26 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
 
 from segments.disk.files import File
 from segments.disk.gentle import Meter
+from segments.disk.log_dir import LogDir
 from segments.disk.partition import Partition
 from segments.disk.segment import Segment
+from segments.disk.site import Broker, Cluster
 from segments.doctor.check.options import CheckOptions, Progress
 from segments.doctor.check.pool import Pool, Task
 from segments.doctor.check.scan import Scan
 from segments.doctor.check.scanner import Cut, Piece, join, plan_cuts, scan_piece
 from segments.format.limits import MIB
-from segments.format.names import FileKind
+from segments.format.names import OFFSET_CHECKPOINTS, FileKind
 
 _SMALLEST_PIECE = 16 * MIB
 _WORTH_A_THREAD = MIB // 2  # below this the work is mostly Python's, which threads only slow down
 _MOST_AHEAD = 512
 _MOST_HELD = 5000
+_HEAD_START = 64
 
 
 class Scanning:
@@ -32,10 +36,22 @@ class Scanning:
         self._unchanged_bytes = 0
         self._name = ""
         self._held: dict[tuple[File, ...], Scan] = {}
+        self._begun: dict[tuple[File, ...], Scan | list[Task[Piece]]] = {}
 
     def report(self) -> None:
         if self._progress:
             self._progress(min(self.meter.bytes_read + self._unchanged_bytes, self._total), self._total, self._name)
+
+    def begin(self, partitions: Iterable[Partition]) -> None:
+        """Start on the first large segments at once."""
+        for partition in islice(partitions, _HEAD_START):
+            if partition.usage.log_bytes >= _SMALLEST_PIECE and not self.options.reads:
+                for name in OFFSET_CHECKPOINTS:  # before the logs, which on a live broker are then never behind them
+                    partition.log_dir.checkpoint(name)
+                _, segments, wanted = _in_context(partition)
+                large = (segments[at] for at in wanted if segments[at].size >= _SMALLEST_PIECE)
+                self._begun = {tuple(each.files): self._start(each, False) for each in islice(large, _HEAD_START)}
+                return
 
     def partitions(
         self, partitions: Iterable[Partition], afresh: bool
@@ -65,6 +81,8 @@ class Scanning:
 
     def _start(self, segment: Segment, afresh: bool) -> Scan | list[Task[Piece]]:
         store, deep = self.options.store, self.options.deep
+        if self._begun and not afresh and (begun := self._begun.pop(tuple(segment.files), None)):
+            return begun
         if afresh and (held := self._held.get(tuple(segment.files))):
             return held
         if store and not afresh and (known := store.get(segment, deep)):
@@ -93,6 +111,15 @@ class Scanning:
         if self.options.store:
             self.options.store.put(segment, self.options.deep, scan)
         return scan
+
+
+def afresh(cluster: Cluster) -> Cluster:
+    """The same log dirs, with nothing read yet."""
+    brokers = [
+        Broker(each.id, [LogDir(log_dir.path, log_dir.only) for log_dir in each.log_dirs], each.config)
+        for each in cluster.brokers
+    ]
+    return Cluster(cluster.id, cluster.key, brokers, cluster.sandbox)
 
 
 def _in_context(partition: Partition) -> tuple[Partition, list[Segment], Iterable[int]]:
