@@ -20,6 +20,7 @@ from segments.errors import SegscopeError
 from segments.format import names
 from segments.format.text import decode_text
 from segments.repair import files
+from segments.repair.journal import JOURNAL
 from segments.repair.writer import failure, stage
 
 _UNFINISHED = ".segscope-unfinished"
@@ -113,6 +114,8 @@ def _items(path: Path, layout: Layout, changes: dict[Path, Change], notes: list[
             yield _Item(path, link=os.path.relpath(target, (layout.place_of(path) or target).parent))
         else:
             notes.append(f"{path} was left out: it is a link to a place outside the copy.")
+    elif os.path.isfile(path / JOURNAL):
+        notes.append(f"{path} was left out: it is the backup of a repair, whose undo would change the original.")
     elif os.path.isdir(path):
         created = (each.name for each in changes if each.parent == path) if path in layout.partitions else ()
         for name in sorted({*os.listdir(path), *created}):

@@ -23,6 +23,7 @@ from segments.repair.files import State
 VERSION = 1
 JOURNAL = "segscope-repair.json"
 DRAFT = f"{JOURNAL}.tmp"
+KEPT = "files"
 
 # While it is `preparing`, nothing in service has changed.
 Status = Literal["preparing", "applying", "done", "undone"]
@@ -59,7 +60,7 @@ class Journal:
     def kept(self, backup: Path, step: JournalStep, entry: Entry) -> Path:
         """Where the original lies."""
         log_dir = f"{step.log_dir + 1}-{Path(self.log_dirs[step.log_dir]).name}"
-        return backup / "files" / log_dir / step.folder / entry.name
+        return backup / KEPT / log_dir / step.folder / entry.name
 
     def entries(self) -> Iterator[tuple[JournalStep, Entry]]:
         return ((step, entry) for step in self.steps for entry in step.entries)

@@ -20,7 +20,7 @@ from segments.errors import SegscopeError
 from segments.format.quantities import wall_clock
 from segments.repair import exchange, files
 from segments.repair.files import State
-from segments.repair.journal import VERSION, Entry, Journal, JournalStep, write_journal
+from segments.repair.journal import DRAFT, JOURNAL, KEPT, VERSION, Entry, Journal, JournalStep, write_journal
 from segments.repair.lock import Locks
 
 
@@ -77,6 +77,9 @@ def write(
     except BaseException as error:
         with suppress(OSError):
             exchange.discard_staged(folders)
+            # Half a backup is of no use, and may be what has filled the disk.
+            for path in (backup / JOURNAL, backup / DRAFT, *files.tree(backup / KEPT)):
+                files.remove(path)
         if isinstance(error, OSError):
             raise failure(error, "The repair did not begin, and nothing was changed.") from None
         raise

@@ -24,6 +24,13 @@ def shred(base_offset, batch):
     return harm.overwrite(harm.log(base_offset), batch * harm.BATCH + 150, b"\xff" * 20)
 
 
+def _less_padding(source, target):
+    """The metadata log's indexes are preallocated to 10 MiB each, which some tests would read hundreds of times."""
+    with open(source, "rb") as original, open(target, "wb") as copy:
+        copy.write(original.read(1200 if source.endswith("index") else -1))
+    shutil.copystat(source, target)
+
+
 class Node:
     """With `keep`, only those partitions and the metadata log are copied, which makes a repair quicker."""
 
@@ -35,7 +42,7 @@ class Node:
             partitions = [name for name in names if name[-1].isdigit() and name != "__cluster_metadata-0"]
             return [name for name in partitions if keep is not None and name not in keep]
 
-        shutil.copytree(base, root, ignore=left_out)
+        shutil.copytree(base, root, ignore=left_out, copy_function=shutil.copy2 if keep is None else _less_padding)
         for path in root.glob("?/*-offset-checkpoint") if keep is not None else ():
             rows = [row for row in path.read_text().splitlines()[2:] if "-".join(row.split()[:2]) in keep]
             path.write_text("".join(f"{line}\n" for line in ["0", len(rows), *rows]))

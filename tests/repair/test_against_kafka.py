@@ -108,6 +108,7 @@ def test_a_broker_that_starts_in_the_middle_of_an_exchange(node, tmp_path, base)
         assert not list(made.folder(name).glob("*.swap"))
 
 
+@pytest.mark.full
 def test_a_repair_and_a_broker_shut_each_other_out(node, tmp_path, segscope):
     made, refusals = node("clean").harm("plain-0", harm.bad_crc(30, 4)), []
     with broker_on(made.root, tmp_path / "work") as broker:

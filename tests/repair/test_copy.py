@@ -69,6 +69,13 @@ def test_a_linked_partition_is_copied_and_other_links_are_left_out(damaged, tmp_
     assert_stands_alone(out, damaged.root)
 
 
+def test_the_backup_of_an_earlier_repair_is_left_out(damaged, tmp_path):
+    damaged.backup = damaged.root / "backup"
+    damaged.repair()
+    damaged.copy_to(tmp_path.resolve() / "out", paths=(damaged.root,))
+    assert_stands_alone(tmp_path.resolve() / "out", damaged.root)
+
+
 def test_a_foreign_folder_stays_behind_and_is_said_to(damaged, tmp_path):
     done = damaged.harm("", harm.copy("b/plain-0", "b/plain-0.bak")).copy_to(tmp_path / "out")
     assert done.succeeded and not (tmp_path / "out/b/plain-0.bak").exists()

@@ -187,4 +187,4 @@ def test_a_write_that_the_kernel_really_refuses(trouble, segscope):
         result = segscope("repair", trouble.node.properties, "--allow-loss", *flags, preexec_fn=limit_files)
         assert result.returncode == 2 and "File too large" in result.stderr and "Traceback" not in result.stderr
         assert contents(trouble.node.root) == trouble.original
-    assert list(trouble.folder.glob("out/*")) == []
+    assert [*trouble.folder.glob("out/*"), *trouble.node.backup.iterdir()] == []

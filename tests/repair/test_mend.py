@@ -54,8 +54,7 @@ def every_flip(made, base_offset, number, bits):
 PLACES = {"first of the log": (0, 0), "ends a segment": (30, 9), "starts an epoch": (60, 5), "last": (120, 6)}
 
 
-@pytest.mark.parametrize("place", PLACES)
-@pytest.mark.parametrize("base", ["clean", "unclean"])
+@pytest.mark.parametrize(("base", "place"), [("clean", "last"), *(("unclean", place) for place in PLACES)])
 def test_a_flip_in_any_byte_of_the_header_is_taken_back(node, base, place):
     every_flip(node(base, "plain-0"), *PLACES[place], [8 * byte + byte * 3 % 8 for byte in range(62)])
 

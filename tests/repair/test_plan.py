@@ -143,7 +143,6 @@ def test_half_a_metadata_batch_after_a_crash_is_left_to_the_broker(node):
         ("plain-0", harm.both(harm.copy(log(30), log(30, "log.swap")), harm.flip(log(30, "log.swap"), 999))),
         ("txn-0", harm.remove(log(39, "txnindex"))),
         ("txn-0", harm.write(log(39, "txnindex"), harm.junk(102))),
-        (METADATA, harm.write(EPOCHS, bytes(14))),
     ],
 )
 def test_what_derives_from_the_log_comes_back_as_kafka_wrote_it(node, partition, damage):
@@ -154,10 +153,11 @@ def test_what_derives_from_the_log_comes_back_as_kafka_wrote_it(node, partition,
     assert {name: file[0] for name, file in ours.items()} == {name: file[0] for name, file in kafkas.items()}
 
 
-def test_leader_epochs_are_rebuilt_from_the_batches(node):
-    made = node("unclean", "plain-0").harm("plain-0", harm.write(EPOCHS, bytes(13)))
+@pytest.mark.parametrize(("base", "partition"), [("unclean", "plain-0"), ("clean", METADATA)])
+def test_leader_epochs_are_rebuilt_from_the_batches(node, base, partition):
+    made = node(base, partition).harm(partition, harm.write(EPOCHS, bytes(13)))
     assert made.repair().succeeded
-    assert (made.folder("plain-0") / EPOCHS).read_bytes() == (made.healthy("plain-0") / EPOCHS).read_bytes()
+    assert (made.folder(partition) / EPOCHS).read_bytes() == (made.healthy(partition) / EPOCHS).read_bytes()
 
 
 def test_another_topics_id_is_replaced_only_as_a_guess(node):

@@ -25,7 +25,7 @@ def wound(chance):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(25), pytest.param(range(25, 250), marks=pytest.mark.full)], ids=["a few", "many"]
+    "seeds", [range(10), pytest.param(range(10, 250), marks=pytest.mark.full)], ids=["a few", "many"]
 )
 @pytest.mark.parametrize("base", ["clean", "unclean"])
 def test_random_damage(node, base, seeds):

@@ -5,14 +5,14 @@ The batches at both ends of a stretch stand alone, since they are the neighbours
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple
 
-from segments.disk.segment import SMALL_CHUNK, Segment
+from segments.disk.segment import Segment
 from segments.doctor.changes import Edit
 from segments.errors import FormatError
 from segments.format.batch import Batch, Trait, iter_batches
 from segments.format.damage import Damage
+from segments.format.kernel import kernel
 from segments.format.records import records_bytes
 from segments.format.walk import Run
 
@@ -65,7 +65,7 @@ class _Stretch(NamedTuple):
     first: Batch
     last: Batch
     traits: int
-    near_end: int  # where a batch starts, not far before the last
+    before_last: int  # where the last batch but one starts, if there are several
 
 
 def header_of(batch: Batch) -> Batch:
@@ -85,8 +85,8 @@ def outline(segment: Segment, alone: Collection[int] = (), *, at_gaps: bool = Fa
     stretch = None
     for item in _pieces(segment, alone, at_gaps):
         if stretch and isinstance(item, _Stretch) and _continues(stretch.last, item.first, alone, at_gaps):
-            near_end = stretch.last.position if item.first is item.last else item.near_end
-            stretch = _Stretch(stretch.first, item.last, stretch.traits | item.traits, near_end)
+            before_last = stretch.last.position if item.first is item.last else item.before_last
+            stretch = _Stretch(stretch.first, item.last, stretch.traits | item.traits, before_last)
             continue
         if stretch:
             yield from _parts(segment, stretch)
@@ -105,7 +105,8 @@ def _pieces(segment: Segment, alone: Collection[int], at_gaps: bool) -> Iterator
         elif item.traits & uneven or item.batch_count == 1 or any(item.position <= at < item.end for at in alone):
             yield from (_Stretch(batch, batch, item.traits, batch.position) for batch in item.batches())
         else:
-            yield _Stretch(next(item.batches()), item.last_batch(), item.traits, item.position)
+            before_last = item.position + kernel.scan(item.data[: item.last_batch_at], False)[1]
+            yield _Stretch(next(item.batches()), item.last_batch(), item.traits, before_last)
 
 
 def _continues(last: Batch, batch: Batch, alone: Collection[int], at_gaps: bool) -> bool:
@@ -120,15 +121,11 @@ def _parts(segment: Segment, stretch: _Stretch) -> Iterator[Part]:
     def part(first: Batch, last: Batch) -> Part:
         return Part(segment, first.position, last.end, header_of(first), header_of(last), stretch.traits)
 
-    def batches(start: int) -> Iterator[Batch]:
-        return (item for item in segment.batches(start, chunk=SMALL_CHUNK) if isinstance(item, Batch))
-
     first, last = stretch.first, stretch.last
     yield part(first, first)
     if first.end < last.position:
-        before_last = (batch for batch in batches(stretch.near_end) if batch.end >= last.position)
-        # Both are there, unless a live broker has just removed the file.
-        for ends in zip(islice(batches(first.end), 1), before_last, strict=False):
-            yield part(*ends)
+        second, before_last = segment.batch_at(first.end), segment.batch_at(stretch.before_last)
+        if second and before_last:  # unless a live broker has just removed the file
+            yield part(second, before_last)
     if last.position != first.position:
         yield part(last, last)

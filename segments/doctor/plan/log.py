@@ -98,7 +98,11 @@ class LogRepair:
 
     def explains(self, path: Path, position: int | None) -> bool:
         """Whether a finding at this place is one of the flaws that this plan repairs or names."""
-        return any(position is None or start <= position <= end for start, end in self._flaws.get(path, ()))
+        flaws = self._flaws.get(path, [])
+        if position is None:
+            return bool(flaws)
+        following = bisect_right(flaws, position, key=lambda flaw: flaw[0])
+        return following > 0 and position <= flaws[following - 1][1]
 
     @cached_property
     def _flaws(self) -> dict[Path, list[tuple[int, int]]]:
