@@ -5,6 +5,7 @@ Exit 0 is success, 1 a bad result (damage, divergence), and 2 "could not run or 
 
 import codecs
 import errno
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -86,6 +87,9 @@ def _dispatch(arguments: list[str]) -> int:
         hint = suggestion(arguments[0], COMMANDS) or " `segscope --help` lists them."
         raise SegscopeError("usage", f"{name!r} is not a command.{hint}")
     command = import_module(f"inspector.cli.commands.{name.replace('-', '_')}")
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
     parser = Parser(prog=f"segscope {name}", description=f"{COMMANDS[name]}.")
     command.configure(parser)
     code: int = command.run(parser.parse(arguments[1:]))
@@ -95,6 +99,8 @@ def _dispatch(arguments: list[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:
+        gc.disable()  # until the command is imported: modules make no garbage, and searching them for it is slow
     _prepare_streams()
     try:
         return _dispatch(arguments)

@@ -1,6 +1,7 @@
 """An argument parser that takes lines pasted from Kafka's guides, and explains what it refuses."""
 
 import argparse
+import os
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
@@ -25,10 +26,16 @@ def refuse_typographic_dash(word: str) -> None:
         )
 
 
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    """Left to find the width itself, argparse imports `shutil` and three codecs at every start."""
+    columns = os.get_terminal_size(1).columns if os.isatty(1) else 0
+    return argparse.HelpFormatter(prog, width=(columns or 80) - 2)
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # `dump` gives --help Kafka's meaning, so a later flag may replace an earlier one.
-        super().__init__(allow_abbrev=False, conflict_handler="resolve", **options)
+        super().__init__(allow_abbrev=False, conflict_handler="resolve", formatter_class=_formatter, **options)
 
     def error(self, message: str) -> NoReturn:
         raise SegscopeError("usage", f"{message[0].upper()}{message[1:]}\nSee `{self.prog} --help`.")

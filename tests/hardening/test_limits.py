@@ -50,7 +50,9 @@ def findings_of(result):
 BOMBS = [(codec, magic) for magic in (2, 1, 0) for codec in CODECS[1 : 5 if magic == 2 else 4]]
 
 
-@pytest.mark.parametrize(("codec", "magic"), BOMBS)
+@pytest.mark.parametrize(
+    ("codec", "magic"), [pytest.param(*each, marks=[pytest.mark.full] * (each[1] == 1)) for each in BOMBS]
+)
 def test_a_decompression_bomb_is_refused_by_name_and_the_rest_is_read(tmp_path, codec, magic):
     log = log_of(tmp_path, framed(bomb(codec), codec=codec, magic=magic))
     read = confined("read", log)
@@ -164,7 +166,7 @@ def test_nesting_in_the_files_that_users_give(tmp_path):
         assert result.code == 2 and ("nested" in result.err or command[0] == "delete-records"), command
 
 
-@pytest.mark.parametrize("magic", [1, 2])
+@pytest.mark.parametrize("magic", [2, pytest.param(1, marks=pytest.mark.full)])
 def test_a_file_full_of_plausible_headers(tmp_path, magic):
     """Each claims a megabyte, so verifying them all would mean checksums over half a terabyte."""
     fake = HEADER.pack(1, MIB, 0, 2, 7, 0, 0, START, START, -1, -1, -1, 1) + b"\2"

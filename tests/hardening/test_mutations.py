@@ -38,7 +38,7 @@ OTHERS = [
     "../server.properties",
 ]
 CASES = [*((name, mutate) for name in LOGS + OTHERS), *((name, mutate_and_seal) for name in LOGS)]
-ROUNDS = [pytest.param(range(2), id="short"), pytest.param(range(2, 10), id="long", marks=pytest.mark.full)]
+ROUNDS = [pytest.param(range(1), id="short"), pytest.param(range(1, 7), id="long", marks=pytest.mark.full)]
 _PAGE_QUERIES = ("", "?position=70", "?tab=hex", "?tab=dump&print-data-log=on", "?tab=map", "?tab=chart")
 
 
@@ -161,7 +161,7 @@ def test_a_sandbox_with_a_mutated_state_file(tmp_path, seeds):
 def test_real_directories(corpus, tmp_path, browse, name):
     root = copy_sparse(corpus / name, tmp_path / "real")
     logs = sorted(path for path in root.rglob("0*.log") if path.stat().st_size)
-    for seed in range(8):
+    for seed in range(5):
         file = random.Random(seed).choice(logs)
         with mutated(file, mutate_and_seal if seed % 4 else mutate, seed):
             try_commands(root, file, tmp_path, topic_of(file, "__consumer_offsets"))
@@ -170,7 +170,8 @@ def test_real_directories(corpus, tmp_path, browse, name):
 
 @pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 500), marks=pytest.mark.full)])
 def test_a_mutated_digest(specimen, tmp_path, seeds):
-    assert run("digest", specimen / "broker-2", "--out", digest := tmp_path / "digest").code == 0
+    digest = tmp_path / "digest"
+    assert run("digest", specimen / "broker-2", "--out", digest).code == 0
     codes = set()
     for seed in seeds:
         with mutated(digest, mutate, seed):

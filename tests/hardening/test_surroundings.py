@@ -203,6 +203,7 @@ def test_a_full_disk_for_the_output(specimen, command):
     assert result.code == 2 and "output" in result.err and "No space left on device" in result.err
 
 
+@pytest.mark.full
 def test_no_home_folder(specimen, tmp_path):
     (file := tmp_path / "file").touch()
     homeless = {"HOME": str(file / "home"), "SEGSCOPE_HOME": None, "XDG_DATA_HOME": None, "XDG_CACHE_HOME": None}
