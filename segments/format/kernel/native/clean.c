@@ -58,9 +58,9 @@ static bool grow(KeyMap *map) {
     return true;
 }
 
-static bool put(KeyMap *map, Slice key, int64_t offset) {
+static bool put(KeyMap *map, Slot hash, int64_t offset) {
     if (map->size >= map->mask / 4 * 3 && !grow(map)) return false;
-    Slot hash = hash_key(key), *slot = find(map, hash);
+    Slot *slot = find(map, hash);
     map->size += !slot->offset_plus_one;
     hash.offset_plus_one = (uint64_t)offset + 1;
     *slot = hash;
@@ -87,11 +87,18 @@ static PyObject *py_new_key_map(PyObject *self, PyObject *args) {
 
 static int as_map(PyObject *capsule, void *out) { return !!(*(KeyMap **)out = PyCapsule_GetPointer(capsule, "KeyMap")); }
 
-static bool read_plain(const uint8_t *p, const uint8_t *end, Batch *b) {
+/* A record takes 7 bytes or more. Room for that many is rarely touched, and untouched pages cost nothing. */
+static size_t most_records(const Py_buffer *data) { return data->len / 7 + 1; }
+
+/* Also hashes each record's key and asks for its slot, so that a batch's cache misses overlap. */
+static bool read_plain(const uint8_t *p, const uint8_t *end, Batch *b, const KeyMap *map, Slot *hashes) {
     if (!read_batch(p, end, b) || b->magic != 2 || b->attributes & (CODEC_MASK | TRANSACTIONAL | CONTROL)) return false;
     const uint8_t *at = p + HEADER_SIZE;
     int64_t count = 0;
-    for (Record r; read_record(at, p + b->size, &r); at = r.end) count++;
+    for (Record r; read_record(at, p + b->size, &r); at = r.end, count++) {
+        hashes[count] = r.key.size < 0 ? (Slot){0} : hash_key(r.key);
+        __builtin_prefetch(&map->slots[hashes[count].low & map->mask]);
+    }
     return at == p + b->size && count == b->record_count;
 }
 
@@ -101,20 +108,23 @@ static PyObject *py_map_keys(PyObject *self, PyObject *args) {
     long long start_offset, capacity, covered = -1;
     if (!PyArg_ParseTuple(args, "O&y*LL", as_map, &map, &data, &start_offset, &capacity)) return NULL;
     const uint8_t *start = data.buf, *end = start + data.len, *p = start;
-    bool full = false, stored = true;
+    Slot *hashes = malloc(most_records(&data) * sizeof *hashes);
+    bool full = false, stored = hashes;
     Py_BEGIN_ALLOW_THREADS
-    for (Batch b; read_plain(p, end, &b); p += b.size) {
+    for (Batch b; stored && read_plain(p, end, &b, map, hashes); p += b.size) {
         const uint8_t *at = p + HEADER_SIZE;
-        for (Record r; stored && read_record(at, p + b.size, &r); at = r.end) {
+        const Slot *hash = hashes;
+        for (Record r; stored && read_record(at, p + b.size, &r); at = r.end, hash++) {
             int64_t offset = wrap_add(b.base_offset, r.offset_delta);
             if (r.key.size < 0 || offset < start_offset || offset < 0) continue;
             if ((full = (long long)map->size >= capacity)) break;
-            stored = put(map, r.key, covered = offset);
+            stored = put(map, *hash, covered = offset);
         }
         if (full || !stored) break;
         if (b.last_offset >= start_offset) covered = b.last_offset;
     }
     Py_END_ALLOW_THREADS
+    free(hashes);
     PyBuffer_Release(&data);
     if (!stored) return PyErr_NoMemory();
     return Py_BuildValue("nLnO", (Py_ssize_t)(p - start), covered, (Py_ssize_t)map->size, full ? Py_True : Py_False);
@@ -126,12 +136,12 @@ typedef struct {
     uint8_t *keep; /* a flag for each record of the batch at hand */
 } Pass;
 
-static bool survives(const Pass *pass, const Batch *b, const Record *r) {
+static bool survives(const Pass *pass, const Batch *b, const Record *r, Slot hash) {
     int64_t offset = wrap_add(b->base_offset, r->offset_delta);
     if (offset > pass->mapped_up_to) return true;
     bool expired = b->attributes & DELETE_HORIZON && pass->now >= b->base_timestamp;
     if (r->key.size < 0 || (r->value.size < 0 && expired)) return false;
-    return offset >= (int64_t)(find(pass->map, hash_key(r->key))->offset_plus_one - 1);
+    return offset >= (int64_t)(find(pass->map, hash)->offset_plus_one - 1);
 }
 
 static uint8_t *rebuild(uint8_t *out, const uint8_t *p, const Batch *old, const Pass *pass, bool stamp) {
@@ -167,18 +177,19 @@ static PyObject *py_filter_batches(PyObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&y*LLLL", as_map, &pass.map, &data, &stop_offset, &pass.mapped_up_to, &pass.now,
                           &pass.horizon))
         return NULL;
-    /* A record takes 7 bytes or more, and a new timestamp delta adds 10 at most. Untouched pages cost nothing. */
-    size_t most_records = data.len / 7 + 1;
-    uint8_t *out = malloc(data.len + most_records * LONGEST_VARLONG), *to = out;
-    pass.keep = malloc(most_records);
+    /* A new timestamp delta makes a record that much longer at most. */
+    uint8_t *out = malloc(data.len + most_records(&data) * LONGEST_VARLONG), *to = out;
+    Slot *hashes = malloc(most_records(&data) * sizeof *hashes);
+    pass.keep = malloc(most_records(&data));
+    bool ready = out && hashes && pass.keep;
     const uint8_t *start = data.buf, *end = start + data.len, *p = start;
     Py_BEGIN_ALLOW_THREADS
-    for (Batch b; out && pass.keep && read_plain(p, end, &b) && b.last_offset < stop_offset; p += b.size) {
+    for (Batch b; ready && read_plain(p, end, &b, pass.map, hashes) && b.last_offset < stop_offset; p += b.size) {
         int32_t index = 0, survivors = 0;
         bool stamp = false;
         const uint8_t *at = p + HEADER_SIZE;
-        for (Record r; read_record(at, p + b.size, &r); at = r.end) {
-            if (!(pass.keep[index++] = survives(&pass, &b, &r))) continue;
+        for (Record r; read_record(at, p + b.size, &r); at = r.end, index++) {
+            if (!(pass.keep[index] = survives(&pass, &b, &r, hashes[index]))) continue;
             survivors++;
             stamp |= r.value.size < 0 && !(b.attributes & DELETE_HORIZON);
         }
@@ -187,10 +198,10 @@ static PyObject *py_filter_batches(PyObject *self, PyObject *args) {
         read += b.record_count, kept += survivors;
     }
     Py_END_ALLOW_THREADS
-    PyObject *result = out && pass.keep
-                           ? Py_BuildValue("ny#LL", (Py_ssize_t)(p - start), out, (Py_ssize_t)(to - out), read, kept)
-                           : PyErr_NoMemory();
+    PyObject *result = ready ? Py_BuildValue("ny#LL", (Py_ssize_t)(p - start), out, (Py_ssize_t)(to - out), read, kept)
+                             : PyErr_NoMemory();
     free(out);
+    free(hashes);
     free(pass.keep);
     PyBuffer_Release(&data);
     return result;
