@@ -72,8 +72,8 @@ def recover(root: Path) -> None:
 def _record_failure(root: Path, header: dict[str, Any], status: RunStatus, summary: str) -> Run:
     transaction = Transaction(root, *load(root), header["operation"], header["arguments"])
     transaction.header = header
-    transaction.begin()
     try:
+        transaction.begin()
         return transaction.finish(status, summary)
     except BaseException:
         transaction.roll_back()
@@ -103,8 +103,8 @@ class Transaction:
         self._started = time.perf_counter()
 
     def run(self, action: Callable[["Transaction"], str]) -> Run:
-        self.begin()
         try:
+            self.begin()
             try:
                 return self.finish("done", action(self))
             except Cancelled:
