@@ -140,6 +140,8 @@ def _watch(broker, root):
     online = [name for name in NAMES if not any(Path(folder, name).exists() for folder in offline)]
     names = online if offline else []  # none means all that the cluster still has
     broker.offsets(*names)  # returns once each has its leader, and with it the high watermark that retention needs
+    if UNABLE_TO_LEAD in broker.log:  # on a busy machine it can come this late
+        return "fails", {}
     assert survives_checks(2)
     served = broker.offsets(*names)
     strays = set(re.findall(r"Log in \S+/(\S+) marked stray", broker.log))

@@ -1,7 +1,7 @@
 """The kinds of trouble that errors report, with the parts of their wordings that stay the same.
 
-The wordings are those of Kafka 0.11 to 4.4 and its Java client, librdkafka, kafka-python, aiokafka, sarama and
-franz-go. The first kind that matches is taken, so causes stand before the messages that wrap them.
+The wordings are those of Kafka 0.11 to 4.4 and its Java client, and of librdkafka, kafka-python and sarama.
+The first kind that matches is taken, so causes stand before the messages that wrap them.
 """
 
 import re
