@@ -30,6 +30,7 @@ def main(target: Path) -> None:
                 sys.exit("The C kernel was not built. Make the bundle on a machine with a C compiler.")
         name = f"segscope-{ours.name.split('-')[1]}-py{python}-{platform}"
         (wheels / "INSTALL.txt").write_text(INSTRUCTIONS.format(python=python, platform=platform, name=name))
+        shutil.copy(ROOT / "monitoring/alerts.yml", wheels)
         wheels.rename(Path(scratch, name))
         print(shutil.make_archive(str(target.resolve() / name), "gztar", scratch, name))
 
