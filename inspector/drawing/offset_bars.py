@@ -8,6 +8,7 @@ from segments.doctor.findings import offsets_text
 from segments.doctor.plan.result import Offsets, Outlook, merged, ranges_text, without
 
 _MOST_SPANS = 200
+_LABELLED_FROM = 8  # percent
 
 
 class Span(NamedTuple):
@@ -27,7 +28,8 @@ class Scale(NamedTuple):
 
     def span(self, kind: str, first: int, last: int | None, what: str, label: str = "") -> Span:
         left, right = self.percent(first), self.percent(self.end if last is None else last + 1)
-        return Span(kind, f"{left:.3f}", f"{right - left:.3f}", f"{what}: {offsets_text(first, last)}", label)
+        tip = f"{what}: {offsets_text(first, last)}"
+        return Span(kind, f"{left:.3f}", f"{right - left:.3f}", tip, label if right - left >= _LABELLED_FROM else "")
 
     def spans(self, kind: str, ranges: Sequence[Offsets], what: str) -> list[Span]:
         """Very many are drawn in groups, each from its first range to its last."""

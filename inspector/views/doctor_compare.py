@@ -70,6 +70,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         "partitions": rows,
         "rows": [(each, TONES[each.status], replica_lanes(each)) for each in rows],
         "bad": sum(each.is_bad for each in compared.partitions),
+        "damaged": any(not copy.whole for each in compared.partitions for copy in each.replicas),
         "unverified": sum(each.unverified_offsets for each in compared.partitions),
         "arguments": [*(str(name) for name in digests), *([f"--topic={topic}"] if topic else [])],
     }

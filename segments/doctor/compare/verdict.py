@@ -120,7 +120,7 @@ def _labels(sides: list[Side]) -> list[str]:
 def _difference(found: Found, pair: tuple[int, int], sides: list[Side], labels: list[str]) -> Difference:
     one, other = (labels[number] for number in pair)
     epochs = sides[pair[0]].epoch_at(found.first_offset), sides[pair[1]].epoch_at(found.first_offset)
-    where = f"From offset {found.first_offset}" if found.exact else f"Somewhere in {offsets_text(*found[1:3])}"
+    where = f"First at offset {found.first_offset}" if found.exact else f"Somewhere in {offsets_text(*found[1:3])}"
     if found.kind == "missing":
         lacks, has = (one, other) if found.lacking is sides[pair[0]] else (other, one)
         what = f"{lacks} lacks records that {has} has"

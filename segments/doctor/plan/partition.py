@@ -99,7 +99,7 @@ class PartitionPlan:
         unsound = {copy.log_dir.broker.id for copy in case.siblings if copy.path in troubled}
         in_sync = [each for each in case.others_in_sync if each not in unsound]
         aside = (
-            f"stop this broker, set this copy aside (mv {quote(str(partition.path))} to a place outside the log dirs), "
+            f"stop {case.broker.label.lower()}, set this copy aside (move `{partition.path}` out of the log dirs), "
             "and start the broker: it will fetch the partition again"
         )
         if in_sync:
