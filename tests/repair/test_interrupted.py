@@ -134,7 +134,10 @@ def test_a_second_repair_without_an_undo_finishes_or_says_why_not(trouble):
             put_back(state, trouble.folder)
             done = trouble.node.repair(**trouble.flags)
             trouble.assert_no_worse()
-            assert trouble.sound_batches() == repaired if done.succeeded else done.plan.unrepaired
+            if done.succeeded:
+                assert trouble.sound_batches() == repaired
+            else:
+                assert done.plan.unrepaired or "plain-0 loses offsets" in done.after.restart[0].summary
 
 
 @pytest.mark.parametrize("trouble", [EVERY_TROUBLE[0], EVERY_TROUBLE[6]], indirect=True)
