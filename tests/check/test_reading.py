@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks import data
 from segments.disk.gentle import Meter
-from segments.doctor.check import examination, run, scanning
+from segments.doctor.check import examination, run, scanner, scanning
 from segments.format.limits import MIB
 from tests.check.conftest import check, troubles
 from tests.forecast import harm as h
@@ -97,6 +97,15 @@ def test_a_file_read_in_pieces_gives_the_same_findings(large, monkeypatch, harm)
     monkeypatch.setattr(scanning, "scan_piece", counted)
     assert check(large.parent, threads=4).findings == alone.findings
     assert len(pieces) >= 4
+
+
+def test_a_wrong_time_entry_is_not_passed_over_again_after_each_damage(large, monkeypatch):
+    h.flip(log(0, "timeindex"), 19)(large.parent)
+    h.both(*(h.flip(log(0), 16_205 * batch + 99) for batch in range(400, 500, 5)))(large.parent)
+    looks, real = [], scanner._Entries.__getitem__
+    monkeypatch.setattr(scanner._Entries, "__getitem__", lambda self, slot: looks.append(slot) or real(self, slot))
+    assert [each.code for each in troubles(check(large.parent))] == ["bad-crc"] * 20 + ["bad-time-index"]
+    assert len(looks) < 400
 
 
 def test_threads_are_limited(large, monkeypatch):

@@ -105,6 +105,8 @@ def scan_piece(segment: Segment, deep: bool, meter: Meter, start: Cut, stop: Cut
         for item in walk(log, start.position, base_offset=segment.base_offset, chunk=CHUNK):
             if isinstance(item, Damage):
                 scanner.add_damage(item)
+                if stop or start.position:  # `join` will have the whole file read again
+                    break
                 continue
             scanner.add_run(item)
             if item.traits & Trait.TRANSACTIONAL:
@@ -159,9 +161,8 @@ class _Scanner:
     def _resume(self, first_offset: int) -> None:
         """The harmed batches' timestamps are lost, so the time entries that name them are taken on trust."""
         state = Audit(*self.state)
-        slot, newest = state.time_slot, state.max_timestamp
-        while slot < len(self.times) and self.base_offset + self.times[slot][1] < first_offset:
-            slot, newest = slot + 1, max(newest, self.times[slot][0])
+        slot = bisect_left(self.times, first_offset - self.base_offset, state.time_slot, key=lambda entry: entry[1])
+        newest = max(state.max_timestamp, self.times[slot - 1][0] if slot > state.time_slot else -1)
         self.state, self._after_damage = state._replace(resumed=1, max_timestamp=newest), False
 
     def _header(self, position: int) -> Batch | None:
