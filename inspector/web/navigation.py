@@ -18,6 +18,7 @@ from segments.format.kernel import kernel
 SECTIONS = (
     "overview", "doctor", "search", "groups", "transactions", "history", "retention", "capacity", "placement", "lab"
 )  # fmt: skip
+_QUESTIONS = ("search", "doctor-explain")  # They have no JSON until something is asked.
 _ASIDE = ("job", "glossary", "find")
 
 
@@ -79,6 +80,8 @@ class Shell:
     def json_url(self) -> str | None:
         match = self.request.resolver_match
         if match is None or self.request.method != "GET":
+            return None
+        if self.url_name in _QUESTIONS and self.request.GET.keys() <= {"cluster"}:
             return None
         try:
             twin = reverse(f"api-{self.url_name}", kwargs=match.kwargs)

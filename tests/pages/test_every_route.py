@@ -171,5 +171,5 @@ def test_a_bad_parameter_never_fails_a_page(browse, log_dir, value):
 def test_every_kind_of_page_opens_on_real_directories(browse, corpus, name):
     visits = crawl(browse(corpus / name), each=2, kind=route_of)
     assert {"log-dir", "doctor"} <= {visit.route for visit in visits}
-    failed = [visit for visit in visits if visit.status >= 400 and (visit.route, visit.status) != ("api-search", 400)]
-    assert not failed, "\n".join(f"{visit.status} {visit.url}" for visit in failed)  # An empty search has no JSON.
+    failed = [visit for visit in visits if visit.status >= 400]
+    assert not failed, "\n".join(f"{visit.status} {visit.url}" for visit in failed)
