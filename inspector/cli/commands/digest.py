@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
 
     site, out = options.site(args), Path(os.path.realpath(args.out))
     inspected = [*(each.path for each in site.log_dirs if each.only is None), *(each.path for each in site.partitions)]
-    if any(out.is_relative_to(folder.resolve()) for folder in inspected):
+    if any(out.is_relative_to(os.path.realpath(folder)) for folder in inspected):
         raise SegscopeError("bad-out", f"--out {args.out} lies inside a log dir. Choose a place outside it.")
     if out.is_dir() or (out.is_file() and out.stat().st_size and not is_digest(out)):
         raise SegscopeError("bad-out", f"--out {args.out} exists and is not a digest, so it is not replaced.")
