@@ -161,6 +161,7 @@ def test_pages_answer_while_a_check_runs_and_a_cancelled_one_stays_so(browse, no
     go_on.set()
     checks.wait(cluster(), PATIENCE)
     assert "Not checked" in text(client.get("/doctor")) and len(jobs.recent("check")) == 1
+    assert 'id="so-far"' in client.get("/doctor/verdict").text  # a page that still polls needs its target
 
 
 def test_the_schedule_checks_again_and_again(browse, node, monkeypatch):
