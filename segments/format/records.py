@@ -10,7 +10,7 @@ from segments.format.cursor import Cursor
 from segments.format.kernel import kernel
 from segments.format.record_layout import Header, read_record
 
-_AT_ONCE = 4096
+_AT_ONCE, _BYTES_AT_ONCE = 4096, 4 << 20
 
 
 class Record(NamedTuple):
@@ -74,8 +74,9 @@ def _records(batch: Batch, body: memoryview) -> Iterator[Record]:
     fixed_time = batch.is_log_append_time
     timestamp = batch.max_timestamp if fixed_time else batch.base_timestamp
     position, left = 0, batch.record_count
+    at_once = max(1, min(_AT_ONCE, left * _BYTES_AT_ONCE // max(1, len(body))))  # records are copies
     while left:
-        parsed = kernel.parse_records(body, position, min(left, _AT_ONCE), batch.base_offset, timestamp, fixed_time)
+        parsed = kernel.parse_records(body, position, min(left, at_once), batch.base_offset, timestamp, fixed_time)
         if not parsed:
             if position < len(body):
                 read_record(Cursor(body, position))  # for its account of what is wrong
