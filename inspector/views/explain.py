@@ -18,7 +18,7 @@ from inspector.web.respond import integer, json_response, page, routes, wants_js
 from inspector.web.restoring import restore
 from segments.disk.site import Cluster, Site
 from segments.doctor.check.options import CheckOptions
-from segments.doctor.check.run import afresh
+from segments.doctor.check.scanning import afresh
 from segments.doctor.explain.result import Explanation, Incident, Place
 from segments.doctor.explain.run import explain, likeliest_cluster, require_text
 from segments.errors import SegscopeError

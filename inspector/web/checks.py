@@ -21,7 +21,8 @@ from inspector.web.options import options
 from inspector.web.restoring import restore
 from segments.disk.site import Cluster, Site
 from segments.doctor.check.options import CheckOptions
-from segments.doctor.check.run import afresh, check_site
+from segments.doctor.check.run import check_site
+from segments.doctor.check.scanning import afresh
 from segments.doctor.findings import Finding
 from segments.errors import SegscopeError
 from segments.format.limits import MIB

@@ -17,7 +17,7 @@ from segments.doctor.check.partition import Replica, judge_partition
 from segments.doctor.check.restart import with_fewer_removals, with_forecast
 from segments.doctor.check.scanning import Scanning, afresh
 from segments.doctor.check.subject import Circumstances, Subject, shutdown_of
-from segments.doctor.findings import Finding, folded
+from segments.doctor.findings import Finding, finding, folded
 from segments.doctor.forecast import forecast_broker
 from segments.doctor.forecast_result import Forecast
 from segments.format import names
@@ -153,3 +153,12 @@ def _identity(found: Finding) -> tuple[object, ...]:
 
 def _among(findings: list[Finding], standing: set[tuple[object, ...]]) -> list[Finding]:
     return [each for each in findings if _identity(each) in standing]
+
+
+def from_note(code: str, path: Path, message: str) -> Finding:
+    """What discovery remarked on."""
+    message = f"{message[:1].upper()}{message[1:]}."
+    if code in ("unreadable", "missing-log-dir", "not-found"):
+        advice = "Give that log dir as a PATH too, if it is elsewhere." if code == "missing-log-dir" else None
+        return finding("unreadable", path, message, advice=advice)
+    return finding("settings", path, message)

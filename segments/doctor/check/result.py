@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from segments.doctor.findings import Finding, offsets_text
+from segments.doctor.findings import SEVERITIES, Finding, offsets_text
 from segments.doctor.forecast_result import Forecast
 from segments.policy import wording
 
@@ -114,3 +114,9 @@ def verdict_of(findings: Sequence[Finding], restart: Sequence[Forecast]) -> Verd
     if warnings := [each for each in findings if each.severity == "warning"]:
         return told("warning", f"No errors, but {wording.plural(len(warnings), 'warning')}", warnings[0])
     return Verdict("ok", "Healthy", f"No damage was found.{restarts}", "")
+
+
+def result_of(findings: list[Finding], restart: list[Forecast], checked: Checked) -> CheckResult:
+    findings.sort(key=lambda each: (SEVERITIES.index(each.severity), each.broker or 0, each.path, each.position or 0))
+    complete = not any(each.code in INCOMPLETE for each in findings)
+    return CheckResult(complete, verdict_of(findings, restart), findings, restart, checked)
