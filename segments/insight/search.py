@@ -13,14 +13,14 @@ from segments.errors import FormatError
 from segments.format import codecs
 from segments.format.batch import HEADER_SIZE, Batch, iter_batches, parse_header
 from segments.format.kernel import kernel
-from segments.format.records import Record, iter_records
+from segments.format.records import Record, iter_records, records_bytes
 from segments.format.walk import Run
 from segments.insight.read_log import NO_LIMIT, Obstacle, read_log
 from segments.insight.read_marks import PAGE_BUDGET, Mark, Marks
 from segments.insight.search_ahead import Task, in_order
 from segments.insight.search_query import LATEST, Query
 
-_RECORDS_AT_ONCE = 1024
+_RECORDS_AT_ONCE, _BYTES_AT_ONCE = 1024, 4 << 20
 _BODY_BYTES = 2 << 20
 _MOST_THREADS = 8  # each has buffers of its own
 _TASK_BYTES = 16 << 20  # a thread takes whole segments, and at least this much of them
@@ -217,17 +217,22 @@ class Search:
         return None if size is None else self._body[:size]
 
     def _records(self, found: Found, body: memoryview | None, start: int, stop: int) -> Iterator[Found | Obstacle]:
-        batch = found.batch
+        batch, failure, at_once = found.batch, None, _RECORDS_AT_ONCE
+        try:
+            body = records_bytes(batch) if body is None else body
+            if len(body) > _BYTES_AT_ONCE:  # their text takes several times as much
+                at_once = max(1, min(at_once, batch.record_count * _BYTES_AT_ONCE // len(body)))
+        except FormatError as error:
+            failure = error.in_file(found.segment.log.path)
         records = iter_records(batch, body)
         if batch.base_offset < start or batch.last_offset >= stop or batch.is_wrapper:
             records = (record for record in records if start <= record.offset < stop)
         if self._selective:
             records = filter(self._query.matches, records)
-        failure = None
         while failure is None:
             some: list[Record] = []
             try:
-                some.extend(islice(records, _RECORDS_AT_ONCE))
+                some.extend(islice(records, at_once))
             except FormatError as error:
                 failure = error.in_file(found.segment.log.path)
             below = sum(record.offset < self._log_start for record in some) if start < self._log_start else 0
@@ -235,7 +240,7 @@ class Search:
                 yield Found(*found[:3], some[:below], Mark.BELOW_LOG_START)
             if below < len(some):
                 yield Found(*found[:3], some[below:], found.mark)
-            if len(some) < _RECORDS_AT_ONCE:
+            if len(some) < at_once:
                 break
         if failure:
             message = f"{failure.message}. Records up to offset {batch.last_offset} may be lost."
