@@ -15,7 +15,7 @@ from inspector.cli.output import escape
 from segments.disk.site import Site
 from segments.doctor.check.result import OUTCOMES, CheckResult, place_of
 from segments.doctor.findings import Finding
-from segments.doctor.forecast_result import Forecast, PartitionForecast
+from segments.doctor.forecast.result import Forecast, PartitionForecast
 from segments.errors import SegscopeError
 from segments.format.limits import MAX_PAGE_ROWS
 from segments.policy import wording

@@ -1,4 +1,4 @@
-"""The manual is held to the product: its commands run, its links lead somewhere, and it names every command and flag."""
+"""The manual is held to the product: its commands run, its links lead somewhere, and it names every flag."""
 
 import os
 import re

@@ -7,7 +7,7 @@ from collections import Counter
 from inspector.cli import output
 from segments.doctor.check.result import OUTCOMES, CheckResult, headline_of, place_of
 from segments.doctor.findings import Finding
-from segments.doctor.forecast_result import Forecast
+from segments.doctor.forecast.result import Forecast
 from segments.policy import wording
 
 _MOST_OF_A_CODE = 20

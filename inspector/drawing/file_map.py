@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from segments.format.damage import Damage
-from segments.insight.file_scan import FileScan
+from segments.insight.files.scan import FileScan
 
 CELLS = 96
 _MOST_WOUNDS = 200

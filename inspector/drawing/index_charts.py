@@ -5,7 +5,7 @@ from typing import Any
 from inspector.templatetags.values import time_text
 from inspector.web import charts
 from segments.format.indexes import TimeEntry
-from segments.insight.index_entries import CheckedEntry, Sample
+from segments.insight.files.index_entries import CheckedEntry, Sample
 
 
 def _batches(sample: Sample, address: str, **trace: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from segments.disk.lookup import IndexSearch, OffsetLookup, Seek, TimeLookup
 from segments.disk.partition import Partition
 from segments.disk.segment import Segment
 from segments.format.batch import Batch
-from segments.insight.dissect import ENTRY_SIZES
+from segments.insight.files.dissect import ENTRY_SIZES
 
 
 class Bar(NamedTuple):

@@ -8,7 +8,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from inspector.templatetags.values import payload, time_text, visible
 from segments.format.fields import Field
-from segments.insight.dissect import Dissection, Stretch
+from segments.insight.files.dissect import Dissection, Stretch
 
 ROW = 16
 _MOST_FIELDS = 4000

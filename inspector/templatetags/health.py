@@ -16,7 +16,7 @@ from segments.disk.partition import Partition
 from segments.disk.site import Broker, Cluster
 from segments.doctor.check.result import short_path
 from segments.doctor.findings import Finding, offsets_text
-from segments.doctor.forecast_result import Loss
+from segments.doctor.forecast.result import Loss
 
 register = template.Library()
 register.filter("short_path", short_path)

@@ -7,7 +7,7 @@ from django import template
 from django.utils.html import format_html
 
 from inspector.templatetags.values import payload, visible
-from segments.insight.dissect import STORED, Place
+from segments.insight.files.dissect import STORED, Place
 from segments.payloads.meaning import Meaning
 
 register = template.Library()

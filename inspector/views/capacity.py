@@ -18,10 +18,10 @@ from segments.disk.producers import OnRead
 from segments.disk.site import Cluster
 from segments.errors import SegscopeError
 from segments.format.quantities import parse_duration
-from segments.insight.capacity import LOCAL_RETENTION, Capacity, measure_capacity
-from segments.insight.capacity_growth import DAY
-from segments.insight.service_logs import Hints
-from segments.insight.settings import Settings
+from segments.insight.capacity.growth import DAY
+from segments.insight.capacity.report import LOCAL_RETENTION, Capacity, measure_capacity
+from segments.insight.capacity.service_logs import Hints
+from segments.insight.settings.sources import Settings
 
 TOPICS_DRAWN = 10
 _SHARED_SORTS = ("topic", "segments", "log_bytes", "disk_bytes", "growth_per_day", "levels_off_at", "uncleaned_bytes")

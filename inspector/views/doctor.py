@@ -18,7 +18,7 @@ from inspector.web.tables import Table
 from segments.disk.site import Cluster
 from segments.doctor.check.result import OUTCOMES, CheckResult
 from segments.doctor.findings import SEVERITIES, Finding
-from segments.doctor.forecast_result import Forecast, PartitionForecast
+from segments.doctor.forecast.result import Forecast, PartitionForecast
 from segments.errors import SegscopeError
 
 _MOST_REASONS = 5

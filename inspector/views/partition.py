@@ -19,7 +19,7 @@ from inspector.web.records import newest_rows, rows_json
 from inspector.web.respond import integer, json_response, page, routes, wants_json
 from segments.disk.partition import Partition
 from segments.disk.replicas import Replicas
-from segments.insight.file_contents import FOLDER_STAGES
+from segments.insight.files.contents import FOLDER_STAGES
 from segments.insight.groups import positions_in
 from segments.insight.partition_outline import copies_of, outline, time_spans, transactions
 

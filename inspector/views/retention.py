@@ -20,9 +20,9 @@ from inspector.web.tables import Table
 from segments.disk.partition import Partition
 from segments.disk.producers import OnRead
 from segments.disk.site import Cluster
-from segments.insight.retention import Findings, ReplicaRetention, RetentionExplainer, SegmentVerdict
-from segments.insight.retention_blockers import TITLES, Blocker
-from segments.insight.settings import Settings
+from segments.insight.retention.blockers import TITLES, Blocker
+from segments.insight.retention.explainer import Findings, ReplicaRetention, RetentionExplainer, SegmentVerdict
+from segments.insight.settings.sources import Settings
 from segments.policy.retention import retention_limits
 
 READ_BUDGET = 32 << 20

@@ -8,7 +8,7 @@ from inspector.templatetags.values import size
 from inspector.web import charts, links
 from segments.disk.partition import Partition
 from segments.format.names import segment_file_name
-from segments.insight.retention import ReplicaRetention, SegmentVerdict
+from segments.insight.retention.explainer import ReplicaRetention, SegmentVerdict
 from segments.policy import wording
 
 HOUR, DAY = 3_600_000, 86_400_000

@@ -20,9 +20,9 @@ from inspector.web.tables import page_size
 from segments.disk.site import Cluster
 from segments.errors import SegscopeError
 from segments.format.records import Record
-from segments.insight.export import Export
-from segments.insight.search import Found, bytes_to_search, offset_note, search
-from segments.insight.search_matches import Matches, collect, from_resume, load
+from segments.insight.records.export import Export
+from segments.insight.records.matches import Matches, collect, from_resume, load
+from segments.insight.records.search import Found, bytes_to_search, offset_note, search
 from segments.payloads.meaning import Meaning, interpret
 
 KIND = "search"

@@ -14,7 +14,7 @@ from inspector.web.tables import Table
 from segments.disk.partition import Partition
 from segments.disk.site import Topic
 from segments.insight.overview import skew
-from segments.insight.settings_text import settings_json
+from segments.insight.settings.text import settings_json
 from segments.insight.topics import PartitionInfo, describe_topics
 
 

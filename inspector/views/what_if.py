@@ -16,9 +16,9 @@ from segments.disk.sandbox import run_ids
 from segments.disk.site import Cluster
 from segments.errors import SegscopeError
 from segments.format import quantities
-from segments.insight.retention_facts import log_facts
-from segments.insight.settings import Settings
-from segments.insight.settings_pasted import split_pairs
+from segments.insight.retention.facts import log_facts
+from segments.insight.settings.pasted import split_pairs
+from segments.insight.settings.sources import Settings
 
 Result = TypeVar("Result")
 _POLICIES = [("", "As it is"), *((policy, policy) for policy in ("delete", "compact", "compact,delete"))]

@@ -15,7 +15,7 @@ from segments.disk.files import File
 from segments.disk.log_dir import LogDir
 from segments.disk.partition import Partition
 from segments.doctor.findings import Finding
-from segments.insight.file_contents import purpose
+from segments.insight.files.contents import purpose
 
 
 class Line(NamedTuple):

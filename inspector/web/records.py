@@ -6,9 +6,9 @@ from inspector.web import links
 from inspector.web.options import options
 from segments.disk.partition import Partition
 from segments.disk.registry import schema_registry
-from segments.insight.dissect import STORED, Decoded, Place, Reading, decode
-from segments.insight.export import Export
-from segments.insight.search import Found, newest_records
+from segments.insight.files.dissect import STORED, Decoded, Place, Reading, decode
+from segments.insight.records.export import Export
+from segments.insight.records.search import Found, newest_records
 
 
 class Row(NamedTuple):

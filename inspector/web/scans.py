@@ -7,7 +7,7 @@ from typing import NamedTuple
 from inspector.models import Job
 from inspector.web import jobs
 from segments.disk.files import File
-from segments.insight.file_scan import FileScan, first_offset, scan_file
+from segments.insight.files.scan import FileScan, first_offset, scan_file
 
 _AT_ONCE = 2 << 20
 _KEPT = 64

@@ -12,9 +12,9 @@ from segments.errors import FormatError, SegscopeError
 from segments.format import checkpoints, names
 from segments.format.source import Source
 from segments.policy.config import LogConfig
-from segments.policy.recovery import LoadPlan, Shutdown, plan_load
-from segments.policy.recovery_files import effect_of_bad_file
-from segments.policy.recovery_reading import LoadFailure
+from segments.policy.recovery.files import effect_of_bad_file
+from segments.policy.recovery.load import LoadPlan, Shutdown, plan_load
+from segments.policy.recovery.reading import LoadFailure
 from segments.replay.survey import Survey
 
 # By the path of each `.log`.

@@ -9,7 +9,7 @@ from segments.disk.loading import load_partition
 from segments.disk.log_dir import LogDir
 from segments.disk.partition import Partition
 from segments.disk.sandbox import BrokerState, BrokerStatus
-from segments.doctor.forecast import forecast_broker
+from segments.doctor.forecast.run import forecast_broker
 from segments.engine import replication
 from segments.engine.cluster import Cluster
 from segments.engine.loading import load

@@ -23,7 +23,7 @@ from segments.format.names import FileKind
 from segments.format.quantities import wall_clock
 from segments.format.source import read_bytes
 from segments.format.walk import Run
-from segments.insight.settings import Settings
+from segments.insight.settings.sources import Settings
 from segments.policy import wording
 from segments.policy.config_checks import broker_key, check_topic_name, topic_key
 from segments.policy.config_keys import Key

@@ -9,8 +9,8 @@ from segments.format.names import FileKind
 from segments.format.snapshot import ProducerEntry
 from segments.format.source import CHUNK, read_bytes
 from segments.policy import wording
-from segments.policy.recovery import LoadPlan
-from segments.policy.recovery_files import Step, offset_in_name
+from segments.policy.recovery.files import Step, offset_in_name
+from segments.policy.recovery.load import LoadPlan
 from segments.replay.epochs import LeaderEpochs
 from segments.replay.producers import Producers
 

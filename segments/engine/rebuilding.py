@@ -14,7 +14,7 @@ from segments.format.damage import Damage
 from segments.format.names import FileKind
 from segments.format.snapshot import parse_snapshot
 from segments.format.walk import Run
-from segments.policy.recovery_reading import accepted_batches
+from segments.policy.recovery.reading import accepted_batches
 from segments.replay.producers import Producers
 
 

@@ -113,11 +113,6 @@ def records_start(batch: Batch) -> int:
     return header_size(batch.magic) + max(key_size, 0) if batch.is_wrapper else 0
 
 
-def payload_start(batch: Batch) -> int:
-    """From here to the end of the batch, bytes may be the user's keys, values and headers."""
-    return header_size(batch.magic) if batch.magic >= 2 else header_size(batch.magic) - 4
-
-
 class _Reader:
     def __init__(self, body: Buffer, position: int, legacy: bool) -> None:
         self.cursor = Cursor(body, position)

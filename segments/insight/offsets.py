@@ -16,8 +16,8 @@ from segments.format import quantities
 from segments.format.batch import NO_TIMESTAMP
 from segments.format.names import METADATA_TOPIC
 from segments.format.records import iter_records
-from segments.insight.read_log import Stretch, read_log
-from segments.insight.read_replicas import choose
+from segments.insight.records.log import Stretch, read_log
+from segments.insight.records.replicas import choose
 
 LATEST, EARLIEST, MAX_TIMESTAMP, EARLIEST_LOCAL = -1, -2, -3, -4
 _STARTS = (EARLIEST, EARLIEST_LOCAL)

@@ -11,8 +11,8 @@ from segments.disk.segment import Segment, open_or_empty
 from segments.format import names
 from segments.format.checkpoints import EpochEntry
 from segments.format.indexes import TimeIndex
-from segments.insight.batch_window import MIB
-from segments.insight.index_entries import header_at, spread
+from segments.insight.files.batch_window import MIB
+from segments.insight.files.index_entries import header_at, spread
 
 _PRODUCER_BUDGET = 8 * MIB
 

@@ -9,7 +9,7 @@ from segments.disk.site import Topic
 from segments.errors import SegscopeError
 from segments.format.names import METADATA_TOPIC
 from segments.insight.placement import Layout, Placed, lay_out
-from segments.insight.settings import Settings
+from segments.insight.settings.sources import Settings
 
 INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state", "__share_group_state")
 

@@ -17,10 +17,10 @@ from segments.disk.producers import OnRead, producer_state
 from segments.disk.site import Cluster
 from segments.format.names import FileKind
 from segments.format.snapshot import ProducerEntry
-from segments.insight.read_log import Stretch, read_log
-from segments.insight.retention import ReplicaRetention, RetentionExplainer
-from segments.insight.retention_facts import log_facts
-from segments.insight.settings import Settings
+from segments.insight.records.log import Stretch, read_log
+from segments.insight.retention.explainer import ReplicaRetention, RetentionExplainer
+from segments.insight.retention.facts import log_facts
+from segments.insight.settings.sources import Settings
 from segments.replay.producers import Producers
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from segments.insight.retention_blockers import TITLES
+from segments.insight.retention.blockers import TITLES
 from segments.policy.config_keys import BROKER_KEYS, LONG_MAX, TOPIC_KEY_OF, TOPIC_KEYS
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from segments.disk.discovery import discover
-from segments.insight.settings import Settings
-from segments.insight.settings_pasted import parse_pasted
+from segments.insight.settings.pasted import parse_pasted
+from segments.insight.settings.sources import Settings
 from tests.answers.logs import FIRST, overrun
 from tests.oracle.broker import PATIENCE, Broker
 from tests.oracle.kafka import TOOLS, need_kafka

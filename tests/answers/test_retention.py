@@ -6,8 +6,8 @@ import pytest
 
 from segments.disk.discovery import discover
 from segments.format.build import NewRecord, build_batch
-from segments.insight.retention import Findings, RetentionExplainer
-from segments.insight.settings import Settings
+from segments.insight.retention.explainer import Findings, RetentionExplainer
+from segments.insight.settings.sources import Settings
 from tests.answers.logs import DAY, FIRST, HOUR, NOW, commit, overrun, write_broker, write_log, write_segments
 from tests.conftest import copy_sparse
 

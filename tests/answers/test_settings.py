@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 from segments.errors import FormatError
-from segments.insight.settings_pasted import parse_pasted
+from segments.insight.settings.pasted import parse_pasted
 from tests.answers.logs import DAY, NOW, write_broker, write_segments
 
 SOURCES = {

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from segments.disk.discovery import discover
-from segments.doctor.forecast import forecast_broker
+from segments.doctor.forecast.run import forecast_broker
 from segments.engine.options import ProducerOptions
 from segments.errors import SegscopeError
 from tests.engine.helpers import (

@@ -6,7 +6,7 @@ import pytest
 
 from segments.disk.discovery import discover
 from segments.doctor.explain.run import explain
-from segments.doctor.forecast import forecast_broker
+from segments.doctor.forecast.run import forecast_broker
 from tests.forecast.cases import CASES
 from tests.forecast.observe import LOGGED, damaged
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from segments.disk.discovery import discover
-from segments.doctor.forecast import forecast_broker
+from segments.doctor.forecast.run import forecast_broker
 from segments.format.quantities import wall_clock
 from tests.forecast import harm
 from tests.forecast.cases import META, Case, in_b

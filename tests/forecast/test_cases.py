@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from segments.disk.discovery import discover
-from segments.doctor.forecast import forecast_broker
+from segments.doctor.forecast.run import forecast_broker
 from segments.format.quantities import wall_clock
 from segments.replay.survey import survey
 from tests.forecast.cases import CASES

@@ -12,7 +12,7 @@ from segments.dump.options import CURRENT_STYLE, DECODERS, OLD_STYLE, Options
 from segments.engine.lines import read_lines
 from segments.engine.record_input import RecordReader
 from segments.format.build import NewRecord, build_batch
-from segments.insight.settings import Settings
+from segments.insight.settings.sources import Settings
 from segments.repair.journal import JOURNAL, read_journal
 
 _SUFFIXES = ("log", "index", "timeindex", "txnindex", "snapshot")

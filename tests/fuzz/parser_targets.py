@@ -17,9 +17,10 @@ from segments.format.resync import first_batch
 from segments.format.snapshot import parse_snapshot
 from segments.format.source import BytesSource
 from segments.format.walk import flatten, walk
-from segments.insight import offsets, search_query
-from segments.insight.service_logs_log4j import parse_appenders
-from segments.insight.settings_pasted import parse_pasted
+from segments.insight import offsets
+from segments.insight.capacity.log4j import parse_appenders
+from segments.insight.records import query as search_query
+from segments.insight.settings.pasted import parse_pasted
 from segments.payloads import internal
 from segments.payloads.avro import AvroSchema
 from segments.payloads.meaning import interpret

@@ -9,8 +9,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from inspector.web import readings
 from segments.disk.discovery import discover
-from segments.insight.capacity import measure_capacity
-from segments.insight.settings import Settings
+from segments.insight.capacity.report import measure_capacity
+from segments.insight.settings.sources import Settings
 from segments.insight.transactions import describe_transactions
 from segments.insight.vitals import Monitor
 from segments.lab.scenarios import play

@@ -2,7 +2,7 @@ import pytest
 
 from inspector.web import jobs
 from segments.format.batch import CODECS
-from segments.insight import batch_window
+from segments.insight.files import batch_window
 from tests.pages.crawl import fetch
 from tests.pages.sample import (
     FIRST,

@@ -6,9 +6,9 @@ import pytest
 
 from segments.disk.discovery import discover
 from segments.format.build import NewRecord, build_batch
-from segments.insight import read_follow
-from segments.insight.search import Found
-from segments.insight.search_query import LATEST, Query
+from segments.insight.records import follow as read_follow
+from segments.insight.records.query import LATEST, Query
+from segments.insight.records.search import Found
 from tests.read.logs import Log, T, flip
 
 

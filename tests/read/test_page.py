@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from inspector.views import search as view
 from inspector.web import jobs, sites
 from segments.format.build import NewRecord
-from segments.insight import search_matches
+from segments.insight.records import matches as search_matches
 from tests.browser.harness import settle
 from tests.read.logs import Log, T, flip
 

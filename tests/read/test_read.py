@@ -15,8 +15,8 @@ from segments.format.batch import HEADER_SIZE
 from segments.format.build import NewRecord, build_batch, frame_batch
 from segments.format.kernel import kernel
 from segments.format.record_layout import encode_record
-from segments.insight.search import Found, search
-from segments.insight.search_query import Query
+from segments.insight.records.query import Query
+from segments.insight.records.search import Found, search
 from tests.conftest import ROOT
 from tests.read.logs import Log, T, flip, rows
 

@@ -9,7 +9,7 @@ import pytest
 
 from segments.disk.discovery import discover
 from segments.format.batch import Batch
-from segments.insight.read_marks import Mark, Marks
+from segments.insight.records.marks import Mark, Marks
 from tests.read.logs import rows
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from segments.disk import gentle
 from segments.disk.discovery import discover
-from segments.insight import search as searching
-from segments.insight import search_ahead
-from segments.insight.search import Found, search
-from segments.insight.search_query import Query
+from segments.insight.records import ahead as search_ahead
+from segments.insight.records import search as searching
+from segments.insight.records.query import Query
+from segments.insight.records.search import Found, search
 from tests.read.logs import Log, T, flip
 
 

@@ -14,7 +14,7 @@ from segments.format.batch import Trait
 from segments.format.build import NewRecord, build_batch, frame_batch
 from segments.format.names import CLEANER_OFFSETS, LOG_START_OFFSETS
 from segments.format.record_layout import encode_record
-from segments.insight.settings import Settings
+from segments.insight.settings.sources import Settings
 from tests.forecast import harm
 from tests.format.logs import START, flipped, legacy
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from segments.disk.discovery import discover
-from segments.doctor.forecast import forecast_broker
+from segments.doctor.forecast.run import forecast_broker
 from segments.doctor.plan.run import make_plan
 from segments.errors import SegscopeError
 from segments.format.names import RECOVERY_POINTS

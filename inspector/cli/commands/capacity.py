@@ -6,10 +6,10 @@ from pathlib import Path
 
 from inspector.cli import options, output
 from inspector.cli import settings as settings_options
-from segments.insight.capacity import LOCAL_RETENTION, Capacity, DiskUse, ReplicaUse, TopicUse, measure_capacity
-from segments.insight.capacity_growth import DAY, NO_PLATEAU
-from segments.insight.service_logs import Hints
-from segments.insight.settings import Settings
+from segments.insight.capacity.growth import DAY, NO_PLATEAU
+from segments.insight.capacity.report import LOCAL_RETENTION, Capacity, DiskUse, ReplicaUse, TopicUse, measure_capacity
+from segments.insight.capacity.service_logs import Hints
+from segments.insight.settings.sources import Settings
 from segments.policy import wording
 from segments.policy.wording import size
 

@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from segments.doctor.compare.run import Comparing
-    from segments.insight.settings import Settings
+    from segments.insight.settings.sources import Settings
     from segments.policy.wording import plural
 
     known = partial(Settings, pasted=settings.pasted(args))

@@ -8,8 +8,8 @@ from inspector.cli import options, output
 from inspector.cli import settings as settings_options
 from segments.errors import FormatError, SegscopeError
 from segments.format.properties import parse_properties
-from segments.insight.settings import Settings
-from segments.insight.settings_text import setting_line, settings_json
+from segments.insight.settings.sources import Settings
+from segments.insight.settings.text import setting_line, settings_json
 from segments.insight.topics import describe_topics, no_such_topic
 from segments.policy.config import Setting
 

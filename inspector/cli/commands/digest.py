@@ -29,7 +29,7 @@ def _offsets(text: str) -> tuple[int, int]:
 
 def run(args: argparse.Namespace) -> int:
     from segments.doctor.compare.digest import encode_digest, is_digest, make_digest
-    from segments.insight.settings import Settings
+    from segments.insight.settings.sources import Settings
     from segments.policy import wording
 
     site, out = options.site(args), Path(os.path.realpath(args.out))

@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _actual(args: argparse.Namespace) -> Comparison:
     from segments.insight.groups import describe_groups
-    from segments.insight.settings import Settings
+    from segments.insight.settings.sources import Settings
     from segments.insight.topics import actual_placement, describe_topics, select_topics
 
     settings = Settings(options.site(args).one_cluster(), settings_options.pasted(args))

@@ -14,13 +14,13 @@ from segments.disk.replicas import Replicas
 from segments.disk.site import Cluster, Site
 from segments.errors import SegscopeError
 from segments.format import quantities
-from segments.insight import search_query
-from segments.insight.export_text import PAYLOAD_FORMS, PROPERTIES, ConsoleText
-from segments.insight.read_log import Obstacle
-from segments.insight.read_marks import Mark
-from segments.insight.read_replicas import choose_to_read
-from segments.insight.search import Found, at_most, bytes_to_search, offset_note, search
-from segments.insight.search_query import ISOLATION_LEVELS, Query
+from segments.insight.records import query as search_query
+from segments.insight.records.export_text import PAYLOAD_FORMS, PROPERTIES, ConsoleText
+from segments.insight.records.log import Obstacle
+from segments.insight.records.marks import Mark
+from segments.insight.records.query import ISOLATION_LEVELS, Query
+from segments.insight.records.replicas import choose_to_read
+from segments.insight.records.search import Found, at_most, bytes_to_search, offset_note, search
 
 _TIMES = "epoch milliseconds, ISO 8601, or 2h for two hours ago"
 _CLIENT_FLAGS = ("--group", "--consumer.config", "--command-config")
@@ -119,7 +119,7 @@ def _formatter(args: argparse.Namespace, cluster: Cluster) -> tuple[bytes, Calla
     if args.format == "text" and form != "decoded":
         return b"", ConsoleText(properties, form, escape=escape).lines
     from segments.disk.registry import schema_registry
-    from segments.insight.export import Export, csv_heading
+    from segments.insight.records.export import Export, csv_heading
 
     registry = schema_registry(cluster, args.schema)
     if args.format == "text":
@@ -137,7 +137,7 @@ def _formatter(args: argparse.Namespace, cluster: Cluster) -> tuple[bytes, Calla
 def _followed(
     args: argparse.Namespace, topic: str, partitions: list[Partition], query: Query
 ) -> Iterable[Found | Obstacle]:
-    from segments.insight.read_follow import follow
+    from segments.insight.records.follow import follow
 
     def choose_again() -> list[Partition]:
         cluster = options.site(args, notes=False).one_cluster(topic)

@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     from segments.doctor.plan.result import Request
     from segments.doctor.plan.run import make_plan
     from segments.engine.sandbox import open_sandbox
-    from segments.insight.settings import Settings
+    from segments.insight.settings.sources import Settings
     from segments.repair.run import repair_copy, repair_in_place
 
     if args.out and (args.in_place or args.backup):

@@ -8,9 +8,15 @@ from itertools import groupby
 from inspector.cli import options, output
 from inspector.cli import settings as settings_options
 from segments.errors import SegscopeError
-from segments.insight.retention import READ_BUDGET, Findings, ReplicaRetention, RetentionExplainer, SegmentVerdict
-from segments.insight.retention_blockers import Blocker
-from segments.insight.settings import Settings
+from segments.insight.retention.blockers import Blocker
+from segments.insight.retention.explainer import (
+    READ_BUDGET,
+    Findings,
+    ReplicaRetention,
+    RetentionExplainer,
+    SegmentVerdict,
+)
+from segments.insight.settings.sources import Settings
 from segments.policy import wording
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from inspector.cli import options, output
 from inspector.cli import settings as settings_options
 from segments.errors import SegscopeError
-from segments.insight import settings_text
-from segments.insight.settings import Settings
+from segments.insight.settings import text as settings_text
+from segments.insight.settings.sources import Settings
 from segments.insight.topics import PartitionInfo, TopicInfo, describe_topics, matching, no_such_topic, select_topics
 
 if TYPE_CHECKING:

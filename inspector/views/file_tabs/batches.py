@@ -15,9 +15,9 @@ from segments.disk.lookup import seek
 from segments.format.batch import Batch
 from segments.format.damage import Damage, DamageKind
 from segments.format.source import Source
-from segments.insight.batch_window import BatchWindow, Item, position_of, read_window
-from segments.insight.dissect import STORED, Dissection, Place, dissect_batch, dissect_damage
-from segments.insight.file_scan import FileScan, first_offset
+from segments.insight.files.batch_window import BatchWindow, Item, position_of, read_window
+from segments.insight.files.dissect import STORED, Dissection, Place, dissect_batch, dissect_damage
+from segments.insight.files.scan import FileScan, first_offset
 
 ROWS = 50
 _ROWS_ABOVE = 3

@@ -15,8 +15,8 @@ from inspector.web.respond import integer, wants_json
 from inspector.web.tables import Table
 from segments.format.names import FileKind
 from segments.format.source import read_bytes
-from segments.insight.dissect import dissect_file, may_hold_payloads
-from segments.insight.file_contents import read_contents
+from segments.insight.files.contents import read_contents
+from segments.insight.files.dissect import dissect_file, may_hold_payloads
 
 TEXT_BYTES = 32 << 10
 _TERMS = {

@@ -11,8 +11,8 @@ from segments.dump.options import CURRENT_STYLE, DECODERS, OLD_STYLE, Options
 from segments.dump.page import Cursor, PageLine, dump_page, flags_for
 from segments.errors import SegscopeError
 from segments.format.names import FileKind
-from segments.insight.batch_window import read_window
-from segments.insight.file_scan import first_offset
+from segments.insight.files.batch_window import read_window
+from segments.insight.files.scan import first_offset
 
 LINES = 200
 _LOGS = (FileKind.LOG, FileKind.KRAFT_SNAPSHOT)

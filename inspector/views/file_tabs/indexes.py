@@ -14,8 +14,8 @@ from segments.disk.segment import open_or_empty
 from segments.format.indexes import OffsetIndex, TimeIndex
 from segments.format.names import FileKind
 from segments.format.source import Source
-from segments.insight import index_entries
-from segments.insight.index_entries import RULES, Sample, check_entry, rule_of, sample_entries
+from segments.insight.files import index_entries
+from segments.insight.files.index_entries import RULES, Sample, check_entry, rule_of, sample_entries
 
 ROWS = 50
 _ANY = {"low": -(2**63)}

@@ -21,10 +21,10 @@ from segments.disk.site import Cluster
 from segments.dump.page import DUMPABLE
 from segments.format.batch import Batch
 from segments.format.names import METADATA_TOPIC, FileKind
-from segments.insight.dissect import DECOMPRESSED, STORED, Decoded, Place, Reading
-from segments.insight.file_contents import purpose
-from segments.insight.read_marks import Mark, Marks
-from segments.insight.search import Found
+from segments.insight.files.contents import purpose
+from segments.insight.files.dissect import DECOMPRESSED, STORED, Decoded, Place, Reading
+from segments.insight.records.marks import Mark, Marks
+from segments.insight.records.search import Found
 
 _SIBLINGS = (FileKind.LOG, FileKind.INDEX, FileKind.TIME_INDEX, FileKind.TXN_INDEX, FileKind.PRODUCER_SNAPSHOT)
 

@@ -6,7 +6,7 @@ from inspector.drawing.panes import hex_text
 from segments.format.batch import Batch
 from segments.format.damage import Damage
 from segments.format.fields import Field
-from segments.insight.dissect import Dissection
+from segments.insight.files.dissect import Dissection
 
 _OF_A_BATCH = (
     *("position", "size", "base_offset", "last_offset", "record_count", "magic", "crc", "codec", "leader_epoch"),

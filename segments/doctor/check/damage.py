@@ -9,7 +9,7 @@ from segments.doctor.findings import Finding, finding, offsets_text
 from segments.doctor.findings_codes import CODES
 from segments.format.damage import DamageKind
 from segments.policy import wording
-from segments.policy.recovery_reading import INT_MAX
+from segments.policy.recovery.reading import INT_MAX
 
 _CODES = {DamageKind.ZEROS: "zeroed-range", DamageKind.UNREADABLE: "read-error", DamageKind.TOO_LARGE: "over-limit"}
 _STOP = "Consumers stop here."

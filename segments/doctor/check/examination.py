@@ -8,7 +8,6 @@ from pathlib import Path
 from segments.disk.files import list_folder
 from segments.disk.partition import Partition
 from segments.disk.site import Broker, Cluster
-from segments.doctor import forecast_log_dirs
 from segments.doctor.check import replicas as across
 from segments.doctor.check.folder import owner_of
 from segments.doctor.check.identity import judge_broker
@@ -18,11 +17,12 @@ from segments.doctor.check.restart import with_fewer_removals, with_forecast
 from segments.doctor.check.scanning import Scanning, afresh
 from segments.doctor.check.subject import Circumstances, Subject, shutdown_of
 from segments.doctor.findings import Finding, finding, folded
-from segments.doctor.forecast import forecast_broker
-from segments.doctor.forecast_result import Forecast
+from segments.doctor.forecast import log_dirs as forecast_log_dirs
+from segments.doctor.forecast.result import Forecast
+from segments.doctor.forecast.run import forecast_broker
 from segments.format import names
 from segments.format.quantities import wall_clock
-from segments.insight.settings import Settings
+from segments.insight.settings.sources import Settings
 from segments.replay.survey import Survey
 
 # What a live broker has half done looks like damage. A finding there stands only if it is seen again after each pause.

@@ -14,7 +14,7 @@ from segments.disk.segment import walk_file
 from segments.doctor.findings import Finding, finding, names_text
 from segments.format.damage import Damage
 from segments.format.names import FileKind
-from segments.policy.recovery_files import is_misnamed, offset_in_name
+from segments.policy.recovery.files import is_misnamed, offset_in_name
 
 # The broker replaces these by renaming, or never changes them, so it need only read them.
 _READ_ONLY = (FileKind.KRAFT_SNAPSHOT, FileKind.META_PROPERTIES, FileKind.PARTITION_METADATA, FileKind.CLEAN_SHUTDOWN)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from segments.disk.loading import Surveys
 from segments.disk.log_dir import LogDir
 from segments.disk.site import Broker
-from segments.doctor import forecast_log_dirs
 from segments.doctor.check.partition import Replica
 from segments.doctor.findings import Finding, Severity, finding, names_text
-from segments.doctor.forecast_metadata import Quorum, load_metadata
+from segments.doctor.forecast import log_dirs as forecast_log_dirs
+from segments.doctor.forecast.metadata import Quorum, load_metadata
 from segments.format import names
 from segments.policy import wording
 

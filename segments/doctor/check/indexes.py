@@ -12,7 +12,7 @@ from segments.errors import SegscopeError
 from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY, OffsetIndex
 from segments.format.names import FileKind
 from segments.policy import wording
-from segments.policy.recovery_reading import read_tail
+from segments.policy.recovery.reading import read_tail
 from segments.policy.retention import largest_timestamp, retention_limits
 
 _WHOLE = " The log itself is whole."

@@ -12,7 +12,7 @@ from segments.errors import FormatError
 from segments.format import checkpoints, names
 from segments.format.limits import MIB
 from segments.policy import wording
-from segments.policy.recovery_files import effect_of_bad_file
+from segments.policy.recovery.files import effect_of_bad_file
 
 _NO_ROOM = MIB  # not even for the checkpoints and indexes that a start writes
 _LITTLE_ROOM = 1024 * MIB

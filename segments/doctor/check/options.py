@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from segments.disk.site import Cluster
     from segments.doctor.check.scan import Scan
     from segments.doctor.findings import Finding
-    from segments.insight.settings import Settings
+    from segments.insight.settings.sources import Settings
 
 # Bytes done, bytes in all, and what is being read. It may raise to stop the check.
 Progress = Callable[[int, int, str], object]

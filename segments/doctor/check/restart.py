@@ -6,7 +6,7 @@ from segments.disk.log_dir import LogDir
 from segments.disk.site import Broker
 from segments.doctor.check.log_dir import judge_space
 from segments.doctor.findings import Finding, finding
-from segments.doctor.forecast_result import Forecast, PartitionForecast, Removal
+from segments.doctor.forecast.result import Forecast, PartitionForecast, Removal
 from segments.policy import wording
 
 # Minutes on a spinning disk: longer than a liveness probe waits.

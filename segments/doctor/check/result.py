@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from segments.doctor.findings import SEVERITIES, Finding, offsets_text
-from segments.doctor.forecast_result import Forecast
+from segments.doctor.forecast.result import Forecast
 from segments.policy import wording
 
 Tone = Literal["error", "warning", "unknown", "ok"]

@@ -12,7 +12,7 @@ from segments.format import checkpoints, names
 from segments.format.damage import Damage, DamageKind
 from segments.format.names import FileKind
 from segments.format.snapshot import parse_snapshot
-from segments.policy.recovery_files import effect_of_bad_file
+from segments.policy.recovery.files import effect_of_bad_file
 
 Parsed = TypeVar("Parsed")
 

@@ -11,9 +11,9 @@ from segments.disk.segment import Segment
 from segments.doctor.check.scan import Scan
 from segments.format import names
 from segments.format.names import FileKind
-from segments.insight.settings import Settings
+from segments.insight.settings.sources import Settings
 from segments.policy.config import LogConfig
-from segments.policy.recovery import Shutdown
+from segments.policy.recovery.load import Shutdown
 
 
 class Circumstances(NamedTuple):

@@ -13,7 +13,7 @@ from segments.doctor.compare.buckets import MOST_BUCKETS, finest_buckets, pack, 
 from segments.doctor.compare.summary import Summary, Unread, summarise
 from segments.errors import FormatError, SegscopeError
 from segments.format import names
-from segments.insight.settings import Settings
+from segments.insight.settings.sources import Settings
 
 VERSION = 1
 FORMAT = "segscope-digest"

@@ -15,7 +15,7 @@ from segments.format import names
 from segments.format.batch import Batch, Trait
 from segments.format.damage import Damage, DamageKind
 from segments.format.records import iter_records
-from segments.insight.settings import Settings
+from segments.insight.settings.sources import Settings
 
 _MOST_DAMAGE = 1000
 

@@ -8,10 +8,10 @@ from segments.disk.metadata import cluster_metadata
 from segments.disk.partition import Partition
 from segments.doctor.changes import Change, Commit
 from segments.doctor.findings import Finding
-from segments.doctor.forecast_log_dirs import checkpointed_end
+from segments.doctor.forecast.log_dirs import checkpointed_end
 from segments.doctor.plan.result import Request
 from segments.format import names
-from segments.insight.settings import Settings
+from segments.insight.settings.sources import Settings
 from segments.replay.epochs import LeaderEpochs
 
 _METADATA_TOPIC_ID = "A" * 21 + "Q"

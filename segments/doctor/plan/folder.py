@@ -15,7 +15,7 @@ from segments.errors import SegscopeError
 from segments.format import checkpoints, names
 from segments.format.batch import Batch
 from segments.format.damage import Damage
-from segments.policy.recovery_files import is_misnamed, offset_in_name
+from segments.policy.recovery.files import is_misnamed, offset_in_name
 from segments.replay.epochs import LeaderEpochs
 
 

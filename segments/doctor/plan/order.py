@@ -8,7 +8,7 @@ that is lifted last.
 from collections.abc import Iterable, Sequence
 
 from segments.doctor.changes import Commit
-from segments.doctor.forecast_result import Forecast
+from segments.doctor.forecast.result import Forecast
 from segments.format.names import METADATA_TOPIC
 
 

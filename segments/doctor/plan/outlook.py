@@ -7,14 +7,14 @@ from pathlib import Path
 
 from segments.disk.loading import PartitionFolder
 from segments.doctor.changes import Commit
-from segments.doctor.forecast_result import Loss
+from segments.doctor.forecast.result import Loss
 from segments.doctor.plan.case import Case
 from segments.doctor.plan.partition import PartitionPlan
 from segments.doctor.plan.result import Offsets, Outlook, merged, without
 from segments.format import names
 from segments.format.source import Source
-from segments.policy.recovery import plan_load
-from segments.policy.recovery_files import offset_in_name
+from segments.policy.recovery.files import offset_in_name
+from segments.policy.recovery.load import plan_load
 from segments.replay.survey import Survey
 
 # Losses that do not come from loading the segments, and the step that prevents each.

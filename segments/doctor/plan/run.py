@@ -14,7 +14,7 @@ from segments.doctor.changes import Commit
 from segments.doctor.check.options import Progress
 from segments.doctor.check.run import check_site
 from segments.doctor.findings import Finding
-from segments.doctor.forecast_result import Forecast, Loss
+from segments.doctor.forecast.result import Forecast, Loss
 from segments.doctor.plan.case import Case
 from segments.doctor.plan.log_dir import LogDirPlan
 from segments.doctor.plan.order import in_safe_order
@@ -23,7 +23,7 @@ from segments.doctor.plan.partition import PartitionPlan
 from segments.doctor.plan.result import Advice, Outlook, Plan, Request, Restart, Unrepaired, Work, ranges_text
 from segments.errors import SegscopeError
 from segments.format.names import FileKind, parse_file_name
-from segments.insight.settings import Settings
+from segments.insight.settings.sources import Settings
 
 _BY_HAND = "Restore it from another replica or a backup while the broker is stopped."
 

@@ -24,11 +24,11 @@ from segments.format.limits import MAX_TEXT_BYTES
 from segments.format.names import FileKind, segment_file_name
 from segments.format.snapshot import parse_snapshot
 from segments.format.source import BytesSource, Source, read_bytes
-from segments.policy import recovery_reading as reading
 from segments.policy.config import LogConfig
-from segments.policy.recovery_files import INDEX_SUFFIXES, Step, clear_leftovers, offset_in_name
-from segments.policy.recovery_reading import INT_MAX, LoadFailure, Recovery
-from segments.policy.recovery_snapshots import Snapshots
+from segments.policy.recovery import reading
+from segments.policy.recovery.files import INDEX_SUFFIXES, Step, clear_leftovers, offset_in_name
+from segments.policy.recovery.reading import INT_MAX, LoadFailure, Recovery
+from segments.policy.recovery.snapshots import Snapshots
 from segments.replay.indexes import IndexRefusal
 from segments.replay.survey import Survey
 

@@ -12,15 +12,15 @@ from segments.disk.loading import Surveys, load_partition
 from segments.disk.partition import Partition
 from segments.disk.segment import walk_file
 from segments.disk.site import Broker
-from segments.doctor.forecast_partition import PartitionOutlook
-from segments.doctor.forecast_result import Reason, loss_reason, reason_for
+from segments.doctor.forecast.partition import PartitionOutlook
+from segments.doctor.forecast.result import Reason, loss_reason, reason_for
 from segments.errors import SegscopeError
 from segments.format import names
 from segments.format.checkpoints import TopicPartition
 from segments.format.damage import Damage
 from segments.format.names import FileKind
 from segments.policy.config import log_config
-from segments.policy.recovery import LoadPlan
+from segments.policy.recovery.load import LoadPlan
 
 # The record decoders load only for a KRaft node: start-up time counts in `check`.
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from segments.disk.partition import Partition
 from segments.disk.segment import Segment
 from segments.errors import FormatError
 from segments.format.records import iter_records
-from segments.insight.read_log import Obstacle
-from segments.insight.read_marks import Mark
-from segments.insight.search import Found, OnRead, at_most, search
-from segments.insight.search_query import Query
+from segments.insight.records.log import Obstacle
+from segments.insight.records.marks import Mark
+from segments.insight.records.query import Query
+from segments.insight.records.search import Found, OnRead, at_most, search
 
 _MOST_BYTES = 8 << 20  # of batches and records behind one page
 _MOST_OBSTACLES = 20

@@ -8,9 +8,9 @@ from pathlib import Path
 from segments.disk.gentle import Meter
 from segments.disk.partition import Partition
 from segments.errors import SegscopeError
-from segments.insight.read_log import NO_LIMIT, UNFINISHED, Obstacle, Stretch, afresh, read_log
-from segments.insight.search import Found, Search, first_offset, stable_limit
-from segments.insight.search_query import Query
+from segments.insight.records.log import NO_LIMIT, UNFINISHED, Obstacle, Stretch, afresh, read_log
+from segments.insight.records.query import Query
+from segments.insight.records.search import Found, Search, first_offset, stable_limit
 from segments.replay.producers import Producers
 
 POLL_SECONDS = 0.1

@@ -11,7 +11,7 @@ from segments.format.damage import Damage
 from segments.format.resync import first_batch
 from segments.format.source import Source
 from segments.format.walk import Run, flatten, walk
-from segments.insight.file_scan import FileScan
+from segments.insight.files.scan import FileScan
 
 Item = Batch | Damage
 

@@ -14,7 +14,7 @@ from segments.disk.producers import cheap_producer_state
 from segments.errors import FormatError
 from segments.format.batch import Batch
 from segments.format.indexes import TransactionIndex
-from segments.insight.read_log import Obstacle, Stretch, read_log
+from segments.insight.records.log import Obstacle, Stretch, read_log
 from segments.replay.producers import AbortedRanges, Producers
 
 PAGE_BUDGET = 8 << 20

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from segments.disk.lookup import find_time
 from segments.disk.partition import Partition
-from segments.insight.retention_facts import LogFacts
+from segments.insight.retention.facts import LogFacts
 from segments.policy import wording
 from segments.policy.config import LogConfig
 from segments.policy.config_keys import HOUR, INT_MAX

@@ -12,8 +12,8 @@ from typing import Any
 
 from segments.format.batch import NO_TIMESTAMP
 from segments.format.records import Record
-from segments.insight.read_log import Obstacle
-from segments.insight.search import Found
+from segments.insight.records.log import Obstacle
+from segments.insight.records.search import Found
 from segments.payloads.internal import FAMILIES
 from segments.payloads.meaning import interpret
 from segments.payloads.registry import Registry, framed_id

@@ -12,8 +12,8 @@ from segments.format.batch import iter_batches
 from segments.format.damage import Damage, DamageKind
 from segments.format.records import iter_records
 from segments.format.source import read_bytes
-from segments.insight.retention_blockers import Blocker, Subject, likely_unit
-from segments.insight.retention_facts import Budget
+from segments.insight.retention.blockers import Blocker, Subject, likely_unit
+from segments.insight.retention.facts import Budget
 from segments.policy import wording
 from segments.policy.compaction import CleanerSegment, DirtyRange, dirty_range
 from segments.policy.config import BrokerConfig

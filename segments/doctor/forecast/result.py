@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from segments.policy import wording
-from segments.policy.recovery_reading import LoadFailure
+from segments.policy.recovery.reading import LoadFailure
 
 Outcome = Literal["starts", "loses-data", "log-dir-offline", "fails", "unknown"]
 Effect = Literal["fatal", "offline", "unknown", "loss", "note"]  # worst first

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from segments.errors import FormatError
 from segments.format import names
-from segments.policy.recovery_reading import Effect, LoadFailure
+from segments.policy.recovery.reading import Effect, LoadFailure
 
 INDEX_SUFFIXES = (".index", ".timeindex", ".txnindex")
 _NUMBERED_SUFFIXES = (".log", ".snapshot", ".swap", ".cleaned", *INDEX_SUFFIXES)

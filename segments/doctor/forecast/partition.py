@@ -8,14 +8,14 @@ from segments.disk.gentle import open_gently
 from segments.disk.loading import Surveys
 from segments.disk.partition import Partition
 from segments.disk.segment import Segment
-from segments.doctor.forecast_log_dirs import checkpointed_end
-from segments.doctor.forecast_result import Loss, PartitionForecast, Removal
+from segments.doctor.forecast.log_dirs import checkpointed_end
+from segments.doctor.forecast.result import Loss, PartitionForecast, Removal
 from segments.format import names
 from segments.format.damage import Damage, DamageKind
 from segments.format.walk import walk
 from segments.policy import wording
 from segments.policy.config import LogConfig
-from segments.policy.recovery import Cut, LoadedSegment, LoadPlan
+from segments.policy.recovery.load import Cut, LoadedSegment, LoadPlan
 from segments.policy.retention import LogState, RetentionPlan, SegmentAge, largest_timestamp, plan_retention
 from segments.replay.survey import Survey
 

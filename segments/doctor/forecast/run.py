@@ -12,10 +12,10 @@ from segments.disk.loading import Surveys, load_partition
 from segments.disk.log_dir import LogDir
 from segments.disk.partition import Partition
 from segments.disk.site import Broker
-from segments.doctor import forecast_log_dirs as log_dirs
-from segments.doctor.forecast_metadata import Quorum, load_metadata
-from segments.doctor.forecast_partition import PartitionOutlook
-from segments.doctor.forecast_result import (
+from segments.doctor.forecast import log_dirs
+from segments.doctor.forecast.metadata import Quorum, load_metadata
+from segments.doctor.forecast.partition import PartitionOutlook
+from segments.doctor.forecast.result import (
     Assumptions,
     Effect,
     Forecast,
@@ -29,9 +29,9 @@ from segments.doctor.forecast_result import (
 )
 from segments.format import names
 from segments.format.checkpoints import TopicPartition
-from segments.insight.settings import Settings
+from segments.insight.settings.sources import Settings
 from segments.policy import wording
-from segments.policy.recovery import Shutdown
+from segments.policy.recovery.load import Shutdown
 
 KRAFT_RULES, ZOOKEEPER_RULES = "4.4", "3.9"
 _OUTCOMES: dict[Effect, Outcome] = {

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from segments.disk.producers import OnRead, cheap_producer_state
 from segments.disk.site import Cluster
 from segments.format.damage import Damage
-from segments.insight.retention_blockers import Blocker, Subject
-from segments.insight.retention_facts import Budget
+from segments.insight.retention.blockers import Blocker, Subject
+from segments.insight.retention.facts import Budget
 from segments.insight.transactions import OpenTransaction, describe_transactions
 from segments.policy import wording
 from segments.policy.config_keys import LONG_MAX

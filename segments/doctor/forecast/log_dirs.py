@@ -9,7 +9,7 @@ from segments.disk.files import File
 from segments.disk.loading import bad_file
 from segments.disk.log_dir import LogDir, to_integer
 from segments.disk.site import Broker
-from segments.doctor.forecast_result import Reason, reason_for
+from segments.doctor.forecast.result import Reason, reason_for
 from segments.errors import SegscopeError
 from segments.format import checkpoints, names
 from segments.format.properties import parse_properties

@@ -12,11 +12,11 @@ from segments.disk.partition import Partition
 from segments.disk.producers import OnRead
 from segments.disk.site import Broker
 from segments.format.names import METADATA_TOPIC, FileKind
-from segments.insight.retention_blockers import Blocker, Subject, offset_span_blockers, time_blockers
-from segments.insight.retention_cleaner import Cleaner, Compaction, offsets_topic_blockers
-from segments.insight.retention_facts import Budget, LogFacts, log_facts
-from segments.insight.retention_transactions import Transactions
-from segments.insight.settings import Settings
+from segments.insight.retention.blockers import Blocker, Subject, offset_span_blockers, time_blockers
+from segments.insight.retention.cleaner import Cleaner, Compaction, offsets_topic_blockers
+from segments.insight.retention.facts import Budget, LogFacts, log_facts
+from segments.insight.retention.transactions import Transactions
+from segments.insight.settings.sources import Settings
 from segments.payloads.internal import OFFSETS_TOPIC
 from segments.policy import wording
 from segments.policy.retention import LogState, SegmentAge, Verdict, explain_retention, retention_limits

@@ -15,10 +15,10 @@ from segments.format.batch import HEADER_SIZE, Batch, iter_batches, parse_header
 from segments.format.kernel import kernel
 from segments.format.records import Record, iter_records, records_bytes
 from segments.format.walk import Run
-from segments.insight.read_log import NO_LIMIT, Obstacle, read_log
-from segments.insight.read_marks import PAGE_BUDGET, Mark, Marks
-from segments.insight.search_ahead import Task, in_order
-from segments.insight.search_query import LATEST, Query
+from segments.insight.records.ahead import Task, in_order
+from segments.insight.records.log import NO_LIMIT, Obstacle, read_log
+from segments.insight.records.marks import PAGE_BUDGET, Mark, Marks
+from segments.insight.records.query import LATEST, Query
 
 _RECORDS_AT_ONCE, _BYTES_AT_ONCE = 1024, 4 << 20
 _BODY_BYTES = 2 << 20

@@ -10,7 +10,7 @@ from segments.format.batch import HEADER_SIZE, Batch, is_plausible, parse_header
 from segments.format.indexes import Entry, Index, OffsetEntry
 from segments.format.resync import first_batch
 from segments.format.source import Source, read_bytes
-from segments.insight.batch_window import MIB, Budgeted, OverBudget
+from segments.insight.files.batch_window import MIB, Budgeted, OverBudget
 
 MOST_BATCHES = 256
 MOST_ENTRIES = 128

@@ -16,7 +16,7 @@ from segments.disk.site import Broker, Cluster
 from segments.errors import SegscopeError
 from segments.format.names import FileKind
 from segments.format.text import decode_text
-from segments.insight.service_logs_log4j import Appender, parse_appenders
+from segments.insight.capacity.log4j import Appender, parse_appenders
 
 # In the order in which kafka-server-start.sh looks for them.
 _LOG4J_FILES = ("log4j.properties", *(f"log4j2.{kind}" for kind in ("properties", "xml", "yaml", "yml", "json")))

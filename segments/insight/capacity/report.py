@@ -11,13 +11,13 @@ from segments.disk.partition import Partition
 from segments.disk.producers import OnRead
 from segments.disk.site import Broker, Topic
 from segments.format.names import METADATA_TOPIC, FileKind
-from segments.insight import capacity_growth as growth
-from segments.insight.retention import log_state
-from segments.insight.retention_blockers import Subject
-from segments.insight.retention_cleaner import Cleaner
-from segments.insight.retention_facts import log_facts
-from segments.insight.service_logs import Hints, ServiceLogs, device_of, find_service_logs
-from segments.insight.settings import Settings
+from segments.insight.capacity import growth
+from segments.insight.capacity.service_logs import Hints, ServiceLogs, device_of, find_service_logs
+from segments.insight.retention.blockers import Subject
+from segments.insight.retention.cleaner import Cleaner
+from segments.insight.retention.explainer import log_state
+from segments.insight.retention.facts import log_facts
+from segments.insight.settings.sources import Settings
 from segments.policy import wording
 from segments.policy.retention import plan_retention
 

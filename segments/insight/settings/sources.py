@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from segments.disk.site import Broker, Cluster
 from segments.errors import SegscopeError
 from segments.format import names
-from segments.insight.settings_pasted import Pasted, PastedTopic
+from segments.insight.settings.pasted import Pasted, PastedTopic
 from segments.policy import config
 from segments.policy.config import BrokerConfig, Layers, LogConfig, Setting
 from segments.policy.config_keys import BROKER_KEYS, TOPIC_KEYS

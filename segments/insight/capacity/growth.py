@@ -8,9 +8,9 @@ from segments.disk.segment import SMALL_CHUNK, Segment
 from segments.errors import FormatError
 from segments.format.batch import HEADER_SIZE, Batch
 from segments.format.records import records_bytes
-from segments.insight.retention_blockers import CLOCK_SKEW, Subject
-from segments.insight.retention_cleaner import Compaction
-from segments.insight.retention_facts import LogFacts
+from segments.insight.retention.blockers import CLOCK_SKEW, Subject
+from segments.insight.retention.cleaner import Compaction
+from segments.insight.retention.facts import LogFacts
 from segments.policy.config_keys import HOUR, MINUTE
 from segments.policy.retention import retention_limits
 from segments.policy.roll import max_segment_ms

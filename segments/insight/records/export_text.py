@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from segments.errors import SegscopeError
 from segments.format.dump_text import java_text
 from segments.format.records import Record
-from segments.insight.search import Found
-from segments.insight.search_query import typed_bytes
+from segments.insight.records.query import typed_bytes
+from segments.insight.records.search import Found
 
 if TYPE_CHECKING:
     from segments.payloads.registry import Registry

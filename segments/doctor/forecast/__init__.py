@@ -1,0 +1,1 @@
+"""A broker's next start, foretold from its files."""

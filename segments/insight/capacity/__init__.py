@@ -1,0 +1,1 @@
+"""What fills the disks, and how fast."""

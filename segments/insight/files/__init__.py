@@ -1,0 +1,1 @@
+"""One file, as its page shows it."""

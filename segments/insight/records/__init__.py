@@ -1,0 +1,1 @@
+"""Reading, searching, following and exporting a topic's records."""

@@ -1,0 +1,1 @@
+"""Why each segment is still here, and when it can go."""

@@ -1,0 +1,1 @@
+"""Each setting in force, with its source."""

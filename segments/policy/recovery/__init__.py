@@ -1,0 +1,1 @@
+"""What a starting broker does with a partition's files."""
