@@ -29,6 +29,7 @@ MB = 1_000_000
 MIB = 1 << 20
 GIB = 1 << 30
 SLOW_SECONDS = 10
+QUICK_SECONDS = 2  # for a round of all entrants
 
 # A child inherits its parent's peak memory, so each command is started by this small process, which also times it.
 _STOPWATCH = """
@@ -150,10 +151,13 @@ class Bench:
     def race(self, *entrants: Command | Callable[[], object]) -> list[Timing]:
         """Time commands (or calls in this process) in turns, so that a change in the machine's load hits all alike.
 
-        The first round warms up and is dropped, unless the entrant is slow: then it is its only run.
+        The first round warms up and is dropped, unless the entrant is slow: then it is its only run. A quick round is
+        run three times as often, since short times vary most.
         """
         timings: list[list[Timing]] = [[] for _ in entrants]
-        for _ in range(self.runs + 1):
+        for number in range(3 * self.runs + 1):
+            if number > self.runs and sum(min(t.seconds for t in taken) for taken in timings) > QUICK_SECONDS:
+                break
             for entrant, taken in zip(entrants, timings, strict=True):
                 if not taken or taken[0].seconds < SLOW_SECONDS:
                     taken.append(run_once(entrant) if isinstance(entrant, Command) else _call_once(entrant))

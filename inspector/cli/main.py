@@ -112,6 +112,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if failure.code == "internal-error" and os.environ.get("SEGSCOPE_DEBUG"):
             raise
         _report(failure, as_json="--json" in arguments)
+    finally:
+        if argv is None:
+            gc.freeze()  # spares the exit a search for garbage
     return FAILED
 
 

@@ -52,6 +52,8 @@ class Parser(argparse.ArgumentParser):
                 words[-1] += f"={word}"  # a topic may be named --x, and Kafka's tools take it
             else:
                 words.append(word)
+        if not {"-h", "--help"} & set(words):
+            self.usage = ""  # else argparse lays it out in advance, at every start
         args, unknown = self.parse_known_intermixed_args(words)
         if unknown:
             self.error(f"not understood: {' '.join(unknown)}.{suggestion(unknown[0].partition('=')[0], flags)}")

@@ -47,7 +47,6 @@ def run(args: argparse.Namespace) -> int:
         print_result(result)
     if args.report:  # last, so that a full disk does not cost the result
         output.save(args.report, report.render(result, site.paths))
-    gc.freeze()  # spares the exit a search for garbage
     if result.number_of("error"):
         return 1
     return 2 if not result.complete else 1 if args.strict and result.number_of("warning") else 0
