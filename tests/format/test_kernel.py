@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from segments.format.batch import CODECS
+from segments.format.batch import CODECS, CRC_FROM
 from segments.format.build import NewRecord, Producer, build_batch
 from segments.format.kernel import twin
 from segments.format.record_layout import encode_record
@@ -88,3 +88,16 @@ def test_records(native, body, most, offset, timestamp, fixed):
     arguments = (body, 0, most, offset, timestamp, fixed)
     assert native.parse_records(*arguments) == twin.parse_records(*arguments)
     assert native.count_records(body) == twin.count_records(body)
+
+
+@pytest.mark.parametrize("sizes", [(0, 9, 30), (30, 0, 9), (9, 30, 0), (5, 800, 5)])
+def test_short_batches_that_share_the_crc_lanes_are_each_verified(native, sizes):
+    batches = [build_batch([NewRecord(0, None, b"v" * size)], offset) for offset, size in enumerate(2 * sizes)]
+    log, start = b"".join(batches), 0
+    assert native.scan(log, True)[0] == len(log)
+    for batch in batches:
+        for position in range(start + CRC_FROM - 4, start + len(batch)):
+            harmed = bytearray(log)
+            harmed[position] ^= 16
+            assert native.scan(harmed, True)[0] == start
+        start += len(batch)

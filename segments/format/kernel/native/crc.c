@@ -35,7 +35,13 @@ static uint32_t by_tables(Tables t, uint32_t state, const uint8_t *p, size_t siz
 uint32_t crc32_legacy(uint32_t crc, const uint8_t *p, size_t size) { return ~by_tables(ieee, ~crc, p, size); }
 static uint32_t portable(uint32_t crc, const uint8_t *p, size_t size) { return ~by_tables(castagnoli, ~crc, p, size); }
 
+static const uint8_t *verify_one(const uint8_t *p, const uint8_t *end) {
+    Batch b;
+    return read_batch(p, end, &b) && crc_matches(p, &b) ? p + b.size : p;
+}
+
 uint32_t (*crc32c)(uint32_t, const uint8_t *, size_t) = portable;
+const uint8_t *(*verify_some)(const uint8_t *, const uint8_t *) = verify_one;
 
 #if defined(__x86_64__)
 #include <nmmintrin.h>
@@ -71,6 +77,13 @@ static inline uint32_t skip_lane(uint32_t s) {
     return past_lane[0][s & 255] ^ past_lane[1][s >> 8 & 255] ^ past_lane[2][s >> 16 & 255] ^ past_lane[3][s >> 24];
 }
 
+HARDWARE HOT uint32_t finish(uint64_t a, const uint8_t *p, size_t size) {
+    for (; size >= 8; p += 8, size -= 8) a = STEP8(a, le64(p));
+    if (size >= 4) a = STEP4((uint32_t)a, __builtin_bswap32(be32(p))), p += 4, size -= 4;
+    while (size--) a = STEP1((uint32_t)a, *p++);
+    return ~(uint32_t)a;
+}
+
 HARDWARE static uint32_t hardware(uint32_t crc, const uint8_t *p, size_t size) {
     uint64_t a = ~crc;
     for (; size >= 3 * LANE; p += 3 * LANE, size -= 3 * LANE) {
@@ -83,11 +96,27 @@ HARDWARE static uint32_t hardware(uint32_t crc, const uint8_t *p, size_t size) {
         }
         a = skip_lane(skip_lane((uint32_t)a) ^ (uint32_t)b) ^ c;
     }
-#pragma GCC unroll 4
-    for (; size >= 8; p += 8, size -= 8) a = STEP8(a, le64(p));
-    if (size >= 4) a = STEP4((uint32_t)a, __builtin_bswap32(be32(p))), p += 4, size -= 4;
-    while (size--) a = STEP1((uint32_t)a, *p++);
-    return ~(uint32_t)a;
+    return finish(a, p, size);
+}
+
+/* The size of a whole magic 2 batch at p that is too short for lanes of its own, or else 0. */
+HOT size_t short_batch(const uint8_t *p, const uint8_t *end) {
+    Batch b;
+    return read_batch(p, end, &b) && b.magic == 2 && b.size < 3 * LANE ? (size_t)b.size : 0;
+}
+
+/* Short batches take a lane each. */
+HARDWARE static const uint8_t *verify_three(const uint8_t *p, const uint8_t *end) {
+    size_t l = short_batch(p, end), m = l ? short_batch(p + l, end) : 0, n = m ? short_batch(p + l + m, end) : 0;
+    if (!n) return verify_one(p, end);
+    const uint8_t *q = p + l, *r = q + m;
+    size_t at = CRC_FROM, shared = l < m ? (l < n ? l : n) : (m < n ? m : n);
+    uint64_t a = UINT32_MAX, b = UINT32_MAX, c = UINT32_MAX;
+#pragma GCC unroll 2
+    for (; at + 8 <= shared; at += 8) a = STEP8(a, le64(p + at)), b = STEP8(b, le64(q + at)), c = STEP8(c, le64(r + at));
+    if (finish(a, p + at, l - at) != be32(p + CRC_FROM - 4)) return p;
+    if (finish(b, q + at, m - at) != be32(q + CRC_FROM - 4)) return q;
+    return finish(c, r + at, n - at) != be32(r + CRC_FROM - 4) ? r : r + n;
 }
 #endif
 
@@ -100,7 +129,7 @@ void crc_init(void) {
     static const uint8_t zeros[LANE];
     for (int i = 0; i < 4; i++)
         for (uint32_t byte = 0; byte < 256; byte++) past_lane[i][byte] = by_tables(castagnoli, byte << 8 * i, zeros, LANE);
-    crc32c = hardware;
+    crc32c = hardware, verify_some = verify_three;
 #endif
 }
 

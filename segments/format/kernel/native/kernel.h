@@ -84,6 +84,9 @@ static inline bool crc_matches(const uint8_t *p, const Batch *b) {
                                     : crc32_legacy(0, p + MAGIC_AT, b->size - MAGIC_AT));
 }
 
+/* Given a whole batch at p: the end of the one or few from there on whose CRCs match, or p if its own does not. */
+extern const uint8_t *(*verify_some)(const uint8_t *p, const uint8_t *end);
+
 /* A key, value or header field. A size below zero means null. */
 typedef struct {
     const uint8_t *data;

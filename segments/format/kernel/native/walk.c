@@ -13,7 +13,9 @@ static PyObject *py_scan(PyObject *self, PyObject *args) {
     long long min_timestamp = -1, max_timestamp = -1, offset_of_max = -1;
     int first_epoch = -1, last_epoch = -1, codecs = 0, traits = 0;
     Py_BEGIN_ALLOW_THREADS
-    for (Batch b; read_batch(p, end, &b) && b.magic <= 2 && (!verify || crc_matches(p, &b)); last = p, p += b.size) {
+    const uint8_t *verified = verify ? start : end;
+    for (Batch b; read_batch(p, end, &b) && b.magic <= 2; last = p, p += b.size) {
+        if (p == verified && (verified = verify_some(p, end)) == p) break;
         bool wrapper = b.magic < 2 && b.attributes & CODEC_MASK;
         if (batches++ == 0) {
             first_offset = b.base_offset, first_epoch = b.leader_epoch, min_timestamp = b.max_timestamp;
