@@ -36,7 +36,7 @@ def main() -> int:
     bench = Bench(args.size * MIB, args.runs, args.cache.resolve())
     version = subprocess.check_output([sys.executable, "-m", "inspector", "--version"], cwd=ROOT, text=True).strip()
     print(f"{version} on {report.hardware()}; load {os.getloadavg()[0]:.1f} at the start.")
-    print(f"Median of {args.runs} runs; {3 * args.runs} of quick work, one where it takes over 10 s. Memory is the peak.\n")
+    print(f"Median of {args.runs} runs; {3 * args.runs} of quick work, one where it takes over 10 s.\n")
     print(report.HEADING, flush=True)
     status = 0
     for name in args.case or known:

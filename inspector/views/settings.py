@@ -14,7 +14,8 @@ from segments.errors import FormatError, SegscopeError
 from segments.format.limits import MAX_TEXT_BYTES
 from segments.format.names import METADATA_TOPIC
 from segments.format.text import decode_text
-from segments.insight.settings.pasted import Pasted, parse_pasted
+from segments.insight.settings.described import Pasted
+from segments.insight.settings.pasted import parse_pasted
 from segments.insight.settings.sources import Settings
 from segments.insight.settings.text import in_words, settings_json
 from segments.insight.topics import describe_topics, no_such_topic

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from segments.disk.files import File
@@ -65,7 +64,7 @@ def load_partition(
     )
     identity = partition.files.get(names.PARTITION_METADATA)
     failure = plan.failure or bad_file(identity, checkpoints.parse_partition_metadata)
-    return replace(plan, failure=failure, segments=()) if failure else plan
+    return plan._replace(failure=failure, segments=()) if failure else plan
 
 
 def bad_file(file: File | None, parser: Callable[[bytes], object]) -> LoadFailure | None:

@@ -7,7 +7,7 @@ files of a broken broker must still be shown. `config_checks` refuses such value
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from segments.policy.config_keys import BROKER_KEYS, LONG_MAX, TOPIC_KEY_OF, TOPIC_KEYS, Key, millis_per_unit
@@ -15,17 +15,17 @@ from segments.policy.config_keys import BROKER_KEYS, LONG_MAX, TOPIC_KEY_OF, TOP
 Source = Literal["topic", "broker", "cluster", "static", "default", "assumed"]
 # The metadata log holds a broker's dynamic passwords and private keys in the clear.
 _SECRET = re.compile(r"password|secret|token|credential|jaas|\.key$|certificate|passphrase", re.IGNORECASE)
+_NOTHING: Mapping[str, str] = MappingProxyType({})
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Layers:
+class Layers(NamedTuple):
     """What is set at each level. Where a level cannot be seen, the values that it could override are assumed."""
 
-    topic: Mapping[str, str] = field(default_factory=dict)
-    broker: Mapping[str, str] = field(default_factory=dict)
-    cluster: Mapping[str, str] = field(default_factory=dict)
-    static: Mapping[str, str] = field(default_factory=dict)
-    guessed: Mapping[str, str] = field(default_factory=dict)  # topic keys that the files hint at
+    topic: Mapping[str, str] = _NOTHING
+    broker: Mapping[str, str] = _NOTHING
+    cluster: Mapping[str, str] = _NOTHING
+    static: Mapping[str, str] = _NOTHING
+    guessed: Mapping[str, str] = _NOTHING  # topic keys that the files hint at
     dynamic_unknown: bool = False
     static_unknown: bool = False
 
@@ -51,8 +51,7 @@ class Setting(NamedTuple):
         return self.origins[1:]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class LogConfig:
+class LogConfig(NamedTuple):
     """One partition's settings, typed. A field is its topic key with underscores. Make one with `log_config`."""
 
     cleanup_policy: tuple[str, ...]
@@ -105,8 +104,7 @@ class LogConfig:
         return self.remote_storage_enable and not self.remote_log_copy_disable and not self.compact
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class BrokerConfig:
+class BrokerConfig(NamedTuple):
     """The settings that belong to a broker and not to a topic. Make one with `broker_config`."""
 
     auto_create_topics_enable: bool
@@ -158,14 +156,14 @@ def log_config(layers: Layers | None = None) -> LogConfig:
 
 
 def typed_settings(settings: Mapping[str, Setting]) -> LogConfig:
-    values = _typed_fields(LogConfig, TOPIC_KEYS, settings)
+    values = _typed_fields(LogConfig._fields, TOPIC_KEYS, settings)
     if internal := settings.get("internal.segment.bytes"):
         values["segment_bytes"] = _typed(TOPIC_KEYS[internal.name], internal.value)
     return LogConfig(**values)
 
 
 def broker_config(layers: Layers | None = None) -> BrokerConfig:
-    return BrokerConfig(**_typed_fields(BrokerConfig, BROKER_KEYS, broker_settings(layers or Layers())))
+    return BrokerConfig(**_typed_fields(BrokerConfig._fields, BROKER_KEYS, broker_settings(layers or Layers())))
 
 
 def _topic_setting(key: Key, layers: Layers) -> Setting:
@@ -204,8 +202,10 @@ def _setting(name: str, value: str | None, origins: tuple[Origin, ...], layers: 
     return Setting(name, value, "assumed" if assumed else source, origins)
 
 
-def _typed_fields(kind: type, keys: Mapping[str, Key], settings: Mapping[str, Setting]) -> dict[str, Any]:
-    names = {item.name: item.name.replace("_", ".") for item in fields(kind)}
+def _typed_fields(
+    attributes: tuple[str, ...], keys: Mapping[str, Key], settings: Mapping[str, Setting]
+) -> dict[str, Any]:
+    names = {name: name.replace("_", ".") for name in attributes}
     return {attribute: _typed(keys[name], settings[name].value) for attribute, name in names.items()}
 
 

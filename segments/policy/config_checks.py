@@ -6,7 +6,6 @@ Each check returns the values as Kafka reports them, and raises `SegscopeError` 
 import difflib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 from segments.errors import SegscopeError
 from segments.policy.config import Layers, log_config
@@ -41,7 +40,7 @@ def broker_key(name: str) -> Key:
 def check_topic_config(values: Mapping[str, str], beneath: Layers | None = None) -> dict[str, str]:
     """`values` are all of a topic's own settings after a change; `beneath` has the broker's, for the joint rules."""
     checked = {name: _check(topic_key(name), value) for name, value in values.items()}
-    _check_together(replace(beneath or Layers(), topic=checked))
+    _check_together((beneath or Layers())._replace(topic=checked))
     return checked
 
 

@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # Start-up is much of a short check's time. Loading modules makes no garbage, and must not hold up the readers.
     gc.set_threshold(100_000)
-    sys.setswitchinterval(0.0002)
+    sys.setswitchinterval(0.00001)
     from segments.doctor.check.options import CheckOptions
     from segments.doctor.check.run import check_site
 

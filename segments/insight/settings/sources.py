@@ -5,14 +5,13 @@ for the rest. A ZooKeeper directory has none: its values are assumed until Kafka
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from segments.disk.site import Broker, Cluster
 from segments.errors import SegscopeError
 from segments.format import names
-from segments.insight.settings.pasted import Pasted, PastedTopic
+from segments.insight.settings.described import Pasted, PastedTopic
 from segments.policy import config
 from segments.policy.config import BrokerConfig, Layers, LogConfig, Setting
 from segments.policy.config_keys import BROKER_KEYS, TOPIC_KEYS
@@ -134,8 +133,7 @@ class Settings:
         own = self._recorded(topic)
         if own is None and pasted.has_settings:
             own = pasted.own if pasted.own is not None else _own_among(pasted.listed or {}, beneath)
-        return replace(
-            beneath,
+        return beneath._replace(
             topic={**(own or {}), **self._topic_what_if},
             guessed=self._guess(topic, beneath) if own is None else _inherited(pasted, beneath),
             dynamic_unknown=own is None,
@@ -173,7 +171,7 @@ class Settings:
             )
         dynamic = {name: value for name, value in self._broker_what_if.items() if BROKER_KEYS[name].dynamic}
         fixed = {name: value for name, value in self._broker_what_if.items() if name not in dynamic}
-        return replace(layers, broker={**layers.broker, **dynamic}, static={**layers.static, **fixed})
+        return layers._replace(broker={**layers.broker, **dynamic}, static={**layers.static, **fixed})
 
     def _recorded(self, topic: str) -> Mapping[str, str] | None:
         if self.cluster.sandbox_state:
@@ -216,7 +214,7 @@ def _is_controller_only(broker: Broker) -> bool:
 
 def _own_among(listed: Mapping[str, str], beneath: Layers) -> dict[str, str]:
     """kafka-topics.sh lists a broker's settings too. Those that we know to be the broker's are not the topic's."""
-    inherited = config.topic_settings(replace(beneath, dynamic_unknown=False, static_unknown=False))
+    inherited = config.topic_settings(beneath._replace(dynamic_unknown=False, static_unknown=False))
     from_broker = {(name, setting.value) for name, setting in inherited.items() if setting.source != "default"}
     return {name: value for name, value in listed.items() if (name, value) not in from_broker}
 

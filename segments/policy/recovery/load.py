@@ -14,7 +14,6 @@ The sandbox's brokers carry the plan out; the forecast reports it.
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Protocol
 
 from segments.errors import FormatError
@@ -68,8 +67,7 @@ class Cut(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class LoadPlan:
+class LoadPlan(NamedTuple):
     """With a `failure`, the steps and cuts are those made before it, and there are no segments."""
 
     steps: tuple[Step, ...]
@@ -98,16 +96,18 @@ def plan_load(
         loader.open_segments()
         return loader.progress() if marked_for_deletion else loader.finish(recovery_point)
     except LoadFailure as failure:
-        return replace(loader.progress(), failure=failure)
+        return loader.progress()._replace(failure=failure)
 
 
-@dataclass(slots=True)
 class _Segment:
-    base_offset: int
-    stored_as: str
-    size: int
-    start: int = 0  # within the file; above zero for the later pieces of a split
-    recovery: Recovery | None = None
+    def __init__(
+        self, base_offset: int, stored_as: str, size: int, start: int = 0, recovery: Recovery | None = None
+    ) -> None:
+        self.base_offset = base_offset
+        self.stored_as = stored_as
+        self.size = size
+        self.start = start  # within the file; above zero for the later pieces of a split
+        self.recovery = recovery
 
     @property
     def name(self) -> str:
@@ -172,8 +172,7 @@ class _Loader:
         for name in sorted(self.files):
             if name.endswith(".snapshot") and offset_in_name(name) not in self.snapshots.original:
                 self._take(Step("delete", name, "This producer snapshot is superseded, corrupt or outside the log."))
-        return replace(
-            self.progress(),
+        return self.progress()._replace(
             segments=tuple(self._loaded(self.segments[base], newest if base == bases[-1] else -1) for base in bases),
             snapshots=tuple(sorted(self.snapshots.offsets)),
             log_start_offset=start,
