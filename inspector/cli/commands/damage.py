@@ -19,4 +19,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with runs.sandbox(args) as box:
         result = damage(box, args.kind, args.topic, args.partition, args.broker, args.offset)
-    return runs.show(result, args)
+    runs.show(result, args)
+    return 0

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -245,8 +245,8 @@ def _tierable(subject: Subject, local_retention_ms: int) -> int:
     config, segments = subject.config, subject.facts.segments
     if config.compact or not segments or subject.partition.topic.startswith("__"):
         return 0
-    tiered = replace(
-        config, remote_storage_enable=True, remote_log_copy_disable=False, local_retention_ms=local_retention_ms
+    tiered = config._replace(
+        remote_storage_enable=True, remote_log_copy_disable=False, local_retention_ms=local_retention_ms
     )
     state = log_state(subject.facts, subject.running)
     anyway, with_tiers = (len(plan_retention(state, each, subject.now).deletions) for each in (config, tiered))

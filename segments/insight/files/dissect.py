@@ -179,7 +179,7 @@ def dissect_file(source: Source, kind: FileKind, position: int, focus: Place | N
     for at in [0] * (first > start) + list(range(max(start, first), start + len(data), size)) if size else ():
         if parts := entry_fields(kind, data[at - start :], at):
             name, slot = ("header", None) if at < first else ("entry", (at - first) // (size or 1))
-            summary = ", ".join(f"{part.name} {part.value}" for part in parts[:3])
+            summary = ", ".join(f"{part.name} {part.value!s}" for part in parts[:3])
             fields.append((STORED, Field(name, at, parts[-1].end, slot, summary, children=tuple(parts))))
     values: list[int | None] = [None] * len(data) if hide and may_hold_payloads(kind) else list(data)
     return Dissection(fields, [Stretch(STORED, start, values, 0, source.size)], focus)
