@@ -36,6 +36,12 @@ class FileSource:
             filled += got
         return filled
 
+    def hole_end(self, position: int) -> int:
+        try:
+            return os.lseek(self.fd, position, os.SEEK_DATA)
+        except OSError as error:  # ENXIO: no data follows
+            return max(position, os.fstat(self.fd).st_size) if error.errno == errno.ENXIO else position
+
     def close(self) -> None:
         os.close(self.fd)
 

@@ -105,6 +105,9 @@ class GentleSource:
         self._meter.spend(filled)
         return filled
 
+    def hole_end(self, position: int) -> int:
+        return self.plain.hole_end(position)
+
     def _read(self, buffer: memoryview, position: int) -> int:
         self._glance -= len(buffer)
         if self._careful and sys.platform == "linux" and position < self.size and self._glance < 0:

@@ -11,7 +11,7 @@ All of it takes time in proportion to the file: see `kernel.find_batch` and `_lo
 """
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from segments.format import embedded, limits
@@ -147,6 +147,8 @@ class Resync:
         """The first batch with a valid CRC that starts between the two positions, or else `stop`."""
         window = self._window
         while at < min(stop, window.size):
+            # A batch may begin with zeros, but its length is none.
+            at = max(at, min(window.hole_end(at), stop) - LOG_OVERHEAD)
             view = window.view(at, 2 * _OVERLAP)
             span = min(stop - at, len(view) if at + len(view) >= window.size else len(view) - _OVERLAP)
             room = min(window.size - at, len(view) + limits.max_batch_bytes())
@@ -202,10 +204,13 @@ class Resync:
         fits = offset >= next_offset and (following is None or following.base_offset > chain.last_offset)
         return None if fits else chain.end
 
-    def _pieces(self, start: int, end: int) -> Iterator[memoryview]:
-        while start < end and (view := self._window.view(start, 1)[: end - start]):
-            yield view
+    def _is_zeros(self, start: int, end: int) -> bool:
+        window = self._window
+        while (start := window.hole_end(start)) < end and (view := window.view(start, 1)[: end - start]):
+            if bytes(view) != bytes(len(view)):
+                return False
             start += len(view)
+        return True
 
     def _describe(
         self, position: int, end: int, header: Batch | None, *, single: bool = False, intact: bool = False
@@ -216,7 +221,7 @@ class Resync:
         length, at_end = end - position, end >= self._window.size
         if error := self._window.read_error(position, end):
             kind, cause = DamageKind.UNREADABLE, f"the disk could not read these bytes: {error}"
-        elif all(bytes(view) == bytes(len(view)) for view in self._pieces(position, end)):
+        elif self._is_zeros(position, end):
             kind, cause = DamageKind.ZEROS, f"{length:,} zero bytes stand where a batch should start"
             if at_end and length < 8:  # an offset starts with zeros too
                 kind, cause = _kind(header, length, at_end, single, intact)

@@ -9,6 +9,8 @@ _PAGE = 4096
 
 
 class Source(Protocol):
+    """One that is a sparse file may also have `hole_end(position)`: up to there it reads as zeros."""
+
     @property
     def size(self) -> int:
         """The size when it was opened. What is appended later is not read."""
@@ -52,6 +54,11 @@ class Window:
         if position < self._start or position + length > self._end:
             self._fill(position, min(self.size - position, max(self._chunk, length + min(length, 4 * self._chunk))))
         return self._buffer[position - self._start : self._end - self._start]
+
+    def hole_end(self, position: int) -> int:
+        """A preallocated log ends in a gibibyte that the disk never stored, and that need not be read."""
+        ask = getattr(self.source, "hole_end", None)
+        return max(position, min(ask(position), self.size)) if ask else position
 
     def _fill(self, position: int, length: int) -> None:
         if length > len(self._buffer):

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from operator import attrgetter
 
 from segments.doctor.check.scan import Flaw, Mark
 from segments.doctor.check.subject import Subject
@@ -108,7 +109,8 @@ def _survivors(subject: Subject, at: int, flaw: Flaw, marks: list[Mark]) -> str:
     if following == len(marks):
         return ""
     mark, scan = marks[following], subject.scans[at]
-    good = scan.survey.size - flaw.end - sum(other.length for other in scan.flaws if other.position >= flaw.end)
+    later = scan.flaws[bisect_left(scan.flaws, flaw.end, key=attrgetter("position")) :]
+    good = scan.survey.size - flaw.end - sum(map(attrgetter("length"), later))
     return (
         f" The next good batch is at byte {mark.position:,} (offset {mark.base_offset}), "
         f"and {wording.size(good)} of this segment survive from there."

@@ -67,6 +67,11 @@ static PyObject *py_find_batch(PyObject *self, PyObject *args) {
             at = stop;
             break;
         }
+        /* Eight zeros rule out the five lengths that lie within them. */
+        if (!be64(p + 8) && at + 4 < stop) {
+            at += 4;
+            continue;
+        }
         if (p[MAGIC_AT] > 2 || (int32_t)be32(p + 8) <= 0 || !read_header(p, end, &b)) continue;
         if (b.size < header_size(b.magic) || b.size > room - at || !plausible(p, end, &b)) continue;
         if (2 * b.size > credit + CREDIT_PER_BYTE * at) continue;
