@@ -13,7 +13,7 @@ def test_the_version_names_the_kernel(segscope):
 @pytest.mark.parametrize("command", [name for name in COMMANDS if name != "serve"])
 def test_a_command_has_help_and_loads_no_web_library(segscope, command):
     result = segscope(command, "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert result.returncode == (1 if command == "dump" else 0)  # as DumpLogSegments does
+    assert result.returncode == 0
     assert f"segscope {command}" in result.stdout + result.stderr
     assert "django" not in result.stderr
     assert "plotly" not in result.stderr

@@ -37,7 +37,13 @@ def run(args: argparse.Namespace) -> int:
         report.refuse_bad_place(args.report, site)
     how = CheckOptions(args.deep, args.assume_crash, args.now, args.threads, args.max_read_rate, fold=True)
     with output.Progress("Checking") as progress:
-        result = check_site(site, how, progress)
+
+        def report_progress(done: int, total: int, what: str) -> None:
+            if total:  # all is loaded; among damage, threads that switched this often would only slow each other
+                sys.setswitchinterval(0.001)
+            progress(done, total, what)
+
+        result = check_site(site, how, report_progress)
 
     if args.json:
         output.print_json(result)
