@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import data
-from benchmarks.harness import MB, MIB, Bench, Command, Row, run_once, segscope
+from benchmarks.harness import MB, MIB, Bench, Command, Row, segscope, warm
 
 SHAPES = {"16k": "16 KiB", "170b": "170-byte"}
 WOUND_EVERY = 256 << 10
@@ -27,11 +27,11 @@ def _damage(whole: Path, folder: Path) -> None:
 
 def run(bench: Bench) -> Iterator[Row]:
     def check(log: Path, exit_code: int = 0) -> Command:
-        return segscope("check", log.parent.parent, exit_codes=(exit_code,))
+        warmed = partial(warm, *log.parent.iterdir())  # a check leaves the page cache as it is
+        return segscope("check", log.parent.parent, before=warmed if exit_code else None, exit_codes=(exit_code,))
 
     def damaged(shape: str, size: int) -> Command:
         folder = bench.cached(f"damaged-{shape}-{size}", partial(_damage, bench.segment(shape, size)))
-        run_once(Command(["cat", *(folder / data.LOG).parent.iterdir()]))  # a check leaves the page cache as it is
         return check(folder / data.LOG, exit_code=1)
 
     sizes = bench.size, bench.size // 10

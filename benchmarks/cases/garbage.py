@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import MB, MIB, Bench, Row, segscope
+from benchmarks.harness import MB, MIB, Bench, Row, segscope, warm
 from segments.format.batch import HEADER
 from segments.format.build import NewRecord, build_batch
 
@@ -32,5 +32,7 @@ def run(bench: Bench) -> Iterator[Row]:
             bench.cached(f"garbage-{kind.split()[0]}-{size}", partial(_write, mebibyte, size))
             for size in (bench.size, bench.size // 8)
         )
-        whole, eighth = bench.race(*(segscope("check", folder, exit_codes=(1,)) for folder in folders))
+        whole, eighth = bench.race(
+            *(segscope("check", each, before=partial(warm, *each.glob("*/*")), exit_codes=(1,)) for each in folders)
+        )
         yield Row(f"`check`, a segment of {kind}", whole, "an eighth of it", eighth, at_most=10, max_memory=100 * MB)

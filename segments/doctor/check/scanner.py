@@ -22,6 +22,7 @@ from segments.replay.survey import Survey
 
 MOST_MARKS = 20_000
 MOST_FLAWS = 1000
+_CUT_REACH = 8 << 20
 CHUNK = 1 << 20  # larger than the walk's own: threads take turns at the interpreter once a chunk
 
 
@@ -209,10 +210,20 @@ def plan_cuts(segment: Segment, pieces: int) -> list[Cut]:
         for number in range(1, pieces):
             wanted = segment.size * number // pieces
             slot = bisect_left(offsets, wanted, key=lambda entry: entry.position)
-            position = offsets[slot].position if slot < len(offsets) else segment.boundary_after(wanted)
+            position = offsets[slot].position if slot < len(offsets) else _boundary_near(segment, wanted)
             if position > cuts[-1].position and (batch := segment.batch_at(position)):
                 cuts.append(Cut(position, slot, bisect_left(times, batch.base_offset, key=lambda entry: entry.offset)))
     return cuts
+
+
+def _boundary_near(segment: Segment, position: int) -> int:
+    """Or 0. In a file of garbage, each cut would otherwise search all that follows it."""
+    from segments.format.resync import first_batch  # a segment with an index never needs it
+
+    with segment.log.open() as log:
+        log.size = min(log.size, position + _CUT_REACH)
+        found = first_batch(log, position, base_offset=segment.base_offset)
+        return found if found < log.size else 0
 
 
 def join(pieces: list[Piece]) -> Scan | None:
