@@ -40,7 +40,7 @@ def planned(folder, name, **flags):
     return plan, (folder / name).read_bytes()
 
 
-def every_flip(made, base_offset, number, bits):
+def every_flip(made, base_offset, number, bits, undone=()):
     path = made.folder("plain-0") / log(base_offset)
     whole, wrong = path.read_bytes(), []
     for bit in bits:
@@ -48,10 +48,11 @@ def every_flip(made, base_offset, number, bits):
         plan, mended = planned(path.parent, path.name)
         if mended != whole or not plan.suffices:
             wrong.append((divmod(bit, 8), codes(plan.steps), codes(plan.unrepaired)))
-    assert wrong == []
+    assert wrong == list(undone)
 
 
 PLACES = {"first of the log": (0, 0), "ends a segment": (30, 9), "starts an epoch": (60, 5), "last": (120, 6)}
+TO_THE_EPOCH_BEFORE = 8 * 15 + 1
 
 
 @pytest.mark.parametrize(("base", "place"), [("clean", "last"), *(("unclean", place) for place in PLACES)])
@@ -63,7 +64,15 @@ def test_a_flip_in_any_byte_of_the_header_is_taken_back(node, base, place):
 @pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize("base", ["clean", "unclean"])
 def test_every_bit_of_the_header_is_taken_back(node, base, place):
-    every_flip(node(base, "plain-0"), *PLACES[place], range(8 * 62))
+    bits = [bit for bit in range(8 * 62) if (place, bit) != ("starts an epoch", TO_THE_EPOCH_BEFORE)]
+    every_flip(node(base, "plain-0"), *PLACES[place], bits)
+
+
+@pytest.mark.parametrize("base", ["clean", "unclean"])
+def test_where_an_epoch_starts_a_batch_late_the_log_is_believed_as_kafka_believes_it(node, base):
+    """The batch fits between its neighbours, and a wrong digit in the checkpoint would look the same."""
+    rebuilt = [(divmod(TO_THE_EPOCH_BEFORE, 8), ["rebuild-epochs"], [])]
+    every_flip(node(base, "plain-0"), *PLACES["starts an epoch"], [TO_THE_EPOCH_BEFORE], undone=rebuilt)
 
 
 @pytest.mark.parametrize(
