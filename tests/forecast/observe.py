@@ -30,6 +30,8 @@ NOISE = re.compile(
     "CONTROLLER_REGISTRATION|QuorumController id|cannot be resumed|Connection to node|connection to broker"
 )
 MOST_LINES = 30
+# A log dir has a new id, and the controller hears of it only after the election: its partitions get no leader.
+LOST_A_RACE = "assignments failed; global error: Response-level error: STALE_BROKER_EPOCH"
 CHECKED = "Log cleanup completed"
 UNABLE_TO_LEAD = "Error applying topics delta"  # the process stays up, but its partitions never come online
 
@@ -79,7 +81,7 @@ def damaged(start, bases, root):
     return root
 
 
-def observe(start, bases, work):
+def observe(start, bases, work, tries=3):
     """{case name: observation} from one start of real Kafka, and what it complained of."""
     base, root = start[0][0].base, work / "data"
     shutil.copytree(bases / base, root)
@@ -88,6 +90,9 @@ def observe(start, bases, work):
     with _broker(base, root, work) as broker:
         fate, partitions = _watch(broker, root)
     shutil.rmtree(root)
+    if LOST_A_RACE in broker.log and tries > 1:
+        (work / "again").mkdir()
+        return observe(start, bases, work / "again", tries - 1)
     observations = {
         case.name: {"broker": fate, "partitions": {case.topic: partitions[own]} if own and partitions else partitions}
         for case, own in start
