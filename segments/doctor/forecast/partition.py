@@ -82,7 +82,8 @@ class PartitionOutlook:
 
     def _loss(self, cut: Cut) -> Loss | None:
         file = self.partition.files[cut.name]
-        if cut.kind == "stranded" and self.live:  # a batch that is being written
+        # A batch that was being written. By now it may be whole, and would pass for records that a start drops.
+        if self.live and (cut.kind == "stranded" or (cut.torn and file == self.partition.segments[-1].log)):
             return None
         known = None if cut.position else self.surveys.get(file.path)
         found, damage = (known, []) if known and known.flawless else _contents(file, cut.position)

@@ -17,7 +17,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Literal, NamedTuple, Protocol
 
 from segments.errors import FormatError
-from segments.format.damage import Damage
+from segments.format.damage import Damage, DamageKind
 from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY, OffsetIndex, TimeIndex, TransactionIndex
 from segments.format.limits import MAX_TEXT_BYTES
 from segments.format.names import FileKind, segment_file_name
@@ -65,6 +65,7 @@ class Cut(NamedTuple):
     position: int
     first_offset: int
     reason: str
+    torn: bool = False  # the file ended inside a batch
 
 
 class LoadPlan(NamedTuple):
@@ -249,7 +250,8 @@ class _Loader:
             verb = "stops" if isinstance(refusal, Damage) else "empties the segment for the batch"
             reason = f"Recovery {verb} at byte {refusal.position:,}: {cause.rstrip('.')}."
             position = segment.start + recovery.valid_bytes
-            self.cuts.append(Cut("truncated", segment.stored_as, position, recovery.next_offset, reason))
+            torn = isinstance(refusal, Damage) and refusal.kind is DamageKind.TORN_TAIL
+            self.cuts.append(Cut("truncated", segment.stored_as, position, recovery.next_offset, reason, torn))
             why = f"{why} {reason}"
         self.steps.append(Step("recover", segment.name, why, size=recovery.valid_bytes))
         segment.size, segment.recovery = recovery.valid_bytes, recovery._replace(refusal=None)
