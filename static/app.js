@@ -72,12 +72,16 @@ const segscope = (() => {
   on("htmx:configRequest", ({ detail }) => {
     if (detail.verb !== "get") detail.headers["X-CSRFToken"] = document.querySelector("[data-csrf]").dataset.csrf;
   });
+  let newestVisit;
   on("htmx:beforeSend", ({ detail }) => {
     if (!detail.requestConfig.boosted) return;
     root.dataset.busy = "";
-    detail.xhr.addEventListener("loadend", () => delete root.dataset.busy);
+    newestVisit = detail.xhr;
+    detail.xhr.addEventListener("loadend", () => detail.xhr === newestVisit && delete root.dataset.busy);
   });
   on("htmx:beforeSwap", ({ detail }) => {
+    // A page that reloads itself when its job ends must not undo a click made meanwhile.
+    if (detail.requestConfig.boosted && detail.xhr !== newestVisit) detail.shouldSwap = false;
     // A link that meant to change one part got an error page, which lacks that part.
     if (detail.xhr.status >= 400 && detail.requestConfig.boosted && detail.target !== document.body) {
       Object.assign(detail, { target: document.body, selectOverride: "body > *", swapOverride: "innerHTML" });
@@ -89,7 +93,7 @@ const segscope = (() => {
       setTimeout(() => target.isConnected && htmx.ajax("GET", target.getAttribute("hx-get"), { source: target }), 3000);
     }
   });
-  on("job-finished", ({ detail }) => detail.reload && reload());
+  on("job-finished", ({ detail }) => detail.reload && !("busy" in root.dataset) && reload());
   on("click", (event) => {
     if (near(event, "a[download], a[href*='/api/v1/']")) event.stopPropagation(); // Not pages: the browser's job.
     if (!near(event, ".clusters")) document.querySelector(".clusters[open]")?.removeAttribute("open");
