@@ -23,6 +23,7 @@ MAGIC_AT = 16
 CRC_FROM = 21
 HEADER = struct.Struct(">qiiBIHiqqqhii")
 HEADER_SIZE = HEADER.size
+LARGE = 4 << 20  # from here on, a second copy of a batch or a field counts against the bound on memory
 
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 CODEC_MASK = 7
@@ -136,13 +137,17 @@ def parse_header(data: Buffer, position: int = 0, *, as_magic: int | None = None
     return Batch(position, length + LOG_OVERHEAD, offset, offset, -1, magic, crc, attributes, time, time, -1, -1, -1, 1)
 
 
-def iter_batches(data: Buffer, position: int = 0) -> Iterator[Batch]:
-    """The whole batches that `data` starts with, by their lengths alone. `position` is where `data` lies."""
+def iter_batches(data: Buffer, position: int = 0, *, borrow: bool = False) -> Iterator[Batch]:
+    """The whole batches that `data` starts with, by their lengths alone. `position` is where `data` lies.
+
+    With `borrow`, a batch of `LARGE` bytes or more holds a view of `data` instead of a copy, and lasts only as long.
+    """
     view, at = memoryview(data), 0
     while header := parse_header(view[at : at + HEADER_SIZE], position + at):
         if not header_size(header.magic) <= header.size <= len(view) - at:
             return
-        yield Batch._make((*header[:-1], bytes(view[at : at + header.size])))
+        stored = view[at : at + header.size]
+        yield Batch._make((*header[:-1], stored if borrow and header.size >= LARGE else bytes(stored)))
         at += header.size
 
 

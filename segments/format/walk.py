@@ -38,9 +38,9 @@ class Run(NamedTuple):
     def end(self) -> int:
         return self.position + self.size
 
-    def batches(self) -> Iterator[Batch]:
-        """Each owns a copy of its bytes, and may be kept."""
-        return iter_batches(self.data, self.position)
+    def batches(self, *, borrow: bool = False) -> Iterator[Batch]:
+        """Each owns a copy of its bytes, and may be kept; with `borrow`, a large one is good only as long as `data`."""
+        return iter_batches(self.data, self.position, borrow=borrow)
 
     def last_batch(self) -> Batch:
         return next(iter_batches(self.data[self.last_batch_at :], self.position + self.last_batch_at))
