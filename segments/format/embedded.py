@@ -1,6 +1,7 @@
 """Signs that valid batches are only a copy inside a record, as mirroring and backup tools store them."""
 
 import re
+from collections.abc import Iterator
 
 from segments.errors import FormatError
 from segments.format import limits
@@ -12,6 +13,9 @@ from segments.format.source import Window
 REACH = limits.MIB
 # A record's length, large enough to hold a batch, and its attributes byte.
 _RECORD_START = re.compile(rb"(?=[\x80-\xff]{1,4}[\x01-\x7f]\x00|[\x40-\x7e]\x00)")
+# That zero byte. A search for it is far quicker, since it begins with a literal.
+_ATTRIBUTES = re.compile(rb"\x00(?:(?<=[\x80-\xff][\x01-\x7f]\x00)|(?<=[\x40-\x7e]\x00))")
+_LONGEST_LENGTH = 5
 # Each try may parse up to `REACH` bytes, so bytes made to look like records must not get many.
 _MOST_TRIES = 8
 
@@ -31,9 +35,9 @@ def in_record(window: Window, floor: int, start: int, end: int, claimed_end: int
     origin = max(floor, start - REACH)
     heads = bytes(window.view(origin, start - origin)[: start - origin])
     tries = 0
-    for match in _RECORD_START.finditer(heads):
-        position = origin + match.start()
-        cursor = Cursor(heads, match.start())
+    for at in record_starts(heads):
+        position = origin + at
+        cursor = Cursor(heads, at)
         record_end = cursor.varint("a length") + origin + cursor.position
         if record_end <= end or record_end > max(claimed_end, min(window.size, end + REACH)):
             continue
@@ -48,6 +52,15 @@ def in_record(window: Window, floor: int, start: int, end: int, claimed_end: int
             if (tries := tries + 1) == _MOST_TRIES:
                 break
     return False
+
+
+def record_starts(data: bytes) -> Iterator[int]:
+    """Where a record that could hold a batch may begin, in rising order."""
+    searched = 0
+    for zero in _ATTRIBUTES.finditer(data):
+        for match in _RECORD_START.finditer(data, max(searched, zero.start() - _LONGEST_LENGTH), zero.end()):
+            yield match.start()
+        searched = zero.end()
 
 
 def _value_span(cursor: Cursor, origin: int) -> tuple[int, int] | None:

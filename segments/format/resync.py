@@ -82,6 +82,7 @@ class Resync:
 
     def damage_at(self, position: int, next_offset: int) -> Damage | None:
         """The damaged range that starts at `position`; None if the file has shrunk to below it."""
+        self._window.keep_behind(self._proof)
         self._in_a_row = self._in_a_row + 1 if position == self._last_end else 0
         head = bytes(self._window.view(position, _OVERLAP)[:_OVERLAP])
         header = parse_header(head, position)

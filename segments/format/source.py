@@ -45,6 +45,11 @@ class Window:
         self._chunk = chunk
         self._buffer = memoryview(b"")
         self._start = self._end = 0
+        self._behind = 0
+
+    def keep_behind(self, length: int) -> None:
+        """For a reader that goes back and forth: so many bytes before a view stay, and are not read again."""
+        self._behind = length
 
     def view(self, position: int, length: int) -> memoryview:
         """All that is buffered from `position` on: `length` bytes or more, unless the file ends first."""
@@ -52,7 +57,12 @@ class Window:
         if length <= 0:
             return self._buffer[:0]
         if position < self._start or position + length > self._end:
-            self._fill(position, min(self.size - position, max(self._chunk, length + min(length, 4 * self._chunk))))
+            wanted = min(self.size - position, max(self._chunk, length + min(length, 4 * self._chunk)))
+            if wanted <= self._behind and self._start <= position <= self._end:
+                self._slide(position, wanted)
+            else:
+                self._empty(position, wanted)
+            self._fill(position + wanted)
         return self._buffer[position - self._start : self._end - self._start]
 
     def hole_end(self, position: int) -> int:
@@ -60,17 +70,29 @@ class Window:
         ask = getattr(self.source, "hole_end", None)
         return max(position, min(ask(position), self.size)) if ask else position
 
-    def _fill(self, position: int, length: int) -> None:
+    def _empty(self, position: int, length: int) -> None:
+        self._start = self._end = position
         if length > len(self._buffer):
             self._buffer = memoryview(b"")  # let the old one go first
             self._buffer = memoryview(bytearray(length))
-        target = self._buffer[:length]
+
+    def _slide(self, position: int, length: int) -> None:
+        if position + length - self._start <= len(self._buffer):
+            return
+        start = max(self._start, position - self._behind)
+        kept, room = self._buffer[start - self._start : self._end - self._start], 2 * self._behind
+        if len(self._buffer) < min(room, self.size - start):
+            self._buffer = memoryview(bytearray(min(room, self.size - start)))
+        self._buffer[: len(kept)] = kept
+        self._start = start
+
+    def _fill(self, end: int) -> None:
+        target = self._buffer[self._end - self._start : end - self._start]
         try:
-            filled = self.source.read_into(target, position)
+            self._end += self.source.read_into(target, self._end)
         except OSError:
-            filled = self._fill_by_page(target, position)
-        self._start, self._end = position, position + filled
-        if filled < length:
+            self._end += self._fill_by_page(target, self._end)
+        if self._end < end:
             self.size = self._end
 
     def _fill_by_page(self, target: memoryview, position: int) -> int:

@@ -1,5 +1,6 @@
 import errno
 import random
+import re
 import struct
 
 import pytest
@@ -10,7 +11,7 @@ from segments.format import embedded, limits
 from segments.format.batch import Batch
 from segments.format.damage import Damage
 from segments.format.resync import first_batch
-from segments.format.source import BytesSource
+from segments.format.source import BytesSource, Window
 from segments.format.walk import flatten, walk
 from tests.format.logs import batch, flipped, legacy, patched, plain_batches, walked
 
@@ -241,3 +242,31 @@ def test_any_overwrite_keeps_every_untouched_batch_and_shows_no_changed_one(writ
     untouched = {at for at in range(0, len(LOG), SIZE) if log[at : at + SIZE] == LOG[at : at + SIZE]}
     if len(writes) == 1:
         assert untouched <= set(shown)
+
+
+def test_scattered_damage_has_no_byte_read_again_and_again():
+    log = bytearray(b"".join(plain_batches(800, size=16_000)))
+    wounds = range(100_000, len(log) - 20_000, 250_000)
+    for position in wounds:
+        log[position : position + 4096] = bytes(4096)
+    source = Counting(log)
+    assert sum(isinstance(item, Damage) for item in walk(source, chunk=1 << 20)) >= len(wounds)
+    assert source.read < 1.5 * len(log)
+
+
+@given(st.integers(0, 40), st.lists(st.tuples(st.integers(-40, 40), st.integers(1, 50)), max_size=40))
+def test_a_window_that_keeps_what_is_behind_shows_the_files_bytes(behind, moves):
+    data = random.Random(0).randbytes(300)
+    window, position = Window(BytesSource(data), 8), 0
+    window.keep_behind(behind)
+    for step, length in moves:
+        position = max(0, position + step)
+        view = window.view(position, length)
+        assert len(view) >= min(length, len(data) - position)
+        assert view == data[position : position + len(view)]
+
+
+@given(st.lists(st.sampled_from(b"\x00\x01\x40\x7e\x7f\x80\xff")).map(bytes))
+def test_every_length_before_a_zero_may_start_a_record(data):
+    anywhere = re.finditer(rb"(?=[\x80-\xff]{1,4}[\x01-\x7f]\x00|[\x40-\x7e]\x00)", data)
+    assert list(embedded.record_starts(data)) == [match.start() for match in anywhere]
