@@ -2,13 +2,13 @@
 
 import argparse
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inspector.cli import output
+from inspector.cli.amounts import add_batch_limit, at_least, duration, size, time  # noqa
 from segments.errors import SegscopeError
-from segments.format import limits, quantities
+from segments.format import quantities
 
 if TYPE_CHECKING:
     from segments.disk.site import Cluster, Site
@@ -24,13 +24,6 @@ class _Ignored(argparse.Action):
         output.note(f"note: {option_string} is ignored: Segscope reads the files at PATH and connects to nothing.")
 
 
-class _BatchLimit(argparse.Action):
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-        if values < 1024:
-            parser.error(f"{option_string} must be at least 1024")
-        limits.set_max_batch_bytes(values)
-
-
 def add_path(parser: argparse.ArgumentParser, *, many: bool = False, narrow: bool = True) -> None:
     """PATH (or several), the flags that it replaces in Kafka's tools, and with `narrow`, --broker and --cluster."""
     parser.add_argument("path", metavar="PATH", nargs="*" if many else "?", type=Path, help=_PATH_HELP)
@@ -40,11 +33,6 @@ def add_path(parser: argparse.ArgumentParser, *, many: bool = False, narrow: boo
         parser.add_argument("--broker", type=int, metavar="ID", help="only this broker")
         parser.add_argument("--cluster", metavar="ID", help="only this cluster")
     add_batch_limit(parser)
-
-
-def add_batch_limit(parser: argparse.ArgumentParser) -> None:
-    explanation = "the largest batch to hold in memory, stored or decompressed (default: 256MiB)"
-    parser.add_argument("--max-batch-bytes", action=_BatchLimit, type=size, metavar="SIZE", help=explanation)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -100,29 +88,3 @@ def now(args: argparse.Namespace, cluster: "Cluster") -> int:
     if args.now is not None:
         return int(args.now)
     return cluster.sandbox_state.clock if cluster.sandbox_state else quantities.wall_clock()
-
-
-def _typed(parse: Callable[[str], int]) -> Callable[[str], int]:
-    def convert(text: str) -> int:
-        try:
-            return parse(text)
-        except SegscopeError as error:
-            raise argparse.ArgumentTypeError(error.message) from None
-
-    return convert
-
-
-def at_least(least: int) -> Callable[[str], int]:
-    def convert(text: str) -> int:
-        digits = text.strip().removeprefix("-")
-        if not (digits.isascii() and digits.isdigit() and len(digits) <= 19 and least <= int(text) < 1 << 63):
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
-        return int(text)
-
-    return convert
-
-
-# For `type=`.
-time = _typed(quantities.parse_time)
-duration = _typed(quantities.parse_duration)
-size = _typed(quantities.parse_size)

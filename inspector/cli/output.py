@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
-from pathlib import Path
 from typing import Any, Self
 
 from segments.errors import SegscopeError
@@ -79,12 +78,14 @@ def print_json(result: object) -> None:
     print(to_json(result))
 
 
-def save(target: Path, data: bytes) -> None:
+def save(target: os.PathLike[str], data: bytes) -> None:
     """A whole file or none: a full disk leaves what was there before. A pipe or a device is simply written to."""
+    from pathlib import Path
+
     draft = None
     try:
         if os.path.exists(target) and not os.path.isfile(target):
-            target.write_bytes(data)
+            Path(target).write_bytes(data)
             return
         real = Path(os.path.realpath(target))
         draft = real.with_name(f".segscope-{os.getpid()}.tmp")

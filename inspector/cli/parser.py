@@ -9,6 +9,9 @@ from segments.errors import SegscopeError
 
 _DASHES = "‐‑‒–—―−"
 
+# Segscope speaks English only, and argparse would load `locale` and search for translations at every start.
+vars(argparse)["_"] = str
+
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches

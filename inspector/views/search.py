@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
-from inspector.cli.pace import cores
+from segments.disk.cores import cores
 from inspector.models import Job
 from inspector.web import jobs, links, sites
 from inspector.web.errors import status_of

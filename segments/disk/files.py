@@ -1,55 +1,18 @@
-"""Files, opened for reading only.
+"""Folders and their files, as listed and as read whole."""
 
-Reads use `pread`, never `mmap`: a live broker truncates files, and that kills a process that has them mapped.
-"""
-
-import errno
 import os
-import stat
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, TypeVar
 
+from segments.disk.source import FileSource as FileSource
+from segments.disk.source import unreadable as unreadable
 from segments.errors import FormatError, SegscopeError
 from segments.format import limits
 from segments.format.names import FileKind, parse_file_name
 from segments.format.source import read_bytes
 
 Parsed = TypeVar("Parsed")
-
-
-class FileSource:
-    """An open regular file, as a `format.source.Source`. Use it in a `with`."""
-
-    def __init__(self, path: Path | str, *, follow: bool = False) -> None:
-        # O_NONBLOCK: opening a pipe would wait for a writer.
-        self.fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW))
-        status = os.fstat(self.fd)
-        if not stat.S_ISREG(status.st_mode):
-            self.close()
-            raise OSError(errno.EINVAL, "Not a regular file", str(path))
-        self.size = status.st_size
-
-    def read_into(self, buffer: memoryview, position: int) -> int:
-        filled = 0
-        while filled < len(buffer) and (got := os.preadv(self.fd, [buffer[filled:]], position + filled)):
-            filled += got
-        return filled
-
-    def hole_end(self, position: int) -> int:
-        try:
-            return os.lseek(self.fd, position, os.SEEK_DATA)
-        except OSError as error:  # ENXIO: no data follows
-            return max(position, os.fstat(self.fd).st_size) if error.errno == errno.ENXIO else position
-
-    def close(self) -> None:
-        os.close(self.fd)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
 
 class File(NamedTuple):
@@ -96,11 +59,6 @@ def describe_file(folder: Path, name: str, status: os.stat_result) -> File:
     sizes, times = (status.st_size, status.st_blocks * 512), (status.st_mtime_ns, status.st_ctime_ns)
     access = (status.st_mode, status.st_uid, status.st_gid)
     return File(folder, name, kind, base_offset, stage, *sizes, *times, status.st_ino, *access)
-
-
-def unreadable(path: Path | str, error: OSError) -> SegscopeError:
-    code = "not-found" if isinstance(error, FileNotFoundError) else "unreadable"
-    return SegscopeError(code, f"{path}: cannot be read: {error.strerror or error}")
 
 
 def read_whole(path: Path, *, follow: bool = False) -> bytes:

@@ -7,16 +7,17 @@ from contextlib import ExitStack, suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from segments.disk.files import FileSource, unreadable
-from segments.disk.gentle import GentleSource, Meter
+from segments.disk.source import FileSource, unreadable
 from segments.dump import log, relay
 from segments.dump.contents import parser_for
-from segments.dump.options import DECODERS, INT_MAX, Line, Options, Warn, Write
+from segments.dump.options import DECODERS, Line, Options, Warn, Write
 from segments.errors import FormatError, SegscopeError
 from segments.format import limits
+from segments.format.cursor import INT_MAX
 from segments.format.source import Source, read_bytes
 
 if TYPE_CHECKING:
+    from segments.disk.gentle import Meter
     from segments.dump.spread import Workers
 
 _LINES_AT_ONCE = 4096
@@ -86,7 +87,7 @@ class _Dump:
         self._warn = warn
         self._in_line = False
         self._opened = ExitStack()
-        self._meter = Meter(options.max_read_rate)
+        self._meter: Meter | None = None
 
     def file(self, path: str, workers: "Workers | None" = None) -> int:
         self._end_line()
@@ -138,7 +139,10 @@ class _Dump:
             source = FileSource(path, follow=True)
         except OSError as error:
             raise unreadable(path, error) from None
-        if source.size >= _LARGE_LOG or self._meter.rate:
+        if source.size >= _LARGE_LOG or self._options.max_read_rate:
+            from segments.disk.gentle import GentleSource, Meter
+
+            self._meter = self._meter or Meter(self._options.max_read_rate)
             return self._opened.enter_context(GentleSource(source, self._meter, _COLD_READ))
         return self._opened.enter_context(source)
 
@@ -163,7 +167,9 @@ class _Dump:
         parser_for(options)  # an unknown class fails before anything else is printed
         self._write(log.heading(name, options).text)
         if options.salvage:
-            return log.salvage_log(self._open(path), path, options, self._write, self._warn)
+            from segments.dump.salvage import salvage_log
+
+            return salvage_log(self._open(path), path, options, self._write, self._warn)
         source = self._open(path)
         others = (self._open(path) for _ in range(1, relay.threads_for(source.size, options)))
         log.dump_log([source, *others], path, options, self._write, self._warn)

@@ -1,18 +1,15 @@
-"""The dump of a `.log` or a KRaft snapshot: its heading, its batches, and what is said of damage."""
+"""The dump of a `.log` or a KRaft snapshot: its heading, and its batches as far as Kafka gets."""
 
 import os
 import re
 from collections.abc import Sequence
 
 from segments.dump import framing
-from segments.dump.options import INT_MAX, Line, Options, Warn, Write
-from segments.dump.printer import Printer
+from segments.dump.options import Line, Options, Warn, Write
 from segments.dump.relay import Progress, print_log
 from segments.errors import FormatError
-from segments.format.damage import Damage, DamageKind
-from segments.format.kernel import kernel
-from segments.format.names import BOOTSTRAP_CHECKPOINT
-from segments.format.source import Source, Window, read_bytes
+from segments.format.cursor import INT_MAX
+from segments.format.source import Source, Window
 
 SALVAGE_HINT = "--salvage prints the batches beyond."
 
@@ -29,8 +26,10 @@ def base_offset_of(name: str) -> int:
 
 def heading(name: str, options: Options) -> Line:
     if name.endswith(".log"):
-        text = f"{'Starting' if options.old else 'Log starting'} offset: {base_offset_of(name)}"
-    elif name == BOOTSTRAP_CHECKPOINT:
+        return Line(f"{'Starting' if options.old else 'Log starting'} offset: {base_offset_of(name)}\n".encode())
+    from segments.format.names import BOOTSTRAP_CHECKPOINT
+
+    if name == BOOTSTRAP_CHECKPOINT:
         text = "KRaft bootstrap snapshot"
     else:
         text = f"Snapshot end offset: {number_in_name(name[:20])}, epoch: {number_in_name(name[21:31], 32)}"
@@ -87,47 +86,3 @@ def _warn_of_regressions(path: str, progress: Progress, warn: Warn) -> None:
             warn(f"  {before} is followed by {after}")
         if more := progress.regressions - len(progress.examples):
             warn(f"  and {more:,} more")
-
-
-def is_printable(damage: Damage, source: Source) -> bool:
-    """One batch that still has its shape, which Kafka prints like any other."""
-    try:
-        framing.require_within_limit(damage.position, damage.length)
-        size = framing.size_at(Window(source, 4096), damage.position, damage.end)
-    except FormatError:
-        return False
-    return size == damage.length and damage.kind in (DamageKind.BAD_CRC, DamageKind.BAD_MAGIC)
-
-
-def salvage_log(source: Source, path: str, options: Options, write: Write, warn: Warn) -> bool:
-    """Print every batch that the walk finds. False if Kafka, on its own way through the file, would have thrown."""
-    from segments.format.walk import walk
-
-    name, end = os.path.basename(path), end_of(source, options)
-    printer, failed, damaged = Printer(source, options, write), False, False
-
-    def report(text: str) -> None:
-        printer.flush()
-        warn(text)
-
-    def skip(error: FormatError) -> None:
-        nonlocal failed
-        failed = True
-        report(f"{error.in_file(path).message}. The rest of this batch is left out.")
-
-    for item in walk(source, base_offset=base_offset_of(name) if name.endswith(".log") else 0):
-        if item.position >= end:
-            break
-        if not isinstance(item, Damage):
-            whole = kernel.dump_frame(item.data, 0, item.size, end - item.position, framing.LONG_MIN, framing.LONG_MAX)
-            printer.stretch(item.data[: whole[0]], item.position, skip)
-            continue
-        damaged = True
-        failed |= item.kind in (DamageKind.UNREADABLE, DamageKind.TOO_LARGE)
-        report(f"{path}, position {item.position}: {item.length:,} damaged bytes: {item.cause}")
-        if item.end <= end and is_printable(item, source):
-            printer.stretch(memoryview(read_bytes(source, item.position, item.length)), item.position, skip)
-        else:
-            printer.lines([invalid_bytes(name, item.position, item.length, options, at_end=item.at_end)])
-    printer.flush()
-    return not (failed or source.size > INT_MAX or (damaged and framing.failures(Window(source), [0])))

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-INT_MAX = (1 << 31) - 1
+from segments.format.cursor import INT_MAX
+
 CURRENT_STYLE, OLD_STYLE = "4.4", "0.11"
 # Strongest first, should several be given.
 DECODERS = (

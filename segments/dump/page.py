@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from segments.disk.files import File, unreadable
-from segments.dump import framing, indexes, log, producers
+from segments.dump import framing, indexes, log, producers, salvage
 from segments.dump.batches import BatchText
 from segments.dump.files import read_snapshot, require_flags_of_style
 from segments.dump.options import DECODERS, Line, Options
@@ -132,7 +132,7 @@ def _log_lines(file: File, source: Source, options: Options, cursor: Cursor) -> 
 def _salvaged(item: Batch | Damage, file: File, window: Window, text: BatchText, options: Options) -> Iterator[Line]:
     try:
         batch = item if isinstance(item, Batch) else None
-        if isinstance(item, Damage) and log.is_printable(item, window.source):
+        if isinstance(item, Damage) and salvage.is_printable(item, window.source):
             batch = next(framing.batches(window, item.position, item.end))
         if batch:
             yield from text.lines(batch)

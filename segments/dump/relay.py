@@ -5,10 +5,9 @@ round the ring. The first says where the chunk's first batch starts: its holder 
 and passes it on, which is quick. The second is the right to write. Between the two, the threads format side by side.
 """
 
-import threading
-from collections.abc import Sequence
+from _queue import SimpleQueue  # `queue` would load `threading`, which a small file never needs
+from collections.abc import Callable, Sequence
 from itertools import count
-from queue import SimpleQueue
 from typing import NamedTuple
 
 from segments.dump.framing import LONG_MAX, LONG_MIN, require_within_limit
@@ -124,6 +123,14 @@ class _Runner:
         return size
 
 
+def _start(runner: _Runner, first: int, step: int) -> Callable[[], None]:
+    from threading import Thread
+
+    thread = Thread(target=runner.run, args=(first, step), daemon=True)
+    thread.start()
+    return thread.join
+
+
 def threads_for(size: int, options: Options) -> int:
     return min(options.threads, _MOST_THREADS, 1 + size // CHUNK) if is_worth_threads(options) else 1
 
@@ -139,14 +146,12 @@ def print_log(sources: Sequence[Source], end: int, options: Options, write: Writ
         runner.next = following
     ring[0].starts.put(Progress())
     ring[0].turns.put(True)
-    others = [threading.Thread(target=ring[n].run, args=(n, threads), daemon=True) for n in range(1, threads)]
-    for thread in others:
-        thread.start()
+    joins = [_start(ring[n], n, threads) for n in range(1, threads)]
     ring[0].run(0, threads)
     if isinstance(ring[0].outcome, KeyboardInterrupt):
         raise ring[0].outcome  # another thread may be stuck on a full pipe
-    for thread in others:
-        thread.join()
+    for join in joins:
+        join()
     outcomes = [runner.outcome for runner in ring if runner.outcome is not None]
     for outcome in outcomes:
         if isinstance(outcome, BaseException):

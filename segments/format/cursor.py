@@ -3,6 +3,7 @@
 from segments.errors import FormatError
 
 Buffer = bytes | bytearray | memoryview
+INT_MAX = (1 << 31) - 1
 
 
 def wrap64(value: int) -> int:

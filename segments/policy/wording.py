@@ -1,8 +1,5 @@
 """Sizes, durations and dates as they read inside a reason."""
 
-from datetime import UTC, datetime, timedelta
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR = 31_556_952_000
 _TIME_UNITS = (("year", _YEAR), ("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000), ("second", 1000))
 
@@ -28,8 +25,10 @@ def duration(millis: float) -> str:
 
 def date(millis: int) -> str:
     """A timestamp in the wrong unit lies beyond the year 9999, and still needs a name."""
+    from datetime import UTC, datetime, timedelta
+
     try:
-        return f"{_EPOCH + timedelta(milliseconds=millis):%Y-%m-%d %H:%M:%S} UTC"
+        return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=millis):%Y-%m-%d %H:%M:%S} UTC"
     except OverflowError:
         return f"the year {1970 + millis // _YEAR:,}"
 

@@ -2,16 +2,16 @@
 
 import argparse
 import os
-import select
 import sys
 from typing import NoReturn
 
-from inspector.cli import options, output, pace
+from inspector.cli import amounts, output, pace
 from inspector.cli.main import version
 from segments.dump.contents import STRING_DECODER
 from segments.dump.files import dump_files, split_files
-from segments.dump.options import CURRENT_STYLE, DECODERS, INT_MAX, OLD_STYLE, Options
+from segments.dump.options import CURRENT_STYLE, DECODERS, OLD_STYLE, Options
 from segments.errors import SegscopeError
+from segments.format.cursor import INT_MAX
 
 _TOPICS = (
     "__consumer_offsets",
@@ -31,7 +31,7 @@ _SWITCHES = {
 
 
 def _int32(text: str) -> int:
-    number = options.at_least(-INT_MAX - 1)(text.removeprefix("+"))
+    number = amounts.at_least(-INT_MAX - 1)(text.removeprefix("+"))
     if number > INT_MAX:
         raise argparse.ArgumentTypeError(f"{text} is above {INT_MAX}")
     return number
@@ -70,7 +70,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     pace.add_flags(parser)
     parser.add_argument("--version", action="version", version=version())
-    options.add_batch_limit(parser)
+    amounts.add_batch_limit(parser)
 
 
 def _write(text: bytes | memoryview) -> None:
@@ -80,7 +80,9 @@ def _write(text: bytes | memoryview) -> None:
         try:
             rest = rest[os.write(sys.stdout.fileno(), rest) :]
         except BlockingIOError:
-            select.select([], [sys.stdout], [])
+            from select import select
+
+            select([], [sys.stdout], [])
 
 
 def options_of(args: argparse.Namespace) -> Options:

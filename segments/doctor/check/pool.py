@@ -1,10 +1,11 @@
 """A few threads for the scan. `concurrent.futures` would do, but importing it takes as long as checking 100 MiB."""
 
-import os
 import threading
 from collections.abc import Callable
-from queue import SimpleQueue
+from _queue import SimpleQueue
 from typing import Any, Generic, Self, TypeVar
+
+from segments.disk.cores import cores
 
 MOST_THREADS = 8  # by default: more than any disk can feed, and each holds a few MiB
 
@@ -12,8 +13,7 @@ Result = TypeVar("Result")
 
 
 def default_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_THREADS)
+    return min(cores(), MOST_THREADS)
 
 
 class Task(Generic[Result]):

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from segments.errors import SegscopeError
 from segments.format.batch import CRC_FROM, HEADER_SIZE, LOG_OVERHEAD, MAGIC_AT, Batch, Trait, header_size, parse_header
+from segments.format.cursor import INT_MAX
 from segments.format.damage import Damage, DamageKind
 from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY, OffsetIndex
 from segments.format.kernel import kernel
@@ -19,7 +20,6 @@ from segments.policy.config import LogConfig
 from segments.replay.indexes import IndexBuilder, IndexRefusal
 from segments.replay.survey import Survey
 
-INT_MAX = (1 << 31) - 1
 _SHORTEST_LENGTH = 14
 _WARM_ENTRIES = 1024  # an index search tries these last entries first
 

@@ -1,7 +1,7 @@
 """What a broker derives from the headers of a run of batches: index entries, and the state of its producers."""
 
 from segments.format.batch import Trait, iter_batches
-from segments.format.cursor import Buffer
+from segments.format.cursor import INT_MAX, Buffer
 from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY
 
 __all__ = ["index_batches", "producer_turns"]
@@ -9,7 +9,6 @@ __all__ = ["index_batches", "producer_turns"]
 # The first seven fields of `replay.indexes.IndexState`.
 Progress = tuple[int, int, int, int, int, int, int]
 ACCEPTED, OUT_OF_RANGE, REGRESS = range(3)
-_INT_MAX = (1 << 31) - 1
 
 
 def index_batches(
@@ -24,7 +23,7 @@ def index_batches(
     size, unindexed, max_timestamp, offset_of_max, last_offset, last_timestamp, last_time_offset = progress
     offsets, times, verdict = bytearray(), bytearray(), ACCEPTED
     for batch in iter_batches(data):
-        if not 0 <= batch.last_offset - base_offset <= _INT_MAX or size > _INT_MAX:
+        if not 0 <= batch.last_offset - base_offset <= INT_MAX or size > _INT_MAX:
             verdict = OUT_OF_RANGE
             break
         newest = batch.max_timestamp > max_timestamp

@@ -1,0 +1,50 @@
+"""A file, opened for reading only.
+
+Reads use `pread`, never `mmap`: a live broker truncates files, and that kills a process that has them mapped.
+"""
+
+import errno
+import os
+import stat
+from typing import Self
+
+from segments.errors import SegscopeError
+
+
+class FileSource:
+    """An open regular file, as a `format.source.Source`. Use it in a `with`."""
+
+    def __init__(self, path: os.PathLike[str] | str, *, follow: bool = False) -> None:
+        # O_NONBLOCK: opening a pipe would wait for a writer.
+        self.fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW))
+        status = os.fstat(self.fd)
+        if not stat.S_ISREG(status.st_mode):
+            self.close()
+            raise OSError(errno.EINVAL, "Not a regular file", str(path))
+        self.size = status.st_size
+
+    def read_into(self, buffer: memoryview, position: int) -> int:
+        filled = 0
+        while filled < len(buffer) and (got := os.preadv(self.fd, [buffer[filled:]], position + filled)):
+            filled += got
+        return filled
+
+    def hole_end(self, position: int) -> int:
+        try:
+            return os.lseek(self.fd, position, os.SEEK_DATA)
+        except OSError as error:  # ENXIO: no data follows
+            return max(position, os.fstat(self.fd).st_size) if error.errno == errno.ENXIO else position
+
+    def close(self) -> None:
+        os.close(self.fd)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def unreadable(path: os.PathLike[str] | str, error: OSError) -> SegscopeError:
+    code = "not-found" if isinstance(error, FileNotFoundError) else "unreadable"
+    return SegscopeError(code, f"{path}: cannot be read: {error.strerror or error}")
