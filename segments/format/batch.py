@@ -29,6 +29,9 @@ CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 CODEC_MASK = 7
 NO_TIMESTAMP = NO_PRODUCER_ID = NO_SEQUENCE = -1
 
+# What the kernel makes of a run of batches: the fields of `walk.Run`, from `size` on.
+Summary = tuple[int, int, int, int, int, int, int, int, int, int, int, int, int]
+
 _LEGACY = struct.Struct(">qiIBBq")
 _LONGEST_LEGACY_KEY = 1 << 16
 

@@ -65,9 +65,10 @@ _BY_SUFFIX = {kind.value: kind for kind in FileKind}
 _SEGMENT_FILE = re.compile(
     r"([0-9]{1,20})(?:_[\w-]{22})?\.(log|index|timeindex|txnindex|snapshot)(?:\.(deleted|cleaned|swap))*"
 )
-_KRAFT_SNAPSHOT = re.compile(r"([0-9]{20})-([0-9]{10})[0-9]*\.checkpoint(?:\.(part|deleted))?")
-_SERVICE_LOG = re.compile(r"[A-Za-z].*\.(?:log|out)(?:[.-][0-9][0-9._-]*)?(?:\.current|\.gz|\.zip)?")
 _FOLDER = re.compile(r"(.+)-([0-9]{1,10})(?:\.[^.\s]+-(delete|future|stray))?", re.DOTALL)
+# Few files get as far as these, so they are compiled on first use.
+_KRAFT_SNAPSHOT = r"([0-9]{20})-([0-9]{10})[0-9]*\.checkpoint(?:\.(part|deleted))?"
+_SERVICE_LOG = r"[A-Za-z].*\.(?:log|out)(?:[.-][0-9][0-9._-]*)?(?:\.current|\.gz|\.zip)?"
 
 
 def parse_file_name(name: str) -> FileName:
@@ -76,9 +77,9 @@ def parse_file_name(name: str) -> FileName:
         return FileName(_BY_SUFFIX[match[2]], int(match[1]), match[3] or "")
     if kind := _FIXED.get(name.removesuffix(".tmp")):
         return FileName(kind, stage="tmp" if name.endswith(".tmp") else "")
-    if (match := _KRAFT_SNAPSHOT.fullmatch(name)) and int(match[1]) < 1 << 63:
+    if (match := re.fullmatch(_KRAFT_SNAPSHOT, name)) and int(match[1]) < 1 << 63:
         return FileName(FileKind.KRAFT_SNAPSHOT, int(match[1]), match[3] or "", int(match[2]))
-    return FileName(FileKind.SERVICE_LOG if _SERVICE_LOG.fullmatch(name) else FileKind.OTHER)
+    return FileName(FileKind.SERVICE_LOG if re.fullmatch(_SERVICE_LOG, name) else FileKind.OTHER)
 
 
 def parse_folder_name(name: str) -> FolderName | None:

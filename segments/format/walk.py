@@ -5,11 +5,11 @@ by the kernel, so that a reader who needs only the sums, or who hands `Run.data`
 for a Python object per batch.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from segments.format import limits
-from segments.format.batch import HEADER_SIZE, Batch, iter_batches, parse_header
+from segments.format.batch import HEADER_SIZE, Batch, Summary, iter_batches, parse_header
 from segments.format.damage import Damage
 from segments.format.kernel import kernel
 from segments.format.source import CHUNK, Source, Window
@@ -46,16 +46,28 @@ class Run(NamedTuple):
         return next(iter_batches(self.data[self.last_batch_at :], self.position + self.last_batch_at))
 
 
-def walk(source: Source, start: int = 0, *, base_offset: int = 0, chunk: int = CHUNK) -> Iterator[Run | Damage]:
+def _scan(data: memoryview, position: int) -> Summary:
+    return kernel.scan(data, True)
+
+
+def walk(
+    source: Source,
+    start: int = 0,
+    *,
+    base_offset: int = 0,
+    chunk: int = CHUNK,
+    scan: Callable[[memoryview, int], Summary] = _scan,
+) -> Iterator[Run | Damage]:
     """From `start`, where a batch or a damaged range begins; `resync.first_batch` finds one near any position.
 
-    `base_offset` is the segment's, and helps to tell real batches from stored copies after damage.
+    `base_offset` is the segment's, and helps to tell real batches from stored copies after damage. A `scan` of the
+    caller's own can do more in the same pass: whatever batches it accepts are the next run.
     """
     window, resync = Window(source, chunk), None
     position, next_offset, needed = start, base_offset, HEADER_SIZE
     while view := window.view(position, needed):
         limit = limits.max_batch_bytes()
-        summary = kernel.scan(view[:limit], True)
+        summary = scan(view[:limit], position)
         if summary[0]:
             run = Run(position, view[: summary[0]], *summary)
             yield run

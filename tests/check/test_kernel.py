@@ -1,12 +1,17 @@
 """The check's part of the C kernel and its twin give the same answers."""
 
+import random
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from segments.format.audit import Audit
+from segments.format.batch import Trait
+from segments.format.build import NewRecord, Producer, build_batch
 from segments.format.kernel import twin
 from segments.replay.indexes import IndexBuilder
-from tests.format.logs import patched, plain_batches
+from tests.format.logs import flipped, legacy, patched, plain_batches
 from tests.format.test_kernel import batches, entries, mangled, native
 
 __all__ = ["native"]
@@ -35,10 +40,30 @@ def test_audit(native, files, split, lost):
     log, *indexes = files
     cuts = split * len(BATCHES[0]), (split + lost) * len(BATCHES[0])
     first = (log[: cuts[0]], 0, 0, *indexes, Audit())
-    marks, state = twin.audit(*first)
-    assert native.audit(*first) == (marks, state)
+    summary, marks, state = twin.audit(*first)
+    assert native.audit(*first) == (summary, marks, state)
     second = (log[cuts[1] :], cuts[1], 0, *indexes, Audit(*state)._replace(resumed=int(lost > 0)))
     assert native.audit(*second) == twin.audit(*second)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_long_stretches_of_like_batches_with_rare_changes(native, seed):
+    rng, log, offset, epoch = random.Random(seed), b"", 0, 0
+
+    def rarely(usual, *others):
+        return rng.choice(others) if rng.random() < 0.01 else usual
+
+    for number in range(300):
+        offset, epoch = offset + rarely(0, 5, -1), epoch + rarely(0, 1)
+        records = [NewRecord(number + rng.randrange(9), None, bytes(rarely(rng.randrange(99), 900)))] * rarely(1, 3)
+        kind = {"producer": Producer(rarely(-1, 7)), "flags": rarely(0, Trait.CONTROL), "codec": rarely("none", "lz4")}
+        log += rarely(build_batch(records, offset, leader_epoch=epoch, **kind), legacy(offset, b"old"))
+        offset += len(records)
+    index = IndexBuilder(0, 4096).add(log[: twin.scan(log, True)[0]][: rng.choice([len(log), 9000])])
+    log = flipped(log, rng.randrange(8 * len(log))) if seed % 2 else log
+    assert native.scan(log, True) == twin.scan(log, True)
+    arguments = (log, 0, 0, bytes(index.offset_index), bytes(index.time_index), Audit())
+    assert native.audit(*arguments) == twin.audit(*arguments)
 
 
 @given(segments())

@@ -90,7 +90,7 @@ def test_records(native, body, most, offset, timestamp, fixed):
     assert native.count_records(body) == twin.count_records(body)
 
 
-@pytest.mark.parametrize("sizes", [(0, 9, 30), (30, 0, 9), (9, 30, 0), (5, 800, 5)])
+@pytest.mark.parametrize("sizes", [(0, 9, 30), (30, 0, 9), (9, 30, 0), (5, 800, 5), (1, 2, 3), (4, 6, 7)])
 def test_short_batches_that_share_the_crc_lanes_are_each_verified(native, sizes):
     batches = [build_batch([NewRecord(0, None, b"v" * size)], offset) for offset, size in enumerate(2 * sizes)]
     log, start = b"".join(batches), 0

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 # Bytes done, bytes in all, and what is being read. It may raise to stop the check.
 Progress = Callable[[int, int, str], object]
+SettingsOf = Callable[["Cluster"], "Settings"]
+Selection = Callable[["Segment"], bool]
+Listener = Callable[[list["Finding"]], object]
 
 
 class ScanStore(Protocol):
@@ -30,7 +33,7 @@ class CheckOptions(NamedTuple):
     max_read_rate: int | None = None  # bytes a second
     forecast: bool = True
     store: ScanStore | None = None
-    settings: "Callable[[Cluster], Settings] | None" = None  # where more is known than the files tell
-    reads: "Callable[[Segment], bool] | None" = None  # which segments; the others are not judged
+    settings: SettingsOf | None = None  # where more is known than the files tell
+    reads: Selection | None = None  # which segments; the others are not judged
     fold: bool = False  # where warnings, notes or removals run into thousands, one stands for all in its folder
-    on_found: "Callable[[list[Finding]], object] | None" = None  # is told early, of a stopped broker's folders
+    on_found: Listener | None = None  # is told early, of a stopped broker's folders

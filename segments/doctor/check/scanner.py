@@ -11,7 +11,7 @@ from segments.disk.segment import Segment
 from segments.doctor.check.scan import Flaw, Gap, IndexScan, Mark, Scan
 from segments.doctor.check.scanner_transactions import TransactionScanner
 from segments.format.audit import Audit
-from segments.format.batch import CODECS, HEADER_SIZE, Batch, Trait, parse_header
+from segments.format.batch import CODECS, HEADER_SIZE, Batch, Summary, Trait, parse_header
 from segments.format.damage import Damage
 from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY, OffsetIndex, TimeIndex
 from segments.format.kernel import kernel
@@ -103,13 +103,13 @@ def scan_piece(segment: Segment, deep: bool, meter: Meter, start: Cut, stop: Cut
             return Piece(Scan(unreadable=error.strerror or str(error)), None, False)
         log.size = min(log.size, stop.position) if stop else log.size
         scanner = _Scanner(segment.base_offset, log.plain, offsets, times)
-        for item in walk(log, start.position, base_offset=segment.base_offset, chunk=CHUNK):
+        for item in walk(log, start.position, base_offset=segment.base_offset, chunk=CHUNK, scan=scanner.scan):
             if isinstance(item, Damage):
                 scanner.add_damage(item)
                 if stop or start.position:  # `join` will have the whole file read again
                     break
                 continue
-            scanner.add_run(item)
+            scanner.survey = scanner.survey.plus(item)
             if item.traits & Trait.TRANSACTIONAL:
                 transactions.add(item)
             if deep or item.codecs >> len(CODECS):
@@ -134,17 +134,17 @@ class _Scanner:
         self.cut_short_at: int | None = None
         self._after_damage = False
 
-    def add_run(self, run: Run) -> None:
-        self.survey = self.survey.plus(run)
-        if self._after_damage:
+    def scan(self, data: memoryview, position: int) -> Summary:
+        if self._after_damage and (run := Run(position, data, *kernel.scan(data, True))).size:
             self._resume(run.first_offset)
-        marked, self.state = kernel.audit(
-            run.data, run.position, self.base_offset, self.offsets.data, self.times.data, self.state
+        summary, marked, self.state = kernel.audit(
+            data, position, self.base_offset, self.offsets.data, self.times.data, self.state
         )
         if marked and self.cut_short_at is None:
             self._mark(marked)
             if len(self.marks) > MOST_MARKS:
-                self.cut_short_at = run.end
+                self.cut_short_at = position + summary[0]
+        return summary
 
     def add_damage(self, damage: Damage) -> None:
         self.survey = self.survey.plus(damage)

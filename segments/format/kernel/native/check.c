@@ -1,9 +1,9 @@
 /* What a CRC cannot vouch for: order, the indexes, and the records inside. See twin/check.py. */
-#include "kernel.h"
+#include "scan.h"
 
 #include <stdlib.h>
 
-enum { SMALLEST_BATCH = 26, OFFSET_ENTRY = 8, TIME_ENTRY = 12, NEIGHBOURS = 2, AHEAD = 1024 };
+enum { SMALLEST_BATCH = 26, OFFSET_ENTRY = 8, TIME_ENTRY = 12, NEIGHBOURS = 2 };
 
 /* `positions` is freed. */
 static PyObject *position_list(long long *positions, size_t count) {
@@ -58,40 +58,23 @@ static inline int64_t audit_times(const Py_buffer *entries, Audit *a, int64_t ba
     return INT64_MAX;
 }
 
-/* Most batches follow on from the one before, and no entry names them. This loop is all that they cost. */
-__attribute__((noinline)) static const uint8_t *pass_uneventful(const uint8_t *p, const uint8_t *end, Audit *a,
-                                                                int64_t at, int64_t position_due, int64_t offset_due) {
-    Audit now = *a;
-    for (Batch b; at >= 0 && at < position_due && read_batch(p, end, &b) && b.magic >= 2; p += b.size) {
-        if (b.base_offset <= now.last_offset || b.base_offset - 1 != now.last_offset) break;
-        if (b.leader_epoch != now.last_epoch || b.last_offset >= offset_due) break;
-        /* Each header says where the next one is, so the processor cannot fetch ahead by itself. */
-        for (int line = 0; line < 3; line++) __builtin_prefetch((const void *)((uintptr_t)p + AHEAD + 64 * line));
-        if (b.max_timestamp > now.max_timestamp) now.max_timestamp = b.max_timestamp;
-        now.before_last_at = now.last_at, now.last_at = at, now.last_offset = b.last_offset;
-        at = wrap_add(at, b.size);
-    }
-    *a = now;
-    return p;
-}
-
 static PyObject *py_audit(PyObject *self, PyObject *args) {
     Py_buffer data, offsets, times;
     long long position, base;
-    Audit state;
-    if (!PyArg_ParseTuple(args, "y*LLy*y*(LLLLLLLLLLLLLL)", &data, &position, &base, &offsets, &times, &state.last_at,
-                          &state.before_last_at, &state.last_offset, &state.last_epoch, &state.max_timestamp,
-                          &state.owed, &state.resumed, &state.gaps, &state.gap_at, &state.gap_from, &state.offset_slot,
-                          &state.offset_fault_at, &state.time_slot, &state.time_fault_at))
+    Audit a;
+    if (!PyArg_ParseTuple(args, "y*LLy*y*(LLLLLLLLLLLLLL)", &data, &position, &base, &offsets, &times, &a.last_at,
+                          &a.before_last_at, &a.last_offset, &a.last_epoch, &a.max_timestamp, &a.owed, &a.resumed,
+                          &a.gaps, &a.gap_at, &a.gap_from, &a.offset_slot, &a.offset_fault_at, &a.time_slot,
+                          &a.time_fault_at))
         return NULL;
-    const uint8_t *start = data.buf, *end = start + data.len, *p = start;
+    Scan scan = scan_begin(&data, true);
+    const Sums *s = &scan.sums;
     long long *marks = malloc(((size_t)data.len / SMALLEST_BATCH + 1) * (NEIGHBOURS + 1) * sizeof *marks);
     size_t count = 0;
-    Audit a = state;
     Py_BEGIN_ALLOW_THREADS
     int64_t position_due = INT64_MIN, offset_due = INT64_MIN;
-    for (Batch b; marks && read_batch(p, end, &b);) {
-        int64_t at = wrap_add(position, p - start);
+    for (Batch b; marks && scan_one(&scan, &b);) {
+        int64_t at = wrap_add(position, s->last - scan.start);
         if (a.last_at >= 0) {
             if (a.resumed || b.base_offset <= a.last_offset || b.leader_epoch != a.last_epoch) {
                 if (a.before_last_at >= 0) marks[count++] = a.before_last_at;
@@ -104,19 +87,23 @@ static PyObject *py_audit(PyObject *self, PyObject *args) {
             }
         }
         if (a.owed > 0) marks[count++] = at, a.owed--;
-        if (b.max_timestamp > a.max_timestamp) a.max_timestamp = b.max_timestamp;
+        if (s->max_timestamp > a.max_timestamp) a.max_timestamp = s->max_timestamp;
         if (at >= position_due) position_due = audit_offsets(&offsets, &a, base, at);
         if (b.last_offset >= offset_due) offset_due = audit_times(&times, &a, base, at, &b);
-        a.before_last_at = a.last_at, a.last_at = at, a.resumed = 0;
-        a.last_offset = b.last_offset, a.last_epoch = b.leader_epoch;
-        p += b.size;
-        if (a.owed <= 0 && at >= 0) p = pass_uneventful(p, end, &a, wrap_add(at, b.size), position_due, offset_due);
+        const uint8_t *audited = s->last;
+        if (a.owed <= 0 && at >= 0 && position_due - at > b.size)
+            scan_alike(&scan, position_due - at - b.size, offset_due);
+        if (s->max_timestamp > a.max_timestamp) a.max_timestamp = s->max_timestamp;
+        a.before_last_at = s->last == audited ? a.last_at : wrap_add(position, s->before_last - scan.start);
+        a.last_at = wrap_add(position, s->last - scan.start), a.resumed = 0;
+        a.last_offset = s->last_offset, a.last_epoch = b.leader_epoch;
     }
     Py_END_ALLOW_THREADS
+    PyObject *summary = scan_result(&scan);
     PyBuffer_Release(&data), PyBuffer_Release(&offsets), PyBuffer_Release(&times);
-    return Py_BuildValue("N(LLLLLLLLLLLLLL)", position_list(marks, count), a.last_at, a.before_last_at, a.last_offset,
-                         a.last_epoch, a.max_timestamp, a.owed, a.resumed, a.gaps, a.gap_at, a.gap_from, a.offset_slot,
-                         a.offset_fault_at, a.time_slot, a.time_fault_at);
+    return Py_BuildValue("NN(LLLLLLLLLLLLLL)", summary, position_list(marks, count), a.last_at, a.before_last_at,
+                         a.last_offset, a.last_epoch, a.max_timestamp, a.owed, a.resumed, a.gaps, a.gap_at, a.gap_from,
+                         a.offset_slot, a.offset_fault_at, a.time_slot, a.time_fault_at);
 }
 
 static PyObject *py_rising_entries(PyObject *self, PyObject *args) {

@@ -3,10 +3,12 @@
 
 #include <stdlib.h>
 
+#define CASTAGNOLI 0x82F63B78u
+
 typedef uint32_t Tables[8][256];
 static Tables castagnoli, ieee;
 
-static inline uint64_t le64(const uint8_t *p) {
+HOT uint64_t le64(const uint8_t *p) {
     return (uint64_t)p[0] | (uint64_t)p[1] << 8 | (uint64_t)p[2] << 16 | (uint64_t)p[3] << 24 |
            (uint64_t)p[4] << 32 | (uint64_t)p[5] << 40 | (uint64_t)p[6] << 48 | (uint64_t)p[7] << 56;
 }
@@ -70,18 +72,11 @@ const uint8_t *(*verify_some)(const uint8_t *, const uint8_t *) = verify_one;
 #ifdef HARDWARE
 /* The instruction takes three cycles but a new one can start in each, so three lanes run side by side.
  * A CRC is linear: `past_lane` moves one lane's state over the length of the next, and XOR joins them. */
-enum { LANE = 256 };
+enum { LANE = 256, NEAR = 8192 };
 static uint32_t past_lane[4][256];
 
 static inline uint32_t skip_lane(uint32_t s) {
     return past_lane[0][s & 255] ^ past_lane[1][s >> 8 & 255] ^ past_lane[2][s >> 16 & 255] ^ past_lane[3][s >> 24];
-}
-
-HARDWARE HOT uint32_t finish(uint64_t a, const uint8_t *p, size_t size) {
-    for (; size >= 8; p += 8, size -= 8) a = STEP8(a, le64(p));
-    if (size >= 4) a = STEP4((uint32_t)a, __builtin_bswap32(be32(p))), p += 4, size -= 4;
-    while (size--) a = STEP1((uint32_t)a, *p++);
-    return ~(uint32_t)a;
 }
 
 HARDWARE static uint32_t hardware(uint32_t crc, const uint8_t *p, size_t size) {
@@ -96,32 +91,63 @@ HARDWARE static uint32_t hardware(uint32_t crc, const uint8_t *p, size_t size) {
         }
         a = skip_lane(skip_lane((uint32_t)a) ^ (uint32_t)b) ^ c;
     }
-    return finish(a, p, size);
+    for (; size >= 8; p += 8, size -= 8) a = STEP8(a, le64(p));
+    if (size >= 4) a = STEP4((uint32_t)a, __builtin_bswap32(be32(p))), p += 4, size -= 4;
+    while (size--) a = STEP1((uint32_t)a, *p++);
+    return ~(uint32_t)a;
 }
 
 /* The size of a whole magic 2 batch at p that is too short for lanes of its own, or else 0. */
 HOT size_t short_batch(const uint8_t *p, const uint8_t *end) {
-    Batch b;
-    return read_batch(p, end, &b) && b.magic == 2 && b.size < 3 * LANE ? (size_t)b.size : 0;
+    if (end - p < HEADER_SIZE || p[MAGIC_AT] != 2) return 0;
+    size_t size = (size_t)be32(p + 8) + LOG_OVERHEAD;
+    return size >= HEADER_SIZE && size < 3 * LANE && size <= (size_t)(end - p) ? size : 0;
 }
 
-/* Short batches take a lane each. */
-HARDWARE static const uint8_t *verify_three(const uint8_t *p, const uint8_t *end) {
-    size_t l = short_batch(p, end), m = l ? short_batch(p + l, end) : 0, n = m ? short_batch(p + l + m, end) : 0;
-    if (!n) return verify_one(p, end);
-    const uint8_t *q = p + l, *r = q + m;
-    size_t at = CRC_FROM, shared = l < m ? (l < n ? l : n) : (m < n ? m : n);
-    uint64_t a = UINT32_MAX, b = UINT32_MAX, c = UINT32_MAX;
+/* Zeros in front make a batch whole words long. `before_zeros[n]` is the state that n of them turn into all ones. */
+static uint32_t before_zeros[8];
+
+typedef struct {
+    uint64_t state;
+    const uint8_t *words;
+    size_t size;
+} Lane;
+
+HARDWARE HOT Lane open_lane(const uint8_t *p, size_t size) {
+    size_t zeros = (CRC_FROM - size) & 7, skipped = CRC_FROM + 8 - zeros;
+    return (Lane){STEP8(before_zeros[zeros], le64(p + CRC_FROM) << 8 * zeros), p + skipped, size - skipped};
+}
+
+HARDWARE HOT bool lane_matches(Lane lane, size_t at, const uint8_t *p) {
+    for (; at < lane.size; at += 8) lane.state = STEP8(lane.state, le64(lane.words + at));
+    return ~(uint32_t)lane.state == be32(p + CRC_FROM - 4);
+}
+
+/* Short batches take a lane each. It stops while they are still in the first-level cache. */
+HARDWARE static const uint8_t *verify_in_threes(const uint8_t *start, const uint8_t *end) {
+    const uint8_t *p = start;
+    for (size_t l, m, n; p - start < NEAR && (l = short_batch(p, end)) && (m = short_batch(p + l, end)) &&
+                         (n = short_batch(p + l + m, end));
+         p += l + m + n) {
+        Lane a = open_lane(p, l), b = open_lane(p + l, m), c = open_lane(p + l + m, n);
+        size_t at = 0, shared = a.size < b.size ? a.size : b.size;
+        if (c.size < shared) shared = c.size;
 #pragma GCC unroll 2
-    for (; at + 8 <= shared; at += 8) a = STEP8(a, le64(p + at)), b = STEP8(b, le64(q + at)), c = STEP8(c, le64(r + at));
-    if (finish(a, p + at, l - at) != be32(p + CRC_FROM - 4)) return p;
-    if (finish(b, q + at, m - at) != be32(q + CRC_FROM - 4)) return q;
-    return finish(c, r + at, n - at) != be32(r + CRC_FROM - 4) ? r : r + n;
+        for (; at < shared; at += 8) {
+            a.state = STEP8(a.state, le64(a.words + at));
+            b.state = STEP8(b.state, le64(b.words + at));
+            c.state = STEP8(c.state, le64(c.words + at));
+        }
+        if (!lane_matches(a, at, p)) return p;
+        if (!lane_matches(b, at, p + l)) return p + l;
+        if (!lane_matches(c, at, p + l + m)) return p + l + m;
+    }
+    return p > start ? p : verify_one(p, end);
 }
 #endif
 
 void crc_init(void) {
-    fill_tables(castagnoli, 0x82F63B78);
+    fill_tables(castagnoli, CASTAGNOLI);
     fill_tables(ieee, 0xEDB88320);
 #ifdef HARDWARE
     const char *wish = getenv("SEGSCOPE_KERNEL");
@@ -129,7 +155,11 @@ void crc_init(void) {
     static const uint8_t zeros[LANE];
     for (int i = 0; i < 4; i++)
         for (uint32_t byte = 0; byte < 256; byte++) past_lane[i][byte] = by_tables(castagnoli, byte << 8 * i, zeros, LANE);
-    crc32c = hardware, verify_some = verify_three;
+    for (uint32_t bit = 0, state = UINT32_MAX; bit < 64; bit++) {
+        if (bit % 8 == 0) before_zeros[bit / 8] = state;
+        state = state >> 31 ? (state ^ CASTAGNOLI) << 1 | 1 : state << 1;
+    }
+    crc32c = hardware, verify_some = verify_in_threes;
 #endif
 }
 

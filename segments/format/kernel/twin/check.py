@@ -1,24 +1,26 @@
 """What a CRC cannot vouch for: the order of batches, the indexes, and the records inside."""
 
 from segments.format.audit import NEIGHBOURS, Audit
-from segments.format.batch import HEADER_SIZE, Batch, iter_batches
+from segments.format.batch import HEADER_SIZE, NO_TIMESTAMP, Batch, Summary, iter_batches
 from segments.format.cursor import Buffer, wrap64
 from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY
 from segments.format.kernel.twin.records import count_records
+from segments.format.kernel.twin.walk import scan
 
 __all__ = ["audit", "doubtful_batches", "rising_entries"]
 
 
 def audit(
     data: Buffer, position: int, base: int, offsets: Buffer, times: Buffer, state: tuple[int, ...], /
-) -> tuple[list[int], tuple[int, ...]]:
-    """Follow the batches in `data`, which lies at `position`, through the entries of their two indexes.
+) -> tuple[Summary, list[int], tuple[int, ...]]:
+    """Scan `data`, which lies at `position`, and follow its good batches through the entries of their two indexes.
 
-    The result is the positions of the batches around each break, some of them twice, and the next `Audit`. A break is
-    damage, offsets that run backwards, or a change of leader epoch. Each index is followed up to its first wrong entry.
+    The result is that of `scan`, the positions of the batches around each break, some of them twice, and the next
+    `Audit`. A break is damage, offsets that run backwards, or a change of leader epoch. Each index is followed up to
+    its first wrong entry.
     """
-    marks, now = [], Audit(*state)
-    for batch in iter_batches(data, position):
+    summary, marks, now = scan(data, True), [], Audit(*state)
+    for batch in iter_batches(memoryview(data)[: summary[0]], position):
         owed, gaps = now.owed, (now.gaps, now.gap_at, now.gap_from)
         if now.last_at >= 0:
             if now.resumed or batch.base_offset <= now.last_offset or batch.leader_epoch != now.last_epoch:
@@ -29,12 +31,12 @@ def audit(
         if owed > 0:
             marks.append(batch.position)
             owed -= 1
-        newest = max(now.max_timestamp, batch.max_timestamp)
+        newest = max(now.max_timestamp, batch.max_timestamp, NO_TIMESTAMP)
         cursors = *_follow_offsets(offsets, now, base, batch), *_follow_times(times, now, base, batch, newest)
         now = Audit(
             batch.position, now.last_at, batch.last_offset, batch.leader_epoch, newest, owed, 0, *gaps, *cursors
         )
-    return marks, tuple(now)
+    return summary, marks, tuple(now)
 
 
 def _follow_offsets(entries: Buffer, now: Audit, base: int, batch: Batch) -> tuple[int, int]:

@@ -23,7 +23,7 @@ def index_batches(
     size, unindexed, max_timestamp, offset_of_max, last_offset, last_timestamp, last_time_offset = progress
     offsets, times, verdict = bytearray(), bytearray(), ACCEPTED
     for batch in iter_batches(data):
-        if not 0 <= batch.last_offset - base_offset <= INT_MAX or size > _INT_MAX:
+        if not 0 <= batch.last_offset - base_offset <= INT_MAX or size > INT_MAX:
             verdict = OUT_OF_RANGE
             break
         newest = batch.max_timestamp > max_timestamp

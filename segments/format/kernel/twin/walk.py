@@ -3,6 +3,7 @@
 import re
 
 from segments.format.batch import (
+    Summary,
     Trait,
     header_size,
     is_plausible,
@@ -21,8 +22,8 @@ _ATTRIBUTE_TRAITS = Trait.LOG_APPEND_TIME | Trait.TRANSACTIONAL | Trait.CONTROL 
 _LENGTH_THEN_MAGIC = re.compile(rb"(?s)(?=....(?:\x02....\x00|[\x00\x01][\x00-\x0b]))(?<!\x00\x00\x00\x00)")
 
 
-def scan(data: Buffer, verify: bool, /) -> tuple[int, int, int, int, int, int, int, int, int, int, int, int, int]:
-    """Sum up the whole, valid batches that `data` starts with, in the order of `walk.Run`'s fields from `size` on."""
+def scan(data: Buffer, verify: bool, /) -> Summary:
+    """Sum up the whole, valid batches that `data` starts with."""
     size = last_at = batches = records = codecs = traits = 0
     first_offset = last_offset = min_timestamp = max_timestamp = offset_of_max = first_epoch = last_epoch = -1
     for batch in iter_batches(data):
