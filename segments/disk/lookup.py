@@ -91,14 +91,14 @@ def seek(segment: Segment, offset: int) -> Seek:
     with suppress(OSError), segment.open_index(OffsetIndex) as index:
         search = search_index(index, offset, lambda entry: entry.offset)
         entry = None if search.slot is None else index[search.slot]
-    batch = segment.batch_at(entry.position) if entry else None
+    batch = segment.header_at(entry.position) if entry else None
     wrong = entry is not None and (batch is None or batch.base_offset > entry.offset)
     start = entry.position if entry and not wrong else 0
     # A look at one later place tells whether the index has left a long way to go.
     low, high, step = start, segment.size, _LONGEST_SCAN
     while high - low > _LONGEST_SCAN or (low > start and high - low > CHUNK):
         middle, step = low + min(step, (high - low) // 2), high
-        batch = segment.batch_at(segment.boundary_after(middle, proof=CHUNK))
+        batch = segment.header_at(segment.boundary_after(middle, proof=CHUNK))
         if batch and batch.position < high and batch.base_offset <= offset:
             low = batch.position
         else:
@@ -119,7 +119,7 @@ def find_offset(partition: Partition, offset: int) -> OffsetLookup | None:
             elif item.last_offset < offset:
                 skipped, damage = skipped + item.batch_count, None
             else:
-                for batch in item.batches():
+                for batch in item.batches(borrow=True):  # the walk ends with the one that is kept
                     if batch.last_offset >= offset:
                         lost_in = damage if batch.base_offset > offset else None
                         return OffsetLookup(offset, segments[0], start, skipped, batch, segment, lost_in)
@@ -147,7 +147,7 @@ def find_time(partition: Partition, timestamp: int) -> TimeLookup | None:
 
 def names_its_batch(segment: Segment, entry: TimeEntry) -> bool:
     """Old brokers wrote the offset of the record, and new ones the last of its batch; either way the times agree."""
-    for batch in segment.batches(seek(segment, entry.offset).position, chunk=SMALL_CHUNK):
+    for batch in segment.headers(seek(segment, entry.offset).position, chunk=SMALL_CHUNK):
         if isinstance(batch, Batch) and batch.last_offset >= entry.offset:
             return batch.max_timestamp == entry.timestamp
     return False
@@ -162,10 +162,10 @@ def _last_indexed(segment: Segment, partition: Partition, timestamp: int) -> int
 
 def _first_at(segment: Segment, position: int, timestamp: int, log_start: int) -> tuple[Batch, int, int] | None:
     for run in segment.walk(position):
-        for batch in () if isinstance(run, Damage) or run.max_timestamp < timestamp else run.batches():
+        for batch in () if isinstance(run, Damage) or run.max_timestamp < timestamp else run.batches(borrow=True):
             if batch.max_timestamp >= timestamp and batch.last_offset >= log_start:
                 try:
-                    for record in iter_records(batch):
+                    for record in iter_records(batch, borrow=True):
                         if record.timestamp >= timestamp and record.offset >= log_start:
                             return batch, record.offset, record.timestamp
                 except FormatError:

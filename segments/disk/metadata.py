@@ -74,7 +74,7 @@ class MetadataReader:
         file = next(filter(self._is_whole, candidates), None)
         if file:
             self.end_offset = file.base_offset or 0
-            for batch in flatten(walk_file(file)):
+            for batch in flatten(walk_file(file), borrow=True):
                 for entry in self._entries(file, batch, 0) if isinstance(batch, Batch) else ():
                     image.apply(entry.message)
                     if entry.message.name == "SnapshotHeaderRecord":
@@ -92,13 +92,13 @@ class MetadataReader:
 
     def _is_whole(self, file: File) -> bool:
         last = None
-        for item in walk_file(file):
+        for item in walk_file(file, headers_only=True):
             if isinstance(item, Damage):
                 self._note(file, item.position, f"this snapshot was passed over: {item.cause}", loses=False)
                 return False
-            last = item.last_batch()
+            last = item.last_batch() if item.last_batch(borrow=True).is_control else None
         try:
-            if last and last.is_control and any(control_type(r.key) == "SNAPSHOT_FOOTER" for r in iter_records(last)):
+            if last and any(control_type(r.key) == "SNAPSHOT_FOOTER" for r in iter_records(last)):
                 return True
         except FormatError:
             pass
@@ -114,7 +114,8 @@ class MetadataReader:
             if segment.base_offset > self.end_offset:
                 self._skip_to(segment.base_offset, segment.log, 0, harm)
                 harm = None
-            for item in segment.batches(seek(segment, start).position if start > segment.base_offset else 0):
+            position = seek(segment, start).position if start > segment.base_offset else 0
+            for item in segment.batches(position, borrow=True):
                 if isinstance(item, Damage):
                     harm = harm or (segment.log, item)
                     continue

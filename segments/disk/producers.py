@@ -66,7 +66,7 @@ def _replay(partition: Partition, on_read: OnRead | None) -> ProducerState:
     start, entries = _snapshot(partition)
     producers, last_good, damaged_after = Producers(entries), start - 1, None
     for segment, position in _stretch(partition, start):
-        for item in segment.walk(position):
+        for item in segment.walk(position, headers_only=True):
             if isinstance(item, Damage):
                 if not is_unfinished_write(partition, segment, item):
                     damaged_after = last_good
@@ -74,7 +74,7 @@ def _replay(partition: Partition, on_read: OnRead | None) -> ProducerState:
             if item.first_offset >= start:
                 producers.add_run(item)
             else:
-                for batch in item.batches():
+                for batch in item.batches(borrow=True):
                     if batch.base_offset >= start:
                         producers.add(batch)
             last_good = item.last_offset

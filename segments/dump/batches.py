@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 
-from segments.dump.contents import HIDDEN, parser_for
+from segments.dump.contents import HIDDEN, Texts, parser_for
 from segments.dump.entries import Entry, entries, is_valid, require_known
 from segments.dump.options import Line, Options
 from segments.errors import FormatError, SegscopeError
 from segments.format import control, dump_text
 from segments.format.batch import HEADER_SIZE, Batch
-from segments.format.dump_text import BOOLEANS
-from segments.format.records import Record
+from segments.format.dump_text import BOOLEANS, java_text
+from segments.format.pieces import PIECE, joined, pieces
+from segments.format.records import LONG_RECORD, Record
 
 _MARKER_TYPES = 2
 
 
 class BatchText:
-    def __init__(self, options: Options) -> None:
+    """With `in_pieces`, the line of a long record comes as several, of which only the last has a line end."""
+
+    def __init__(self, options: Options, *, in_pieces: bool = False) -> None:
+        self._in_pieces = in_pieces
         self._options = options
         self._old = options.old
         self._parse = parser_for(options)
@@ -33,12 +37,18 @@ class BatchText:
         for entry in entries(batch):
             record = entry.record
             place = (batch.position, batch.size) if batch.codec_id else (records_at + record.position, record.size)
-            yield from self._line(self._record_parts(batch, entry), batch, *place)
+            parts = self._record_parts if record.size <= LONG_RECORD else self._long_record_parts
+            yield from self._line(parts(batch, entry), batch, *place)
 
     def _line(self, parts: Iterator[bytes], batch: Batch, position: int, length: int) -> Iterator[Line]:
-        done: list[bytes] = []
+        done, size = list[bytes](), 0
         try:
-            done.extend(parts)
+            for part in parts:
+                if size > PIECE and self._in_pieces:
+                    yield Line(self._escaped(done), position, length)
+                    done, size = [], 0
+                done.append(part)
+                size += len(part)
         except SegscopeError as error:
             if done:
                 yield Line(self._escaped(done), position, length)
@@ -63,9 +73,35 @@ class BatchText:
             if batch.is_control:
                 yield self._control(record)
         if self._prints_contents and not batch.is_control:
-            if entry.unreadable:
-                raise FormatError(entry.unreadable)
-            yield dump_text.contents(*self._parse(record), after_metadata=with_metadata)
+            key, payload = self._contents(entry)
+            yield dump_text.contents(
+                key and java_text(key), payload and java_text(payload), after_metadata=with_metadata
+            )
+
+    def _long_record_parts(self, batch: Batch, entry: Entry) -> Iterator[bytes]:
+        """The same text as `_record_parts`, from fields that may be views."""
+        record, with_metadata = entry.record, not self._options.skip_record_metadata
+        if with_metadata:
+            metadata = (_old_metadata if self._old else _metadata)(batch, entry, [])
+            if record.headers:
+                keys = (HIDDEN if self._options.hide_payloads else key for key, _ in record.headers)
+                yield metadata.removesuffix(b"]")
+                yield from joined(b",", (map(java_text, pieces(key)) for key in keys))
+            yield b"]" if record.headers else metadata
+            if batch.is_control:
+                yield self._control(record._replace(value=record.value and bytes(record.value)))
+        if self._prints_contents and not batch.is_control:
+            key, payload = self._contents(entry)
+            yield dump_text.contents(None if key is None else b"", None, after_metadata=with_metadata)
+            yield from map(java_text, pieces(key or b""))
+            after = with_metadata or key is not None
+            yield dump_text.contents(None, None if payload is None else b"", after_metadata=after)
+            yield from map(java_text, pieces(payload or b""))
+
+    def _contents(self, entry: Entry) -> Texts:
+        if entry.unreadable:
+            raise FormatError(entry.unreadable)
+        return self._parse(entry.record)
 
     def _control(self, record: Record) -> bytes:
         type_id = control.control_type_id(record.key)

@@ -1,21 +1,27 @@
 """How keys and payloads become text: the decoder classes, and the choice of a built-in decoder."""
 
-import zlib
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from segments.dump.options import Options
 from segments.errors import SegscopeError
 from segments.format.cursor import Cursor
-from segments.format.dump_text import java_text
-from segments.format.records import Record
+
+if TYPE_CHECKING:
+    from segments.format.records import Record
 
 Texts = tuple[bytes | None, bytes | None]
-Parser = Callable[[Record], Texts]
+Parser = Callable[["Record"], Texts]
+_Decoder = Callable[[bytes], bytes]
 
 HIDDEN = b"<hidden>"
 STRING_DECODER = "org.apache.kafka.tools.api.StringDecoder"
 _PACKAGES = ("org.apache.kafka.tools.api", "kafka.serializer")
+
+
+def _string(data: bytes) -> bytes:
+    return data
 
 
 def _integer(size: int, data: bytes) -> bytes:
@@ -23,19 +29,21 @@ def _integer(size: int, data: bytes) -> bytes:
 
 
 def _array_name(data: bytes) -> bytes:
+    import zlib
+
     # Java prints an array's identity hash, which says nothing and which no other process can reproduce.
     return b"[B@%x" % (zlib.crc32(data) >> 1)
 
 
-_CLASSES: dict[str, Callable[[bytes], bytes]] = {
-    "StringDecoder": java_text,
+_CLASSES: dict[str, _Decoder] = {
+    "StringDecoder": _string,
     "IntegerDecoder": partial(_integer, 4),
     "LongDecoder": partial(_integer, 8),
     "DefaultDecoder": _array_name,
 }
 
 
-def _decoder_class(name: str | None) -> Callable[[bytes], bytes]:
+def _decoder_class(name: str | None) -> _Decoder:
     package, _, simple_name = (name or STRING_DECODER).rpartition(".")
     if package not in _PACKAGES or simple_name not in _CLASSES:
         known = ", ".join(f"{_PACKAGES[0]}.{known}" for known in _CLASSES)
@@ -45,11 +53,11 @@ def _decoder_class(name: str | None) -> Callable[[bytes], bytes]:
 
 def prints_plain_text(options: Options) -> bool:
     classes = (options.key_decoder_class, options.value_decoder_class)
-    return not (options.decoder or options.hide_payloads) and all(_decoder_class(name) is java_text for name in classes)
+    return not (options.decoder or options.hide_payloads) and all(_decoder_class(name) is _string for name in classes)
 
 
 def parser_for(options: Options) -> Parser:
-    """Gives the text of a record's key and payload. None is not printed."""
+    """Gives the text of a record's key and payload, yet to go through `java_text`. None is not printed."""
     if options.hide_payloads:
         return partial(_with_decoders, lambda _: HIDDEN, lambda _: HIDDEN, options.old)
     if options.decoder:
@@ -63,12 +71,14 @@ def parser_for(options: Options) -> Parser:
     return partial(_with_decoders, key_decoder, value_decoder, options.old)
 
 
-def _with_decoders(key: Callable[[bytes], bytes], value: Callable[[bytes], bytes], old: bool, record: Record) -> Texts:
+def _with_decoders(key: _Decoder, value: _Decoder, old: bool, record: "Record") -> Texts:
     if record.value is None:
         return None if old or record.key is None else key(record.key), None
     return None if record.key is None else key(record.key), value(record.value)
 
 
-def _built_in(decode: Callable[[Record], tuple[str | None, str | None]], record: Record) -> Texts:
+def _built_in(decode: Callable[["Record"], tuple[str | None, str | None]], record: "Record") -> Texts:
+    if isinstance(record.key, memoryview) or isinstance(record.value, memoryview):  # a message is decoded whole
+        record = record._replace(key=record.key and bytes(record.key), value=record.value and bytes(record.value))
     key, value = (None if text is None else text.encode(errors="replace") for text in decode(record))
     return key, value

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from segments.dump.framing import SMALLEST_LENGTH, require_within_limit
@@ -11,11 +12,14 @@ from segments.format.batch import CODEC_MASK, CODECS, HEADER_SIZE, LOG_OVERHEAD,
 from segments.format.cursor import Cursor, wrap64
 from segments.format.dump_text import stored_size
 from segments.format.kernel import kernel
-from segments.format.records import Record, crc_matches, iter_records
+from segments.format.records import LONG_RECORD, Borrowing, Record, crc_matches, iter_records
 
 
 class Entry(NamedTuple):
-    """A record with what only a dump shows. Kafka prints a legacy record's sizes unchecked, so they may not fit."""
+    """A record with what only a dump shows. Kafka prints a legacy record's sizes unchecked, so they may not fit.
+
+    A long record is borrowed: see `iter_records`.
+    """
 
     record: Record
     key_size: int
@@ -65,7 +69,7 @@ def _well_formed(batch: Batch, body: memoryview) -> bool:
 
 
 def _explain(batch: Batch, body: memoryview) -> None:
-    for _ in iter_records(batch, body):
+    for _ in iter_records(batch, body, borrow=True):
         pass
 
 
@@ -75,11 +79,9 @@ def _records(batch: Batch) -> Iterator[Record]:
         # Kafka reads a compressed batch whole before it prints any of it. Of a plain one it prints what it can,
         # except the last record if bytes follow that.
         if not batch.codec_id:
-            yield from (
-                record for record, _ in zip(iter_records(batch, body), range(batch.record_count - 1), strict=False)
-            )
+            yield from islice(iter_records(batch, body, borrow=True), max(0, batch.record_count - 1))
         _explain(batch, body)
-    yield from iter_records(batch, body)
+    yield from iter_records(batch, body, borrow=True)
 
 
 def _inner_entries(batch: Batch, body: memoryview) -> Iterator[tuple[int, int, memoryview]]:
@@ -122,7 +124,7 @@ def _legacy(batch: Batch) -> Iterator[Entry]:
 
 
 def _legacy_entry(batch: Batch, offset: int, position: int, data: memoryview) -> Entry:
-    magic, cursor = data[MAGIC_AT], Cursor(data, MAGIC_AT + 2)
+    magic, cursor = data[MAGIC_AT], (Borrowing if len(data) > LONG_RECORD else Cursor)(data, MAGIC_AT + 2)
     timestamp = cursor.integer(8, "the timestamp") if magic else -1
     if magic == 1 and batch.is_log_append_time:
         timestamp = batch.max_timestamp

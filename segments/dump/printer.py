@@ -1,26 +1,23 @@
 """Turns stretches of a log into text in a reused buffer: by the kernel where it can, and by `BatchText` otherwise."""
 
-import mmap
 from collections.abc import Callable, Iterable
-from typing import cast
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 from segments.dump import framing
-from segments.dump.batches import BatchText
 from segments.dump.contents import prints_plain_text
 from segments.dump.options import Line, Options, Write
 from segments.errors import FormatError
-from segments.format import codecs, dump_text
 from segments.format.batch import CODEC_MASK, CRC_FROM, HEADER_SIZE, LOG_OVERHEAD, MAGIC_AT, Batch
 from segments.format.kernel import kernel
+from segments.format.large import untouched_buffer as untouched_buffer
 from segments.format.source import Source, Window
+
+if TYPE_CHECKING:
+    from segments.dump.batches import BatchText
 
 _TEXT_BYTES = 8 << 20
 _BODY_BYTES = 4 << 20
-
-
-def untouched_buffer(size: int) -> memoryview:
-    """Its pages cost neither time nor memory until they are written."""
-    return memoryview(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS))
 
 
 class Printer:
@@ -30,12 +27,18 @@ class Printer:
         self._source = source
         self._write = write
         self._await_turn = await_turn
-        self._text = BatchText(options)
+        self._options = options
         self._out, self._used = untouched_buffer(_TEXT_BYTES), 0
         self._in_line = False
         self._body = untouched_buffer(_BODY_BYTES)
         self._window = Window(source)
         self._mode = _kernel_mode(options)
+
+    @cached_property
+    def _text(self) -> "BatchText":
+        from segments.dump.batches import BatchText  # the kernel prints most logs alone, and start-up time counts
+
+        return BatchText(self._options, in_pieces=True)
 
     def stretch(self, data: memoryview, position: int, on_error: Callable[[FormatError], object] | None = None) -> None:
         """`data` holds whole batches. Raises where Kafka throws, unless `on_error` takes the error."""
@@ -96,6 +99,8 @@ class Printer:
         size = _size(data, at)
         if size <= HEADER_SIZE or data[at + MAGIC_AT] != 2 or not (codec_id := data[at + CRC_FROM + 1] & CODEC_MASK):
             return None
+        from segments.format import codecs
+
         try:
             length = codecs.decompress_into(codec_id, data[at + HEADER_SIZE : at + size], self._body)
         except FormatError:
@@ -114,6 +119,8 @@ def _kernel_mode(options: Options) -> int | None:
         return 0
     if options.escape or not prints_plain_text(options):
         return None
+    from segments.format import dump_text
+
     metadata = 0 if options.skip_record_metadata else dump_text.METADATA
     return dump_text.RECORDS | metadata | (dump_text.CONTENTS if options.prints_contents else 0)
 

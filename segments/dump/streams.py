@@ -7,10 +7,11 @@ the two agree.
 import zlib
 
 from segments.errors import FormatError
-from segments.format import codecs, limits
+from segments.format import codecs, large, limits
 from segments.format.batch import HEADER_SIZE, Batch, header_size
 from segments.format.cursor import Cursor
-from segments.format.records import crc_matches, records_bytes
+from segments.format.pieces import PIECE
+from segments.format.records import Borrowing, crc_matches, records_bytes
 
 _GZIP_FLAGS_AT, _GZIP_KNOWN_FLAGS = 3, 0x1F
 _LZ4_CONTENT_CHECKSUM, _LZ4_CONTENT_SIZE, _LZ4_BLOCK_CHECKSUM = 4, 8, 16
@@ -22,37 +23,42 @@ def body_of(batch: Batch) -> memoryview:
     try:
         stream = _stream(batch)
         if batch.codec == "gzip":
-            return memoryview(_gunzip(stream))
+            return _gunzip(stream)
         return codecs.decompress(batch.codec_id, stream[: _lz4_end(stream)], magic=batch.magic)
     except FormatError as error:
         raise FormatError(error.cause, position=batch.position, code=error.code) from None
 
 
-def _stream(batch: Batch) -> bytes:
+def _stream(batch: Batch) -> memoryview:
     if batch.magic >= 2:
-        return bytes(batch.data[HEADER_SIZE:])
-    cursor = Cursor(batch.data, header_size(batch.magic) - 8)
+        return memoryview(batch.data)[HEADER_SIZE:]
+    cursor = Borrowing(memoryview(batch.data), header_size(batch.magic) - 8)
     cursor.nullable(cursor.integer(4, "the key's length"), "the key")
-    return cursor.take(cursor.integer(4, "the value's length"), "the compressed value")
+    return memoryview(cursor.take(cursor.integer(4, "the value's length"), "the compressed value"))
 
 
-def _gunzip(stream: bytes) -> bytes:
-    flags = bytes(byte & _GZIP_KNOWN_FLAGS for byte in stream[_GZIP_FLAGS_AT : _GZIP_FLAGS_AT + 1])
-    inflater = zlib.decompressobj(wbits=31)
-    try:
-        body = inflater.decompress(
-            stream[:_GZIP_FLAGS_AT] + flags + stream[_GZIP_FLAGS_AT + 1 :], limits.max_batch_bytes()
-        )
-    except zlib.error as error:
-        raise FormatError(f"the gzip data cannot be decompressed: {error}") from None
-    if not inflater.eof and len(body) == limits.max_batch_bytes():
-        raise limits.over_batch_limit("the decompressed gzip data")
-    if not inflater.eof:
-        raise FormatError("the gzip data is cut short")
-    return body
+def _gunzip(stream: memoryview) -> memoryview:
+    rest = bytearray(stream[:PIECE])
+    if len(rest) > _GZIP_FLAGS_AT:
+        rest[_GZIP_FLAGS_AT] &= _GZIP_KNOWN_FLAGS
+    inflater, body, filled, taken = zlib.decompressobj(wbits=31), large.allocate(limits.max_batch_bytes()), 0, PIECE
+    while not inflater.eof:
+        if filled == len(body):
+            raise limits.over_batch_limit("the decompressed gzip data")
+        try:
+            piece = inflater.decompress(rest, min(PIECE, len(body) - filled))
+        except zlib.error as error:
+            raise FormatError(f"the gzip data cannot be decompressed: {error}") from None
+        if not (piece or rest or inflater.eof):
+            raise FormatError("the gzip data is cut short")
+        body[filled : filled + len(piece)] = piece
+        filled, rest = filled + len(piece), bytearray(inflater.unconsumed_tail)
+        if not rest:
+            rest, taken = bytearray(stream[taken : taken + PIECE]), taken + PIECE
+    return body[:filled]
 
 
-def _lz4_end(stream: bytes) -> int:
+def _lz4_end(stream: memoryview) -> int:
     cursor = Cursor(stream)
     flags = cursor.take(7, "the lz4 header")[4]
     cursor.skip(8 if flags & _LZ4_CONTENT_SIZE else 0, "the lz4 header")

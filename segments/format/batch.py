@@ -12,7 +12,6 @@ or 1 is a wrapper: its value holds further entries, and its offset is that of th
 """
 
 import struct
-import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -153,7 +152,11 @@ def iter_batches(data: Buffer, position: int = 0, *, borrow: bool = False) -> It
 
 def stored_crc_matches(batch: Batch, crc32c: Callable[[Buffer], int]) -> bool:
     data = memoryview(batch.data)
-    return batch.crc == (crc32c(data[CRC_FROM:]) if batch.magic >= 2 else zlib.crc32(data[MAGIC_AT:]))
+    if batch.magic >= 2:
+        return batch.crc == crc32c(data[CRC_FROM:])
+    import zlib  # start-up time counts, and few logs are this old
+
+    return batch.crc == zlib.crc32(data[MAGIC_AT:])
 
 
 def is_plausible(header: Batch, data: Buffer) -> bool:

@@ -1,13 +1,12 @@
 """Kafka's four codecs, in the framings that its Java libraries use. Output never exceeds the batch limit."""
 
-import mmap
 import zlib
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from segments.errors import FormatError
-from segments.format import limits
+from segments.format import large, limits
 from segments.format.batch import CODECS
 from segments.format.cursor import Buffer, Cursor
 
@@ -35,10 +34,10 @@ def decompress(codec_id: int, data: Buffer, *, magic: int = 2) -> memoryview:
     if codec_id == 0:
         return memoryview(data)
     limit = limits.max_batch_bytes()
-    guess = min(limit, 8 * limits.MIB, 16 * len(data) + 4096)
-    for size in (guess, limit):
-        # Anonymous pages cost nothing until they are written, so the second try takes only what it fills.
-        out = memoryview(bytearray(size) if size == guess else mmap.mmap(-1, size))
+    guess = min(limit, large.MOST_PER_THREAD, 16 * len(data) + 4096)
+    for size in sorted({guess, min(limit, large.MOST_PER_THREAD), limit}):
+        # The later tries take only the pages that they fill.
+        out = memoryview(bytearray(size)) if size == guess else large.allocate(size)
         if (filled := decompress_into(codec_id, data, out, magic=magic)) is not None:
             return out[:filled]
     raise limits.over_batch_limit(f"the decompressed {CODECS[codec_id]} data")

@@ -6,9 +6,10 @@ for a Python object per batch.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
-from segments.format import limits
+from segments.format import large, limits
 from segments.format.batch import HEADER_SIZE, Batch, iter_batches, parse_header
 from segments.format.damage import Damage
 from segments.format.kernel import kernel
@@ -42,14 +43,17 @@ class Run(NamedTuple):
         """Each owns a copy of its bytes, and may be kept; with `borrow`, a large one is good only as long as `data`."""
         return iter_batches(self.data, self.position, borrow=borrow)
 
-    def last_batch(self) -> Batch:
-        return next(iter_batches(self.data[self.last_batch_at :], self.position + self.last_batch_at))
+    def last_batch(self, *, borrow: bool = False) -> Batch:
+        return next(iter_batches(self.data[self.last_batch_at :], self.position + self.last_batch_at, borrow=borrow))
 
 
-def walk(source: Source, start: int = 0, *, base_offset: int = 0, chunk: int = CHUNK) -> Iterator[Run | Damage]:
+def walk(
+    source: Source, start: int = 0, *, base_offset: int = 0, chunk: int = CHUNK, headers_only: bool = False
+) -> Iterator[Run | Damage]:
     """From `start`, where a batch or a damaged range begins; `resync.first_batch` finds one near any position.
 
-    `base_offset` is the segment's, and helps to tell real batches from stored copies after damage.
+    `base_offset` is the segment's, and helps to tell real batches from stored copies after damage. `headers_only` is
+    for a reader who opens nothing but control batches and legacy entries: see `large_run`.
     """
     window, resync = Window(source, chunk), None
     position, next_offset, needed = start, base_offset, HEADER_SIZE
@@ -72,15 +76,36 @@ def walk(source: Source, start: int = 0, *, base_offset: int = 0, chunk: int = C
             resync = Resync(window)
         # A length must not size an allocation until the CRC has vouched for it.
         if header and unbuffered > needed and resync.is_sound(header):
-            needed = unbuffered
-        elif damage := resync.damage_at(position, next_offset):
+            if unbuffered <= large.MOST_PER_THREAD:
+                needed = unbuffered
+                continue
+            if alone := large_run(source, header, headers_only=headers_only):
+                yield alone
+                large.give_back(alone.data)
+                position, next_offset, needed = alone.end, alone.last_offset + 1, HEADER_SIZE
+                continue
+        if damage := resync.damage_at(position, next_offset):
             yield damage
             position, needed = damage.end, HEADER_SIZE
 
 
-def flatten(items: Iterable[Run | Damage]) -> Iterator[Batch | Damage]:
+def large_run(source: Source, header: Batch, *, headers_only: bool = False) -> Run | None:
+    """A batch whose CRC has just been found to match, in a buffer of its own. None if it cannot be read again.
+
+    With `headers_only`, the records of a magic 2 data batch are left as zeros, which take no memory.
+    """
+    skipped = headers_only and header.magic == 2 and not header.is_control
+    data = large.untouched_buffer(header.size) if skipped else large.allocate(header.size)
+    with suppress(OSError):
+        source.read_into(data[:HEADER_SIZE] if skipped else data, header.position)
+        if (summary := kernel.scan(data, not skipped))[0] == header.size:
+            return Run(header.position, data, *summary)
+    return None
+
+
+def flatten(items: Iterable[Run | Damage], *, borrow: bool = False) -> Iterator[Batch | Damage]:
     for item in items:
         if isinstance(item, Run):
-            yield from item.batches()
+            yield from item.batches(borrow=borrow)
         else:
             yield item

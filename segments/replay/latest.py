@@ -3,14 +3,14 @@
 Keys and values stay undecoded, so the cost in memory follows the number of keys and only survivors are ever decoded.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from segments.errors import FormatError
 from segments.format.batch import Batch, iter_batches
 from segments.format.control import marker_of
 from segments.format.kernel import kernel
-from segments.format.records import iter_records
+from segments.format.records import LONG_RECORD, Record, iter_records, records_bytes
 from segments.format.walk import Run
 
 
@@ -43,7 +43,7 @@ class LatestByKey:
         """Returns the faults of batches whose records could not all be read."""
         faults, at = [], 0
         while (at := at + kernel.keep_latest(run.data[at:], self._start, self._table)) < run.size:
-            batch = next(iter_batches(run.data[at:], run.position + at))
+            batch = next(iter_batches(run.data[at:], run.position + at, borrow=True))
             at += batch.size
             try:
                 self._add_batch(batch)
@@ -56,11 +56,18 @@ class LatestByKey:
             if marker := marker_of(batch):
                 self._end_transaction(batch.producer_id, marker.committed)
             return
-        records = [record for record in iter_records(batch) if record.offset >= self._start]
+        body = records_bytes(batch)
+        records: Iterable[Record] = (each for each in iter_records(batch, body) if each.offset >= self._start)
+        # A fault in any record voids the batch, so all are read first: kept if they are few, or else read again.
+        if len(body) <= LONG_RECORD:
+            records = list(records)
+            total_records = len(records)
+        else:
+            total_records = sum(each.offset >= self._start for each in iter_records(batch, body, borrow=True))
         for record in records:
             if record.key is None:
                 continue
-            written = Pending(record.offset, record.value, batch.size // len(records))
+            written = Pending(record.offset, record.value, batch.size // total_records)
             offset, value, size, count, total = self._table.get(record.key, (-1, None, 0, 0, 0))
             if batch.is_transactional:
                 self.pending.setdefault(batch.producer_id, {})[record.key] = written

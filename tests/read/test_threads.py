@@ -83,7 +83,7 @@ def test_workers_end_when_the_reader_leaves_and_their_errors_reach_it():
         raise OSError("the disk")
 
     before = set(threading.enumerate())
-    items = search_ahead.in_order([failing, endless, endless], 3, lambda item: 100, int)
+    items = search_ahead.in_order([failing, endless, endless], 3, lambda item: 100, lambda item: False, int)
     assert next(items) == "first"
     workers = set(threading.enumerate()) - before
     with pytest.raises(OSError, match="the disk"):

@@ -112,26 +112,28 @@ def _topic(args: argparse.Namespace, site: Site) -> str:
     return names[0]
 
 
-def _formatter(args: argparse.Namespace, cluster: Cluster) -> tuple[bytes, Callable[[Found], bytes]]:
+def _formatter(args: argparse.Namespace, cluster: Cluster) -> tuple[bytes, Callable[[Found], Iterable[bytes]]]:
     """The output's heading, and what turns records into the rest."""
     properties, form = _properties(args), args.payload or ("decoded" if args.schema else "raw")
     escape = output.escape_line if sys.stdout.isatty() else None
     if args.format == "text" and form != "decoded":
-        return b"", ConsoleText(properties, form, escape=escape).lines
+        return b"", ConsoleText(properties, form, escape=escape).pieces
     from segments.disk.registry import schema_registry
     from segments.insight.records.export import Export, csv_heading
 
     registry = schema_registry(cluster, args.schema)
     if args.format == "text":
-        return b"", ConsoleText(properties, form, registry, escape).lines
+        return b"", ConsoleText(properties, form, registry, escape).pieces
     export = Export(registry)
     if args.format == "jsonl":
-        return b"", export.json_lines
+        return b"", export.json_pieces
     if escape:
-        return csv_heading(), lambda found: output.escape(
-            export.csv_rows(found).decode().replace("\r\n", "\n")
-        ).encode()
-    return csv_heading(), export.csv_rows
+        return csv_heading(), lambda found: map(_csv_for_terminal, export.csv_pieces(found))
+    return csv_heading(), export.csv_pieces
+
+
+def _csv_for_terminal(text: bytes) -> bytes:
+    return output.escape(text.decode().replace("\r\n", "\n")).encode()
 
 
 def _followed(
@@ -148,13 +150,13 @@ def _followed(
         return args.timeout_ms is None or seconds * 1000 < args.timeout_ms
 
     try:
-        yield from follow(partitions, query, choose_again, idle, args.max_read_rate)
+        yield from follow(partitions, query, choose_again, idle, args.max_read_rate, borrow=True)
     except KeyboardInterrupt:  # the usual way to end it
         return
 
 
 def _searched(args: argparse.Namespace, partitions: list[Partition], query: Query) -> Iterable[Found | Obstacle]:
-    scan = partial(search, partitions, query, threads=args.threads, max_read_rate=args.max_read_rate)
+    scan = partial(search, partitions, query, threads=args.threads, max_read_rate=args.max_read_rate, borrow=True)
     if sys.stdout.isatty() and not query.is_selective:  # the records themselves show the progress
         yield from scan()
         return
@@ -177,7 +179,7 @@ def run(args: argparse.Namespace) -> int:
     topic = _topic(args, site)
     cluster = site.one_cluster(topic)
     query = _query(args, options.now(args, cluster))
-    heading, to_bytes = _formatter(args, cluster)
+    heading, to_pieces = _formatter(args, cluster)
     partitions, _, notes = choose_to_read(Replicas(cluster), topic, args.partition)
     for note in filter(None, [*notes, *(offset_note(partition, query) for partition in partitions)]):
         output.note(f"note: {note}")
@@ -187,7 +189,7 @@ def run(args: argparse.Namespace) -> int:
     out.write(heading)
     for item in at_most(items, None if args.max_messages == -1 else args.max_messages):
         if isinstance(item, Found):
-            out.write(to_bytes(item))
+            out.writelines(to_pieces(item))
             marks[item.mark] += len(item.records)
         if on_terminal or isinstance(item, Obstacle):
             out.flush()

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from segments.disk.partition import Partition
 from segments.disk.producers import OnRead
+from segments.disk.segment import Segment
 from segments.doctor.compare.summary import Summary
 from segments.errors import FormatError
 from segments.format.batch import CRC_FROM, HEADER_SIZE, LOG_OVERHEAD, Trait, parse_header
@@ -40,7 +41,7 @@ SEVERAL, STAMPED = 1, 2  # more than one batch; a delete horizon
 def buckets_of(partition: Partition, first_offset: int, limit: int, shift: int, on_read: OnRead) -> Iterator[Bucket]:
     """Of the batches that end in the range."""
     runs = runs_of(partition, first_offset, limit, on_read)
-    return merge((bucket for run in runs for bucket in _buckets(run, first_offset, limit, shift)), shift)
+    return merge((bucket for _, run in runs for bucket in _buckets(run, first_offset, limit, shift)), shift)
 
 
 def finest_buckets(
@@ -48,7 +49,7 @@ def finest_buckets(
 ) -> tuple[int, list[Bucket]]:
     """At the lowest shift that needs at most `most` of them."""
     shift, buckets = 0, list[Bucket]()
-    for run in runs_of(partition, first_offset, limit, on_read):
+    for _, run in runs_of(partition, first_offset, limit, on_read):
         buckets[-1:] = merge([*buckets[-1:], *_buckets(run, first_offset, limit, shift)], shift)
         while len(buckets) > most and shift < 64:
             shift += 1
@@ -56,12 +57,13 @@ def finest_buckets(
     return shift, buckets
 
 
-def runs_of(partition: Partition, first_offset: int, limit: int, on_read: OnRead) -> Iterator[Run]:
+def runs_of(partition: Partition, first_offset: int, limit: int, on_read: OnRead) -> Iterator[tuple[Segment, Run]]:
+    """Headers only: the CRC in each speaks for the records."""
     for segment in partition.segments_from(first_offset):
-        for run in segment.walk() if segment.base_offset < limit else ():
+        for run in segment.walk(headers_only=True) if segment.base_offset < limit else ():
             if isinstance(run, Run) and run.last_offset >= first_offset:
                 on_read(run.size)
-                yield run
+                yield segment, run
 
 
 def _buckets(run: Run, first_offset: int, limit: int, shift: int) -> Iterator[Bucket]:

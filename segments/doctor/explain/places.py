@@ -91,7 +91,7 @@ class Scope:
             if file.kind is not FileKind.LOG or (clues.position is None and clues.offset is None):
                 return place
             if clues.position is not None:
-                batch = Segment(file).batch_at(clues.position)
+                batch = Segment(file).header_at(clues.position)
                 inside = clues.position if clues.position < file.size else None
                 return _at_batch(place, batch) if batch else place._replace(position=inside)
         if clues.offset is not None and (found := find_offset(partition, clues.offset)):

@@ -73,7 +73,7 @@ def header_of(batch: Batch) -> Batch:
     base_offset = batch.base_offset
     if batch.is_wrapper:
         try:
-            inner = [entry.last_offset for entry in iter_batches(records_bytes(batch))]
+            inner = [entry.last_offset for entry in iter_batches(records_bytes(batch), borrow=True)]
             base_offset -= inner[-1] - inner[0] if inner else 0
         except FormatError:
             pass
@@ -99,14 +99,20 @@ def outline(segment: Segment, alone: Collection[int] = (), *, at_gaps: bool = Fa
 
 def _pieces(segment: Segment, alone: Collection[int], at_gaps: bool) -> Iterator[_Stretch | Damage]:
     uneven = Trait.DISORDER | Trait.EPOCHS | (Trait.GAP if at_gaps else 0)
-    for item in segment.walk():
+    for item in segment.walk(headers_only=True):
         if not isinstance(item, Run):
             yield item
         elif item.traits & uneven or item.batch_count == 1 or any(item.position <= at < item.end for at in alone):
-            yield from (_Stretch(batch, batch, item.traits, batch.position) for batch in item.batches())
+            batches = map(_kept, item.batches(borrow=True))
+            yield from (_Stretch(batch, batch, item.traits, batch.position) for batch in batches)
         else:
             before_last = item.position + kernel.scan(item.data[: item.last_batch_at], False)[1]
             yield _Stretch(next(item.batches()), item.last_batch(), item.traits, before_last)
+
+
+def _kept(batch: Batch) -> Batch:
+    """Only a wrapper is opened later, once the walk has moved on."""
+    return batch._replace(data=bytes(batch.data) if batch.is_wrapper else b"")
 
 
 def _continues(last: Batch, batch: Batch, alone: Collection[int], at_gaps: bool) -> bool:
@@ -124,7 +130,7 @@ def _parts(segment: Segment, stretch: _Stretch) -> Iterator[Part]:
     first, last = stretch.first, stretch.last
     yield part(first, first)
     if first.end < last.position:
-        second, before_last = segment.batch_at(first.end), segment.batch_at(stretch.before_last)
+        second, before_last = (segment.batch_at(at, headers_only=True) for at in (first.end, stretch.before_last))
         if second and before_last:  # unless a live broker has just removed the file
             yield part(second, before_last)
     if last.position != first.position:

@@ -5,6 +5,7 @@ flip inside the CRC itself, differs from it in that one bit.
 """
 
 from collections.abc import Iterator
+from typing import cast
 
 from segments.disk.segment import Segment
 from segments.doctor.changes import Edit
@@ -45,7 +46,7 @@ def mend_range(segment: Segment, damage: Damage, *, allow_guess: bool) -> Iterat
             if header and framed and not damage.intact:
                 part.end = header.end
             if (framed or damage.intact) and part.end - position <= limits.max_batch_bytes():
-                _mend(part, bytearray(read_bytes(source, position, part.end - position)), allow_guess)
+                _mend(part, _loaded(source, part), allow_guess)
             if part.first is None:
                 credible = header is not None and is_plausible(header, head)
                 part.claim = header if credible else None
@@ -59,6 +60,12 @@ def is_zeros(part: Part) -> bool:
     with part.segment.log.open() as source:
         chunks = (read_bytes(source, at, min(CHUNK, part.end - at)) for at in range(part.position, part.end, CHUNK))
         return all(chunk == bytes(len(chunk)) for chunk in chunks)
+
+
+def _loaded(source: Source, part: Part) -> bytearray:
+    data = bytearray(part.end - part.position)
+    del data[source.read_into(memoryview(data), part.position) :]
+    return data
 
 
 def _leads_on(source: Source, position: int, end: int) -> bool:
@@ -132,12 +139,12 @@ def _is_whole(data: bytearray) -> bool:
 def _batch(data: bytearray, position: int) -> Batch:
     header = parse_header(data, position)
     assert header  # it has just been scanned
-    return header._replace(data=bytes(data))
+    return header._replace(data=cast(bytes, memoryview(data)))  # borrowed
 
 
 def _has_readable_records(batch: Batch) -> bool:
     try:
-        for _ in iter_records(batch):
+        for _ in iter_records(batch, borrow=True):
             pass
     except FormatError as error:
         return error.code == "too-large"

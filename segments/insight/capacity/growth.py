@@ -131,7 +131,7 @@ def _spread(items: Sequence[Item], count: int) -> Sequence[Item]:
 
 def _sample(segment: Segment, budget: int, codecs: set[str]) -> tuple[int, int]:
     stored = plain = 0
-    for batch in segment.batches(chunk=SMALL_CHUNK):
+    for batch in segment.batches(chunk=SMALL_CHUNK, borrow=True):
         if not isinstance(batch, Batch):
             break
         try:

@@ -7,6 +7,8 @@ from itertools import islice
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
+from segments.format.large import taking_turns
+
 Item = TypeVar("Item")
 # It reports the bytes that it reads through its argument.
 Task = Callable[[Callable[[int], object]], Iterable[Item]]
@@ -23,8 +25,11 @@ class _Abandoned(BaseException):
 class _Channel(Generic[Item]):
     """One task's results, passed on in bundles. The worker waits while a bundle lies unread."""
 
-    def __init__(self, task: Task[Item], weigh: Callable[[Item], int], shared: "_Shared") -> None:
-        self._task, self._weigh, self._shared = task, weigh, shared
+    def __init__(
+        self, task: Task[Item], weigh: Callable[[Item], int], borrows: Callable[[Item], bool], shared: "_Shared"
+    ) -> None:
+        self._task, self._weigh, self._borrows, self._shared = task, weigh, borrows, shared
+        self._awaited = False  # the caller is done with all results so far, of this task and of those before
         self._items: list[Item] = []
         self._weight = self._unreported = 0
         self.ready: list[Item] = []
@@ -33,17 +38,28 @@ class _Channel(Generic[Item]):
 
     def work(self) -> None:
         try:
-            for item in self._task(self._on_read):
-                self._items.append(item)
-                self._weight += self._weigh(item)
-                if self._weight > _AHEAD_BYTES:
-                    self._hand_over()
-                    with self._shared.changed:
-                        self._shared.changed.wait_for(lambda: not self.ready or self._shared.abandoned)
-                    self._weight = 0
+            with taking_turns(self._await_caller):
+                for item in self._task(self._on_read):
+                    self._items.append(item)
+                    self._weight += self._weigh(item)
+                    if self._borrows(item):
+                        self._await_caller()
+                    elif self._weight > _AHEAD_BYTES:
+                        self._hand_over()
+                        with self._shared.changed:
+                            self._shared.changed.wait_for(lambda: not self.ready or self._shared.abandoned)
+                        self._weight = 0
         except BaseException as error:
             self.error = error
         self._hand_over(ended=True)
+
+    def _await_caller(self) -> None:
+        self._hand_over()
+        with self._shared.changed:
+            self._shared.changed.wait_for(lambda: (self._awaited and not self.ready) or self._shared.abandoned)
+        if self._shared.abandoned:
+            raise _Abandoned
+        self._weight = 0
 
     def _on_read(self, size: int) -> None:
         self._unreported += size
@@ -63,7 +79,10 @@ class _Channel(Generic[Item]):
         shared, ended = self._shared, False
         while not ended:
             with shared.changed:
+                self._awaited = True
+                shared.changed.notify_all()
                 shared.changed.wait_for(lambda: self.ready or self.ended or shared.unreported, timeout=0.2)
+                self._awaited = not self.ready
                 items, self.ready, ended = self.ready, [], self.ended
                 read, shared.unreported = shared.unreported, 0
                 shared.changed.notify_all()
@@ -81,9 +100,16 @@ class _Shared:
 
 
 def in_order(
-    tasks: Iterable[Task[Item]], threads: int, weigh: Callable[[Item], int], on_read: Callable[[int], object]
+    tasks: Iterable[Task[Item]],
+    threads: int,
+    weigh: Callable[[Item], int],
+    borrows: Callable[[Item], bool],
+    on_read: Callable[[int], object],
 ) -> Iterator[Item]:
-    """`weigh` gives the memory that an item holds. `on_read` is called in the caller's thread, and may raise."""
+    """`weigh` gives the memory that an item holds. `on_read` is called in the caller's thread, and may raise.
+
+    A task goes on past an item that `borrows` its buffers, or loads a large batch, only while the caller waits for it.
+    """
     shared, waiting = _Shared(), SimpleQueue[_Channel[Item] | None]()
 
     def serve() -> None:
@@ -92,7 +118,7 @@ def in_order(
 
     for _ in range(threads):
         threading.Thread(target=serve, daemon=True).start()
-    channels, started = (_Channel(task, weigh, shared) for task in tasks), deque[_Channel[Item]]()
+    channels, started = (_Channel(task, weigh, borrows, shared) for task in tasks), deque[_Channel[Item]]()
     try:
         while True:
             for channel in islice(channels, _TASKS_A_THREAD * threads - len(started)):

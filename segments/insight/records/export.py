@@ -3,15 +3,17 @@
 import base64
 import codecs
 import json
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import chain
 from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any
 
 from segments.format.batch import NO_TIMESTAMP
+from segments.format.pieces import joined, pieces
 from segments.format.records import Record
+from segments.insight.records.export_long import FORMULA, json_pieces, long_cells, long_field
 from segments.insight.records.log import Obstacle
 from segments.insight.records.search import Found
 from segments.payloads.internal import FAMILIES
@@ -22,9 +24,8 @@ CSV_COLUMNS = (
     *("topic", "partition", "offset", "timestamp", "time", "timestamp_type"),
     *("key", "value", "headers", "key_base64", "value_base64", "mark", "decoded"),
 )
-# Spreadsheets skip blanks and invisible characters before a formula, and some take the full-width signs too.
-_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\u200b-\u200f\ufeff]*[-=+@－＝＋＠]")
 _BLOCK_BYTES = 64 << 10
+_Field = Callable[[str, bytes | None], dict[str, Any]]
 _to_json = json.JSONEncoder(check_circular=False).encode
 
 
@@ -61,7 +62,7 @@ class Export:
         self._registry = registry
         self._hide_payloads = hide_payloads
 
-    def fields(self, found: Found, record: Record) -> dict[str, Any]:
+    def fields(self, found: Found, record: Record, field: _Field = _bytes_field) -> dict[str, Any]:
         fields: dict[str, Any] = {
             "topic": found.partition.topic,
             "partition": found.partition.index,
@@ -72,9 +73,9 @@ class Export:
         if self._hide_payloads:
             fields["hidden"] = True  # rather than nulls, which would pass for tombstones
         else:
-            fields |= _bytes_field("key", record.key)
-            fields |= _bytes_field("value", record.value)
-            fields["headers"] = [_bytes_field("key", key) | _bytes_field("value", data) for key, data in record.headers]
+            fields |= field("key", record.key)
+            fields |= field("value", record.value)
+            fields["headers"] = [field("key", key) | field("value", data) for key, data in record.headers]
             fields |= _decoded(found.partition.topic, record, self._registry)
         if found.mark:
             fields["mark"] = found.mark.value
@@ -102,6 +103,21 @@ class Export:
 
     def csv_rows(self, found: Found) -> bytes:
         return _csv(_csv_row(self.fields(found, record)) for record in found.records)
+
+    def json_pieces(self, found: Found) -> Iterable[bytes]:
+        """`json_lines`, for records that may be long or borrowed."""
+        if not found.is_long:
+            return [self.json_lines(found)]
+        return chain(json_pieces(self.fields(found, found.records[0], long_field), ascii_only=True), [b"\n"])
+
+    def csv_pieces(self, found: Found) -> Iterable[bytes]:
+        """`csv_rows`, for records that may be long or borrowed. No piece ends inside a character or CRLF."""
+        if not found.is_long:
+            return [self.csv_rows(found)]
+        fields = self.fields(found, found.records[0], long_field)
+        long = long_cells(fields)
+        short = zip(CSV_COLUMNS, _csv_cells(fields), strict=True)
+        return chain(joined(b",", (long.get(name) or pieces(_csv([cell])) for name, cell in short)), [b"\r\n"])
 
     def download(self, items: Iterable[Found | Obstacle], *, as_csv: bool) -> Iterator[bytes]:
         """A file in blocks. It has no stderr beside it, so damage is told in its place among the records."""
@@ -132,17 +148,21 @@ def _cell(value: str | int) -> str:
     """Text is always quoted. `csv.writer` would do that a character at a time."""
     if isinstance(value, int):
         return str(value)
-    return ("\"'" if _FORMULA.match(value) else '"') + value.replace('"', '""') + '"'
+    return ("\"'" if FORMULA.match(value) else '"') + value.replace('"', '""') + '"'
 
 
 def _csv_row(fields: dict[str, Any]) -> str:
+    return ",".join(_csv_cells(fields)) + "\r\n"
+
+
+def _csv_cells(fields: dict[str, Any]) -> list[str]:
     for name in ("key", "value"):
         if "\0" in (fields.get(name) or ""):  # many readers of CSV stop at it
             fields[f"{name}_base64"] = base64.b64encode(fields.pop(name).encode()).decode()
     for name in ("headers", "decoded"):
         fields[name] = json.dumps(fields[name], ensure_ascii=False) if fields.get(name) else None
     fields["time"] = _iso_time(fields["timestamp"])
-    return ",".join(["" if cell is None else _cell(cell) for cell in map(fields.get, CSV_COLUMNS)]) + "\r\n"
+    return ["" if cell is None else _cell(cell) for cell in map(fields.get, CSV_COLUMNS)]
 
 
 @lru_cache(maxsize=256)

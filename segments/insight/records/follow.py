@@ -20,7 +20,8 @@ RECHOOSE_SECONDS = 3
 class _Tail:
     """How far one partition has been read."""
 
-    def __init__(self, partition: Partition, query: Query, meter: Meter) -> None:
+    def __init__(self, partition: Partition, query: Query, meter: Meter, borrow: bool) -> None:
+        self._borrow = borrow
         self._meter = meter
         self.partition = partition
         self._query = query
@@ -39,7 +40,7 @@ class _Tail:
             return
         if self._seen is not None:
             yield from self._jumps()
-        self._seen, search = logs, Search(partition, self._query, meter=self._meter)
+        self._seen, search = logs, Search(partition, self._query, meter=self._meter, borrow=self._borrow)
         for item in search.between(self._next, self._stable() if self._query.committed else NO_LIMIT):
             if isinstance(item, Found) or item.position is None:
                 yield item
@@ -64,7 +65,7 @@ class _Tail:
         yield Obstacle(code, f"{partition.name} {what}. Reading goes on at {self._next}.", partition.path, None, False)
 
     def _stable(self) -> int:
-        for item in read_log(self.partition, self._replayed):
+        for item in read_log(self.partition, self._replayed, headers_only=True):
             if isinstance(item, Stretch):
                 self._producers.add_all(item.data_from(self._replayed))
                 self._replayed = item.run.last_offset + 1
@@ -77,10 +78,12 @@ def follow(
     choose_again: Callable[[], list[Partition]],
     idle: Callable[[float], bool],
     max_read_rate: int | None = None,
+    *,
+    borrow: bool = False,
 ) -> Iterator[Found | Obstacle]:
     """Goes on for as long as `idle`, told for how many seconds there has been no record, returns True."""
     meter = Meter(max_read_rate)
-    tails = {partition.index: _Tail(partition, query, meter) for partition in partitions}
+    tails = {partition.index: _Tail(partition, query, meter, borrow) for partition in partitions}
     last_record = last_choice = time.monotonic()
     while True:
         began = time.monotonic()
@@ -98,5 +101,5 @@ def follow(
                     if partition.index in tails:
                         tails[partition.index].partition = partition
                     else:
-                        tails[partition.index] = _Tail(partition, query._replace(offset=None), meter)
+                        tails[partition.index] = _Tail(partition, query._replace(offset=None), meter, borrow)
             last_choice = time.monotonic()

@@ -2,11 +2,13 @@
 
 import base64
 import re
+from operator import contains
 from typing import NamedTuple
 
 from segments.errors import SegscopeError
+from segments.format import pieces
 from segments.format.record_layout import Header
-from segments.format.records import Record
+from segments.format.records import LONG_RECORD, Record
 
 KEY_ENCODINGS = ("text", "hex", "base64")
 ISOLATION_LEVELS = ("read_uncommitted", "read_committed")
@@ -54,9 +56,10 @@ def _has_header(record: Record, name: bytes, value: bytes | None) -> bool:
 
 
 def _contains(record: Record, text: bytes) -> bool:
-    if text in (record.value or b"") or text in (record.key or b""):
+    holds = contains if record.size <= LONG_RECORD else pieces.holds
+    if holds(record.value or b"", text) or holds(record.key or b"", text):
         return True
-    return any(text in key or text in (content or b"") for key, content in record.headers)
+    return any(holds(key, text) or holds(content or b"", text) for key, content in record.headers)
 
 
 def typed_bytes(text: str) -> bytes:

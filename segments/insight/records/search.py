@@ -10,17 +10,17 @@ from segments.disk.partition import Partition
 from segments.disk.producers import producer_state
 from segments.disk.segment import Segment
 from segments.errors import FormatError
-from segments.format import codecs
-from segments.format.batch import HEADER_SIZE, Batch, iter_batches, parse_header
+from segments.format import codecs, large
+from segments.format.batch import HEADER_SIZE, LARGE, Batch, iter_batches, parse_header
 from segments.format.kernel import kernel
-from segments.format.records import Record, iter_records, records_bytes
+from segments.format.records import LONG_RECORD, Record, iter_records, records_bytes
 from segments.format.walk import Run
 from segments.insight.records.ahead import Task, in_order
 from segments.insight.records.log import NO_LIMIT, Obstacle, read_log
 from segments.insight.records.marks import PAGE_BUDGET, Mark, Marks
 from segments.insight.records.query import LATEST, Query
 
-_RECORDS_AT_ONCE, _BYTES_AT_ONCE = 1024, 4 << 20
+_RECORDS_AT_ONCE = 1024
 _BODY_BYTES = 2 << 20
 _MOST_THREADS = 8  # each has buffers of its own
 _TASK_BYTES = 16 << 20  # a thread takes whole segments, and at least this much of them
@@ -31,13 +31,17 @@ OnRead = Callable[[int], object]
 
 
 class Found(NamedTuple):
-    """Matching records of one batch, all with the same mark."""
+    """Matching records of one batch, all with the same mark. One beyond `LONG_RECORD` comes alone."""
 
     partition: Partition
     segment: Segment
     batch: Batch
     records: list[Record]
     mark: Mark | None
+
+    @property
+    def is_long(self) -> bool:
+        return len(self.records) == 1 and self.records[0].size > LONG_RECORD
 
 
 def first_offset(partition: Partition, query: Query) -> int:
@@ -69,13 +73,18 @@ def search(
     *,
     threads: int = 1,
     max_read_rate: int | None = None,
+    borrow: bool = False,
 ) -> Iterator[Found | Obstacle]:
-    """Threads help where the kernel passes over most batches. They change nothing in the results or their order."""
+    """Threads help where the kernel passes over most batches. They change nothing in the results or their order.
+
+    With `borrow`, an item is good only until the next is asked for, and a long record holds views: see `iter_records`.
+    """
     meter, on_read = Meter(max_read_rate), on_read or int
     threaded = threads > 1 and query.is_selective and not max_read_rate
 
     def run(partition: Partition, stop: int, share: range | None, report: OnRead) -> Iterator[Found | Obstacle]:
-        return Search(partition, query, report, meter=meter).between(first_offset(partition, query), stop, share)
+        searching = Search(partition, query, report, meter=meter, borrow=borrow)
+        return searching.between(first_offset(partition, query), stop, share)
 
     def tasks() -> Iterator[Task[Found | Obstacle]]:
         for partition in partitions:
@@ -84,7 +93,7 @@ def search(
                 yield partial(run, partition, stop, share)
 
     if threaded:
-        return in_order(tasks(), min(threads, _MOST_THREADS), _weight, on_read)
+        return in_order(tasks(), min(threads, _MOST_THREADS), _weight, _may_borrow, on_read)
     return (item for task in tasks() for item in task(on_read))
 
 
@@ -103,6 +112,27 @@ def _weight(item: Found | Obstacle) -> int:
     if isinstance(item, Obstacle):
         return _RECORD_OVERHEAD
     return item.batch.size + sum(record.size + _RECORD_OVERHEAD for record in item.records)
+
+
+def _may_borrow(item: Found | Obstacle) -> bool:
+    return isinstance(item, Found) and (item.batch.size >= LARGE or item.is_long)
+
+
+def _groups(records: Iterator[Record]) -> Iterator[list[Record]]:
+    """Short of `LONG_RECORD` bytes each, or else a single record: their text takes several times as much."""
+    group, size = list[Record](), 0
+    try:
+        for record in records:
+            if group and (size + record.size > LONG_RECORD or len(group) == _RECORDS_AT_ONCE):
+                yield group
+                group, size = [], 0
+            group.append(record)
+            size += record.size
+    except FormatError:
+        if group:
+            yield group
+        raise
+    yield group
 
 
 def stable_limit(partition: Partition, on_read: OnRead | None = None, meter: Meter | None = None) -> int:
@@ -151,7 +181,10 @@ class Search:
         on_read: OnRead | None = None,
         marks: Marks | None = None,
         meter: Meter | None = None,
+        *,
+        borrow: bool = False,
     ) -> None:
+        self._borrow = borrow
         self.reached = 0
         self._partition = partition
         self._query = query
@@ -176,7 +209,8 @@ class Search:
             segment, run = item
             if segment not in listed:  # the cleaner may have merged it with one that was read, or is another's share
                 start, stop = max(start, low, self.reached), min(stop, high)
-            for batch, body in self._candidates(run) if self._selective else ((each, None) for each in run.batches()):
+            every = ((each, None) for each in run.batches(borrow=self._borrow))
+            for batch, body in self._candidates(run) if self._selective else every:
                 if (
                     batch.is_control
                     or batch.last_offset < start
@@ -201,7 +235,7 @@ class Search:
             at, body = at + passed, None if passed else body
             if at == run.size or (needs_body and (body := self._decompressed(run.data[at:])) is not None):
                 continue
-            batch = next(iter_batches(run.data[at:], run.position + at))
+            batch = next(iter_batches(run.data[at:], run.position + at, borrow=self._borrow))
             yield batch, body
             at, body = at + batch.size, None
 
@@ -217,22 +251,21 @@ class Search:
         return None if size is None else self._body[:size]
 
     def _records(self, found: Found, body: memoryview | None, start: int, stop: int) -> Iterator[Found | Obstacle]:
-        batch, failure, at_once = found.batch, None, _RECORDS_AT_ONCE
+        batch, failure = found.batch, None
         try:
             body = records_bytes(batch) if body is None else body
-            if len(body) > _BYTES_AT_ONCE:  # their text takes several times as much
-                at_once = max(1, min(at_once, batch.record_count * _BYTES_AT_ONCE // len(body)))
         except FormatError as error:
             failure = error.in_file(found.segment.log.path)
-        records = iter_records(batch, body)
+        records = iter_records(batch, body, borrow=self._borrow)
         if batch.base_offset < start or batch.last_offset >= stop or batch.is_wrapper:
             records = (record for record in records if start <= record.offset < stop)
         if self._selective:
             records = filter(self._query.matches, records)
+        groups = _groups(records) if body is not None and len(body) > LONG_RECORD else None
         while failure is None:
             some: list[Record] = []
             try:
-                some.extend(islice(records, at_once))
+                some.extend(next(groups, ()) if groups else islice(records, _RECORDS_AT_ONCE))
             except FormatError as error:
                 failure = error.in_file(found.segment.log.path)
             below = sum(record.offset < self._log_start for record in some) if start < self._log_start else 0
@@ -240,8 +273,10 @@ class Search:
                 yield Found(*found[:3], some[:below], Mark.BELOW_LOG_START)
             if below < len(some):
                 yield Found(*found[:3], some[below:], found.mark)
-            if len(some) < at_once:
+            if len(some) < (1 if groups else _RECORDS_AT_ONCE):
                 break
+        if self._borrow and batch.codec_id and body is not None and len(body) > large.MOST_PER_THREAD:
+            large.give_back(body)
         if failure:
             message = f"{failure.message}. Records up to offset {batch.last_offset} may be lost."
             yield Obstacle(failure.code, message, found.segment.log.path, batch.position)

@@ -147,7 +147,7 @@ def _read_end(segment: Segment) -> tuple[int | None, int, int]:
     """The largest timestamp, the next offset, and the traits of the batches that were read for them."""
     start, newest = _indexed_part(segment) if segment.size > _READ_WHOLE else (0, -1)
     end, traits = segment.base_offset, 0
-    for item in segment.walk(start, chunk=_READ_WHOLE) if segment.size else ():
+    for item in segment.walk(start, chunk=_READ_WHOLE, headers_only=True) if segment.size else ():
         if isinstance(item, Damage):
             end = segment.next_offset
         else:
@@ -162,7 +162,7 @@ def _indexed_part(segment: Segment) -> tuple[int, int]:
         if len(times):
             newest = times[-1].timestamp
             position = offsets[-1].position if len(offsets) else 0
-    if position and not segment.batch_at(position):
+    if position and not segment.header_at(position):
         position = 0
     if not position and segment.size > 4 * _UNINDEXED_TAIL:
         position = segment.boundary_after(segment.size - _UNINDEXED_TAIL)
