@@ -220,13 +220,20 @@ class Search:
                 mark = self._marks.of_transaction(batch)
                 if self._query.committed and mark is Mark.PENDING and batch.last_offset >= self._log_start:
                     self.reached = batch.base_offset  # opened since `stop` was worked out
+                    self._leave(run)
                     return
                 if not (self._query.committed and mark):
                     yield from self._records(Found(self._partition, segment, batch, [], mark), body, start, stop)
             self._on_read(run.end - counted.get(segment, 0))
             self.reached, counted = max(start, min(run.last_offset + 1, stop)), {segment: run.end}
             if run.last_offset + 1 >= stop:
+                self._leave(run)
                 return
+
+    def _leave(self, run: Run) -> None:
+        """The walk ends here, and the caller's last item must not keep a large batch beside the next partition's."""
+        if self._borrow:
+            large.give_back(run.data)
 
     def _candidates(self, run: Run) -> Iterator[tuple[Batch, memoryview | None]]:
         at, body = 0, None
