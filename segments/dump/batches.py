@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from segments.dump.contents import HIDDEN, Texts, parser_for
+from segments.dump.contents import HIDDEN, parser_for
 from segments.dump.entries import Entry, entries, is_valid, require_known
 from segments.dump.options import Line, Options
 from segments.errors import FormatError, SegscopeError
 from segments.format import control, dump_text
 from segments.format.batch import HEADER_SIZE, Batch
 from segments.format.dump_text import BOOLEANS, java_text
-from segments.format.pieces import PIECE, joined, pieces
+from segments.format.pieces import joined, pieces
 from segments.format.records import LONG_RECORD, Record
 
 _MARKER_TYPES = 2
@@ -37,18 +37,20 @@ class BatchText:
         for entry in entries(batch):
             record = entry.record
             place = (batch.position, batch.size) if batch.codec_id else (records_at + record.position, record.size)
-            parts = self._record_parts if record.size <= LONG_RECORD else self._long_record_parts
-            yield from self._line(parts(batch, entry), batch, *place)
+            if record.size <= LONG_RECORD:
+                yield from self._line(self._record_parts(batch, entry), batch, *place)
+            else:
+                yield from self._line(self._long_record_parts(batch, entry), batch, *place, self._in_pieces)
 
-    def _line(self, parts: Iterator[bytes], batch: Batch, position: int, length: int) -> Iterator[Line]:
-        done, size = list[bytes](), 0
+    def _line(
+        self, parts: Iterator[bytes], batch: Batch, position: int, length: int, in_pieces: bool = False
+    ) -> Iterator[Line]:
+        done: list[bytes] = []
         try:
-            for part in parts:
-                if size > PIECE and self._in_pieces:
-                    yield Line(self._escaped(done), position, length)
-                    done, size = [], 0
-                done.append(part)
-                size += len(part)
+            if in_pieces:
+                yield from (Line(self._escaped([part]), position, length) for part in parts if part)
+            else:
+                done.extend(parts)
         except SegscopeError as error:
             if done:
                 yield Line(self._escaped(done), position, length)
@@ -73,10 +75,11 @@ class BatchText:
             if batch.is_control:
                 yield self._control(record)
         if self._prints_contents and not batch.is_control:
-            key, payload = self._contents(entry)
-            yield dump_text.contents(
-                key and java_text(key), payload and java_text(payload), after_metadata=with_metadata
-            )
+            if entry.unreadable:
+                raise FormatError(entry.unreadable)
+            key, payload = self._parse(record)
+            key, payload = key and java_text(key), payload and java_text(payload)
+            yield dump_text.contents(key, payload, after_metadata=with_metadata)
 
     def _long_record_parts(self, batch: Batch, entry: Entry) -> Iterator[bytes]:
         """The same text as `_record_parts`, from fields that may be views."""
@@ -91,17 +94,14 @@ class BatchText:
             if batch.is_control:
                 yield self._control(record._replace(value=record.value and bytes(record.value)))
         if self._prints_contents and not batch.is_control:
-            key, payload = self._contents(entry)
+            if entry.unreadable:
+                raise FormatError(entry.unreadable)
+            key, payload = self._parse(record)
             yield dump_text.contents(None if key is None else b"", None, after_metadata=with_metadata)
             yield from map(java_text, pieces(key or b""))
             after = with_metadata or key is not None
             yield dump_text.contents(None, None if payload is None else b"", after_metadata=after)
             yield from map(java_text, pieces(payload or b""))
-
-    def _contents(self, entry: Entry) -> Texts:
-        if entry.unreadable:
-            raise FormatError(entry.unreadable)
-        return self._parse(entry.record)
 
     def _control(self, record: Record) -> bytes:
         type_id = control.control_type_id(record.key)

@@ -2,7 +2,6 @@
 
 import base64
 import re
-from operator import contains
 from typing import NamedTuple
 
 from segments.errors import SegscopeError
@@ -56,10 +55,12 @@ def _has_header(record: Record, name: bytes, value: bytes | None) -> bool:
 
 
 def _contains(record: Record, text: bytes) -> bool:
-    holds = contains if record.size <= LONG_RECORD else pieces.holds
-    if holds(record.value or b"", text) or holds(record.key or b"", text):
+    if record.size > LONG_RECORD:  # its fields may be views
+        fields = (record.value, record.key, *(part for header in record.headers for part in header))
+        return any(pieces.holds(field, text) for field in fields if field)
+    if text in (record.value or b"") or text in (record.key or b""):
         return True
-    return any(holds(key, text) or holds(content or b"", text) for key, content in record.headers)
+    return any(text in key or text in (content or b"") for key, content in record.headers)
 
 
 def typed_bytes(text: str) -> bytes:
