@@ -8,14 +8,18 @@ from segments.dump.options import Line, Options
 from segments.errors import FormatError, SegscopeError
 from segments.format import control, dump_text
 from segments.format.batch import HEADER_SIZE, Batch
-from segments.format.dump_text import BOOLEANS
-from segments.format.records import Record
+from segments.format.dump_text import BOOLEANS, java_text
+from segments.format.pieces import joined, pieces
+from segments.format.records import LONG_RECORD, Record
 
 _MARKER_TYPES = 2
 
 
 class BatchText:
-    def __init__(self, options: Options) -> None:
+    """With `in_pieces`, the line of a long record comes as several, of which only the last has a line end."""
+
+    def __init__(self, options: Options, *, in_pieces: bool = False) -> None:
+        self._in_pieces = in_pieces
         self._options = options
         self._old = options.old
         self._parse = parser_for(options)
@@ -33,12 +37,20 @@ class BatchText:
         for entry in entries(batch):
             record = entry.record
             place = (batch.position, batch.size) if batch.codec_id else (records_at + record.position, record.size)
-            yield from self._line(self._record_parts(batch, entry), batch, *place)
+            if record.size <= LONG_RECORD:
+                yield from self._line(self._record_parts(batch, entry), batch, *place)
+            else:
+                yield from self._line(self._long_record_parts(batch, entry), batch, *place, self._in_pieces)
 
-    def _line(self, parts: Iterator[bytes], batch: Batch, position: int, length: int) -> Iterator[Line]:
+    def _line(
+        self, parts: Iterator[bytes], batch: Batch, position: int, length: int, in_pieces: bool = False
+    ) -> Iterator[Line]:
         done: list[bytes] = []
         try:
-            done.extend(parts)
+            if in_pieces:
+                yield from (Line(self._escaped([part]), position, length) for part in parts if part)
+            else:
+                done.extend(parts)
         except SegscopeError as error:
             if done:
                 yield Line(self._escaped(done), position, length)
@@ -65,7 +77,31 @@ class BatchText:
         if self._prints_contents and not batch.is_control:
             if entry.unreadable:
                 raise FormatError(entry.unreadable)
-            yield dump_text.contents(*self._parse(record), after_metadata=with_metadata)
+            key, payload = self._parse(record)
+            key, payload = key and java_text(key), payload and java_text(payload)
+            yield dump_text.contents(key, payload, after_metadata=with_metadata)
+
+    def _long_record_parts(self, batch: Batch, entry: Entry) -> Iterator[bytes]:
+        """The same text as `_record_parts`, from fields that may be views."""
+        record, with_metadata = entry.record, not self._options.skip_record_metadata
+        if with_metadata:
+            metadata = (_old_metadata if self._old else _metadata)(batch, entry, [])
+            if record.headers:
+                keys = (HIDDEN if self._options.hide_payloads else key for key, _ in record.headers)
+                yield metadata.removesuffix(b"]")
+                yield from joined(b",", (map(java_text, pieces(key)) for key in keys))
+            yield b"]" if record.headers else metadata
+            if batch.is_control:
+                yield self._control(record._replace(value=record.value and bytes(record.value)))
+        if self._prints_contents and not batch.is_control:
+            if entry.unreadable:
+                raise FormatError(entry.unreadable)
+            key, payload = self._parse(record)
+            yield dump_text.contents(None if key is None else b"", None, after_metadata=with_metadata)
+            yield from map(java_text, pieces(key or b""))
+            after = with_metadata or key is not None
+            yield dump_text.contents(None, None if payload is None else b"", after_metadata=after)
+            yield from map(java_text, pieces(payload or b""))
 
     def _control(self, record: Record) -> bytes:
         type_id = control.control_type_id(record.key)

@@ -10,7 +10,8 @@ from segments.errors import FormatError
 from segments.format.cursor import INT_MAX
 from segments.format.damage import Damage, DamageKind
 from segments.format.kernel import kernel
-from segments.format.source import Source, Window, read_bytes
+from segments.format.large import untouched_buffer
+from segments.format.source import Source, Window
 from segments.format.walk import walk
 
 
@@ -49,7 +50,9 @@ def salvage_log(source: Source, path: str, options: Options, write: Write, warn:
         failed |= item.kind in (DamageKind.UNREADABLE, DamageKind.TOO_LARGE)
         report(f"{path}, position {item.position}: {item.length:,} damaged bytes: {item.cause}")
         if item.end <= end and is_printable(item, source):
-            printer.stretch(memoryview(read_bytes(source, item.position, item.length)), item.position, skip)
+            data = untouched_buffer(item.length)
+            printer.stretch(data[: source.read_into(data, item.position)], item.position, skip)
+            del data  # before the walk loads another large batch
         else:
             printer.lines([invalid_bytes(name, item.position, item.length, options, at_end=item.at_end)])
     printer.flush()

@@ -39,10 +39,10 @@ def segments(draw):
 def test_audit(native, files, split, lost):
     log, *indexes = files
     cuts = split * len(BATCHES[0]), (split + lost) * len(BATCHES[0])
-    first = (log[: cuts[0]], 0, 0, *indexes, Audit())
+    first = (log[: cuts[0]], True, 0, 0, *indexes, Audit())
     summary, marks, state = twin.audit(*first)
     assert native.audit(*first) == (summary, marks, state)
-    second = (log[cuts[1] :], cuts[1], 0, *indexes, Audit(*state)._replace(resumed=int(lost > 0)))
+    second = (log[cuts[1] :], lost < 2, cuts[1], 0, *indexes, Audit(*state)._replace(resumed=int(lost > 0)))
     assert native.audit(*second) == twin.audit(*second)
 
 
@@ -62,7 +62,7 @@ def test_long_stretches_of_like_batches_with_rare_changes(native, seed):
     index = IndexBuilder(0, 4096).add(log[: twin.scan(log, True)[0]][: rng.choice([len(log), 9000])])
     log = flipped(log, rng.randrange(8 * len(log))) if seed % 2 else log
     assert native.scan(log, True) == twin.scan(log, True)
-    arguments = (log, 0, 0, bytes(index.offset_index), bytes(index.time_index), Audit())
+    arguments = (log, True, 0, 0, bytes(index.offset_index), bytes(index.time_index), Audit())
     assert native.audit(*arguments) == twin.audit(*arguments)
 
 

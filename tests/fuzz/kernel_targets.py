@@ -44,7 +44,7 @@ def calls(kernel, fuzzed):
         "map_keys": (keys, data, longs[0], small[3]),
         "filter_batches": (keys, data, longs[1], longs[2], sizes[3], sizes[4]),
         "fill_batches": (exact(bytes(small[6] * 40)), part, shape, producer, pace),
-        "audit": (data, sizes[0], longs[1], part, body, audit),
+        "audit": (data, small[2] & 1, sizes[0], longs[1], part, body, audit),
         "rising_entries": (data, small[2] & 1),
         "doubtful_batches": (data,),
     }

@@ -6,6 +6,7 @@ from _queue import SimpleQueue
 from typing import Any, Generic, Self, TypeVar
 
 from segments.disk.cores import cores
+from segments.format.large import one_at_a_time
 
 MOST_THREADS = 8  # by default: more than any disk can feed, and each holds a few MiB
 
@@ -25,7 +26,8 @@ class Task(Generic[Result]):
 
     def run(self) -> None:
         try:
-            self._result = self._work()
+            with one_at_a_time():
+                self._result = self._work()
         except BaseException as failure:
             self._failure = failure
         self._done.set()

@@ -103,7 +103,9 @@ def scan_piece(segment: Segment, deep: bool, meter: Meter, start: Cut, stop: Cut
             return Piece(Scan(unreadable=error.strerror or str(error)), None, False)
         log.size = min(log.size, stop.position) if stop else log.size
         scanner = _Scanner(segment.base_offset, log.plain, offsets, times)
-        for item in walk(log, start.position, base_offset=segment.base_offset, chunk=CHUNK, scan=scanner.scan):
+        for item in walk(
+            log, start.position, base_offset=segment.base_offset, chunk=CHUNK, scan=scanner.scan, headers_only=not deep
+        ):
             if isinstance(item, Damage):
                 scanner.add_damage(item)
                 if stop or start.position:  # `join` will have the whole file read again
@@ -134,11 +136,11 @@ class _Scanner:
         self.cut_short_at: int | None = None
         self._after_damage = False
 
-    def scan(self, data: memoryview, position: int) -> Summary:
-        if self._after_damage and (run := Run(position, data, *kernel.scan(data, True))).size:
+    def scan(self, data: memoryview, position: int, verify: bool) -> Summary:
+        if self._after_damage and (run := Run(position, data, *kernel.scan(data, verify))).size:
             self._resume(run.first_offset)
         summary, marked, self.state = kernel.audit(
-            data, position, self.base_offset, self.offsets.data, self.times.data, self.state
+            data, verify, position, self.base_offset, self.offsets.data, self.times.data, self.state
         )
         if marked and self.cut_short_at is None:
             self._mark(marked)
@@ -211,7 +213,7 @@ def plan_cuts(segment: Segment, pieces: int) -> list[Cut]:
             wanted = segment.size * number // pieces
             slot = bisect_left(offsets, wanted, key=lambda entry: entry.position)
             position = offsets[slot].position if slot < len(offsets) else _boundary_near(segment, wanted)
-            if position > cuts[-1].position and (batch := segment.batch_at(position)):
+            if position > cuts[-1].position and (batch := segment.header_at(position)):
                 cuts.append(Cut(position, slot, bisect_left(times, batch.base_offset, key=lambda entry: entry.offset)))
     return cuts
 

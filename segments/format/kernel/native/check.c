@@ -61,13 +61,14 @@ static inline int64_t audit_times(const Py_buffer *entries, Audit *a, int64_t ba
 static PyObject *py_audit(PyObject *self, PyObject *args) {
     Py_buffer data, offsets, times;
     long long position, base;
+    int verify;
     Audit a;
-    if (!PyArg_ParseTuple(args, "y*LLy*y*(LLLLLLLLLLLLLL)", &data, &position, &base, &offsets, &times, &a.last_at,
-                          &a.before_last_at, &a.last_offset, &a.last_epoch, &a.max_timestamp, &a.owed, &a.resumed,
-                          &a.gaps, &a.gap_at, &a.gap_from, &a.offset_slot, &a.offset_fault_at, &a.time_slot,
+    if (!PyArg_ParseTuple(args, "y*pLLy*y*(LLLLLLLLLLLLLL)", &data, &verify, &position, &base, &offsets, &times,
+                          &a.last_at, &a.before_last_at, &a.last_offset, &a.last_epoch, &a.max_timestamp, &a.owed,
+                          &a.resumed, &a.gaps, &a.gap_at, &a.gap_from, &a.offset_slot, &a.offset_fault_at, &a.time_slot,
                           &a.time_fault_at))
         return NULL;
-    Scan scan = scan_begin(&data, true);
+    Scan scan = scan_begin(&data, verify);
     const Sums *s = &scan.sums;
     long long *marks = malloc(((size_t)data.len / SMALLEST_BATCH + 1) * (NEIGHBOURS + 1) * sizeof *marks);
     size_t count = 0;

@@ -11,7 +11,7 @@ __all__ = ["audit", "doubtful_batches", "rising_entries"]
 
 
 def audit(
-    data: Buffer, position: int, base: int, offsets: Buffer, times: Buffer, state: tuple[int, ...], /
+    data: Buffer, verify: bool, position: int, base: int, offsets: Buffer, times: Buffer, state: tuple[int, ...], /
 ) -> tuple[Summary, list[int], tuple[int, ...]]:
     """Scan `data`, which lies at `position`, and follow its good batches through the entries of their two indexes.
 
@@ -19,7 +19,7 @@ def audit(
     `Audit`. A break is damage, offsets that run backwards, or a change of leader epoch. Each index is followed up to
     its first wrong entry.
     """
-    summary, marks, now = scan(data, True), [], Audit(*state)
+    summary, marks, now = scan(data, verify), [], Audit(*state)
     for batch in iter_batches(memoryview(data)[: summary[0]], position):
         owed, gaps = now.owed, (now.gaps, now.gap_at, now.gap_from)
         if now.last_at >= 0:
