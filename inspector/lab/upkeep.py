@@ -9,8 +9,7 @@ from segments.disk.sandbox import Run
 from segments.engine.sandbox import Sandbox
 from segments.format.quantities import parse_duration
 from segments.lab import damage
-
-_LONG = (1 << 63) - 1
+from segments.policy.config_keys import LONG_MAX
 
 
 class Roll(Action):
@@ -75,7 +74,7 @@ class DeleteRecords(Action):
     about = "Raise the log start offset. Records below it are hidden at once; their segments go when all of one is."
 
     partition = number("Partition", 0)
-    offset = number("First offset to keep", None, high=_LONG, blank="the log end")
+    offset = number("First offset to keep", None, high=LONG_MAX, blank="the log end")
 
     def run(self, box: Sandbox, **values: Any) -> Run:
         return box.delete_records(self.topic, values["partition"], self._offset(values))
@@ -112,7 +111,7 @@ class Damage(Action):
     kind = choice("How", damage.KINDS)
     partition = number("Partition", 0)
     broker = broker_field(blank="The leader")
-    offset = number("Offset", None, high=_LONG, blank="the middle")
+    offset = number("Offset", None, high=LONG_MAX, blank="the middle")
 
     def run(self, box: Sandbox, **values: Any) -> Run:
         return damage.damage(box, topic=self.topic, **values)

@@ -10,6 +10,7 @@ from segments.engine.options import ProducerOptions
 from segments.engine.sandbox import Sandbox
 from segments.format.batch import CODECS
 from segments.lab import shop
+from segments.policy.config_keys import LONG_MAX
 
 _ENDINGS = {"commit": "Commit", "abort": "Abort", "hang": "Let it hang"}
 
@@ -92,7 +93,7 @@ class EndTransaction(Action):
     transactional_id = forms.CharField(label="Transactional id", initial="lab", required=False)
     ending = choice("Ending", _ENDINGS)
     partition = number("Or partition", 0, blank="0")
-    offset = number("and first offset", None, high=(1 << 63) - 1, blank="of a hanging one")
+    offset = number("and first offset", None, high=LONG_MAX, blank="of a hanging one")
 
     def run(self, box: Sandbox, **values: Any) -> Run:
         if values["offset"] is not None:

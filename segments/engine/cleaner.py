@@ -10,12 +10,14 @@ from itertools import islice
 
 from segments.disk.lookup import seek
 from segments.engine.cleaner_batches import BatchCleaner
+from segments.engine.cleaner_bench import walk_with_room
 from segments.engine.cluster import Cluster
 from segments.engine.log import Log
-from segments.engine.reading import aborted_transactions, disk_segment, segment_path, walk_segment
+from segments.engine.reading import aborted_transactions, disk_segment, segment_path
 from segments.engine.segment import SegmentWriter
 from segments.errors import FormatError, SegscopeError
 from segments.format.batch import iter_batches
+from segments.format.cursor import Buffer
 from segments.format.damage import Damage
 from segments.format.indexes import AbortedTxn
 from segments.format.walk import Run
@@ -165,10 +167,11 @@ class _Round:
             with self._naming(segment):
                 for data, abort in self.batches.filter(run, legacy_expired):
                     self._append(output, data)
+                    del data  # before the next batch is read
                     if abort in aborted:
                         output.add_aborted(aborted[abort], now)
 
-    def _append(self, output: SegmentWriter, data: bytes) -> None:
+    def _append(self, output: SegmentWriter, data: Buffer) -> None:
         """The output cannot roll, so an index that fills up ends the round, as it does in Kafka."""
         indexer, now = output.indexer, self.log.work.clock
         limits = roll_limits(output.for_roll(indexer.state), self.log.config)
@@ -181,7 +184,7 @@ class _Round:
             output.append(data, now, entries)
             return
         indexer.state = before
-        for batch in iter_batches(data):
+        for batch in iter_batches(data, borrow=True):
             before = indexer.state
             output.append(batch.data, now)
             if is_full(before) and indexer.state.offset_entries > before.offset_entries:
@@ -196,7 +199,7 @@ class _Round:
                 return
 
     def _runs(self, segment: CleanerSegment, position: int = 0) -> Iterator[Run]:
-        for item in walk_segment(self.log.folder, segment.base_offset, position):
+        for item in walk_with_room(self.log.folder, segment.base_offset, position):
             if isinstance(item, Damage):
                 path = str(segment_path(self.log.folder, segment.base_offset))
                 raise FormatError(item.cause, position=item.position, path=path, code=item.kind.value)

@@ -6,15 +6,16 @@ Like Kafka 4, it rewrites magic 0 and 1 as magic 2.
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
+from segments.engine.cleaner_bench import Bench, own_memory
 from segments.engine.log import Log
-from segments.errors import FormatError
-from segments.format.batch import HEADER_SIZE, NO_TIMESTAMP, Batch, Trait, iter_batches
-from segments.format.build import Producer, frame_batch
+from segments.format import bulk
+from segments.format.batch import HEADER_SIZE, NO_TIMESTAMP, Batch, Trait, iter_batches, parse_header
+from segments.format.build import Frame, Producer
 from segments.format.control import marker_of
 from segments.format.cursor import Buffer
 from segments.format.kernel import kernel
 from segments.format.record_layout import encode_record
-from segments.format.records import Record, iter_records, records_bytes
+from segments.format.records import Record, iter_records
 from segments.format.walk import Run
 from segments.policy import compaction
 from segments.policy.compaction import CleanedTransactions, Records
@@ -37,6 +38,7 @@ class BatchCleaner:
         # The last offsets of the batches that may have to stay as empty headers.
         self._stops = sorted({*(entry.last_offset for entry in log.producers.entries()), log.end - 1, LONG_MAX})
         self._next_offset = 0
+        self._bench = Bench()
 
     def map(self, run: Run, start_offset: int, capacity: int) -> tuple[int, bool]:
         """The last offset that is now covered, and whether the map is full."""
@@ -46,9 +48,11 @@ class BatchCleaner:
             at, covered = at + done, max(covered, reached)
             if full or at == run.size:
                 return covered, full
-            batch = next(iter_batches(run.data[at:], run.position + at))
+            batch = next(iter_batches(run.data[at:], run.position + at, borrow=True))
             if not self._judge(batch)[0] and not batch.is_control:
-                _, reached, self.key_count, full = kernel.map_keys(self.keys, _plain(batch), start_offset, capacity)
+                _, reached, self.key_count, full = kernel.map_keys(
+                    self.keys, self._plain(batch), start_offset, capacity
+                )
                 if full:
                     return max(covered, reached), True
             at, covered = at + batch.size, max(covered, batch.last_offset)
@@ -57,16 +61,17 @@ class BatchCleaner:
         self.mapped_up_to = mapped_up_to
         self.transactions = CleanedTransactions()
 
-    def filter(self, run: Run, legacy_expired: bool) -> Iterator[tuple[bytes, Abort | None]]:
+    def filter(self, run: Run, legacy_expired: bool) -> Iterator[tuple[Buffer, Abort | None]]:
         """What is left of the batches, and each abort that the new `.txnindex` must keep."""
         at = 0
         while at < run.size:
-            stop = self._stops[bisect_left(self._stops, self._next_offset)]
-            done, data = self._filter_plain(run.data[at:], stop)
-            at += done
-            yield data, None
+            if not own_memory(run.data):  # the kernel's bulk filter would copy it
+                stop = self._stops[bisect_left(self._stops, self._next_offset)]
+                done, data = self._filter_plain(run.data[at:], stop)
+                at += done
+                yield data, None
             if at < run.size:
-                batch = next(iter_batches(run.data[at:], run.position + at))
+                batch = next(iter_batches(run.data[at:], run.position + at, borrow=True))
                 at, self._next_offset = at + batch.size, min(batch.last_offset + 1, LONG_MAX)
                 yield self._filter_one(batch, legacy_expired)
 
@@ -89,7 +94,7 @@ class BatchCleaner:
         )
         return spent, None if first_offset is None else (batch.producer_id, first_offset)
 
-    def _filter_one(self, batch: Batch, legacy_expired: bool) -> tuple[bytes, Abort | None]:
+    def _filter_one(self, batch: Batch, legacy_expired: bool) -> tuple[Buffer, Abort | None]:
         discardable, abort = self._judge(batch)
         producer = self.log.producers.get(batch.producer_id)
         fate = compaction.batch_fate(
@@ -107,9 +112,9 @@ class BatchCleaner:
             ends_at_high_watermark=batch.last_offset + 1 == self.log.end,
             now=self.now,
         )
-        data = b""
+        data: Buffer = b""
         if fate.records is Records.BY_KEY:
-            data = self._by_key(batch, legacy_expired)
+            data = self._by_key(batch) if batch.magic >= 2 else self._legacy_by_key(batch, legacy_expired)
         else:
             self.read += batch.record_count
             if fate.records is Records.KEEP and batch.record_count:
@@ -119,15 +124,31 @@ class BatchCleaner:
             data = _framed(batch._replace(record_count=0, base_timestamp=NO_TIMESTAMP), b"", batch.attributes & _KINDS)
         return data, abort
 
-    def _by_key(self, batch: Batch, legacy_expired: bool) -> bytes:
-        plain = _plain(batch)
-        left = self._filter_plain(plain, LONG_MAX)[1]
+    def _plain(self, batch: Batch) -> Buffer:
+        """The same records in a batch that the kernel takes. Raises `FormatError` if they do not match their header."""
+        if batch.magic < 2:
+            return _encoded(batch, list(iter_records(batch)), None)
+        room, size = self._bench.open(batch)
+        return room[:size]
+
+    def _by_key(self, batch: Batch) -> Buffer:
+        header, memory = bytes(batch.data[:HEADER_SIZE]), own_memory(batch.data)
+        room, _ = self._bench.open(batch)
+        kept, size = kernel.thin_batch(self.keys, room, self.mapped_up_to, self.now, self.horizon)
+        self.read, self.kept = self.read + batch.record_count, self.kept + kept
+        if not (result := parse_header(room[:size])):
+            if memory:  # it may have been opened where it lies
+                memory[:HEADER_SIZE] = header
+            return batch.data if kept else b""
+        if memory and batch.codec_id:
+            bulk.give_back(memory, 0, len(memory))
+        return _frame(result, result.attributes | batch.attributes & _KINDS).around(room[:size], batch.codec)
+
+    def _legacy_by_key(self, batch: Batch, legacy_expired: bool) -> bytes:
+        left = self._filter_plain(self._plain(batch), LONG_MAX)[1]
         if not left:
             return b""
         result = next(iter_batches(left))
-        if batch.magic >= 2:
-            flags = result.attributes | batch.attributes & _KINDS
-            return batch.data if left == plain else _framed(result, left[HEADER_SIZE:], flags, batch.codec)
         records = [
             record
             for record in iter_records(result)
@@ -136,18 +157,6 @@ class BatchCleaner:
         self.kept -= result.record_count - len(records)
         horizon = self.horizon if any(record.value is None for record in records) else None
         return _encoded(batch, records, horizon, batch.codec) if records else b""
-
-
-def _plain(batch: Batch) -> bytes:
-    """The same records in a batch that the kernel takes. Raises `FormatError` if they do not match their header."""
-    if batch.magic < 2:
-        return _encoded(batch, list(iter_records(batch)), None)
-    body = records_bytes(batch)
-    if kernel.count_records(body)[:2] != (batch.record_count, len(body)):
-        for _ in iter_records(batch, body):  # for its account of what is wrong
-            pass
-        raise FormatError("an empty batch holds bytes", position=batch.position)
-    return _framed(batch, body, batch.attributes & (Trait.LOG_APPEND_TIME | Trait.DELETE_HORIZON))
 
 
 def _encoded(batch: Batch, records: Sequence[Record], horizon: int | None, codec: str = "none") -> bytes:
@@ -166,16 +175,11 @@ def _encoded(batch: Batch, records: Sequence[Record], horizon: int | None, codec
     return _framed(header, body, batch.attributes & _KINDS | (0 if horizon is None else Trait.DELETE_HORIZON), codec)
 
 
-def _framed(header: Batch, body: Buffer, flags: int, codec: str = "none") -> bytes:
-    return frame_batch(
-        body,
-        record_count=header.record_count,
-        base_offset=header.base_offset,
-        last_offset=header.last_offset,
-        base_timestamp=header.base_timestamp,
-        max_timestamp=header.max_timestamp,
-        leader_epoch=header.leader_epoch,
-        producer=Producer(header.producer_id, header.producer_epoch, header.base_sequence),
-        flags=flags,
-        codec=codec,
-    )
+def _framed(header: Batch, body: bytes, flags: int, codec: str = "none") -> bytes:
+    return bytes(_frame(header, flags).around(memoryview(bytearray(HEADER_SIZE) + body), codec))
+
+
+def _frame(header: Batch, flags: int) -> Frame:
+    offsets, times = (header.base_offset, header.last_offset), (header.base_timestamp, header.max_timestamp)
+    producer = Producer(header.producer_id, header.producer_epoch, header.base_sequence)
+    return Frame(header.record_count, *offsets, *times, header.leader_epoch, producer, flags)

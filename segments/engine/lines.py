@@ -3,20 +3,56 @@
 import codecs
 import os
 import select
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from segments.engine.long_json import LongJson
 from segments.errors import FormatError
-from segments.format import limits
+from segments.format import bulk, limits
+from segments.format.bulk import Bulk
 from segments.format.text import wide_encoding
 
 _CHUNK = 256 << 10
 _PAUSE_SECONDS = 0.25
 
+Line = bytes | Bulk | LongJson
 
-def read_lines(file: int) -> Iterator[bytes | None]:
+
+def long_text() -> Bulk:
+    return Bulk(bulk.pages(limits.max_batch_bytes() + bulk.PIECE))
+
+
+class _Unfinished:
+    """A line that is still arriving. Once it is large, it goes into what `long_line` makes."""
+
+    def __init__(self, long_line: Callable[[], Bulk | LongJson]) -> None:
+        self.size = 0
+        self._long_line = long_line
+        self._parts: list[bytes] = []
+        self._long: Bulk | LongJson | None = None
+
+    def add(self, part: bytes) -> None:
+        self.size += len(part)
+        if self._long is not None:
+            self._long.write(part)
+            return
+        self._parts.append(part)
+        if bulk.is_large(self.size):
+            self._long = self._long_line()
+            self._long.write(self._joined())
+
+    def take(self) -> Line:
+        line = self._joined() if self._long is None else self._long
+        self.size, self._long = 0, None
+        return line
+
+    def _joined(self) -> bytes:
+        parts, self._parts = self._parts, []
+        return b"".join(parts).removeprefix(codecs.BOM_UTF8)
+
+
+def read_lines(file: int, long_line: Callable[[], Bulk | LongJson] = long_text) -> Iterator[Line | None]:
     """Lines without their ends. None says that the writer has paused, as a person at a terminal does."""
-    unfinished: list[bytes] = []
-    size, after_return = 0, False
+    unfinished, after_return = _Unfinished(long_line), False
     for chunk in _as_utf8(_chunks(file)):
         if chunk is None:
             yield None
@@ -27,13 +63,14 @@ def read_lines(file: int) -> Iterator[bytes | None]:
         lines = text.splitlines()
         rest = lines.pop() if lines and not text.endswith((b"\n", b"\r")) else b""
         if lines:
-            lines[0], unfinished, size = b"".join([*unfinished, lines[0]]), [], 0
+            unfinished.add(lines[0])
+            yield unfinished.take()
         # Files that were joined bring their marks along.
-        yield from (line.removeprefix(codecs.BOM_UTF8) for line in lines)
-        unfinished.append(rest)
-        if (size := size + len(rest)) > limits.max_batch_bytes():
+        yield from (line.removeprefix(codecs.BOM_UTF8) for line in lines[1:])
+        unfinished.add(rest)
+        if unfinished.size > limits.max_batch_bytes():
             raise limits.over_batch_limit("a line of the input")
-    if last := b"".join(unfinished).removeprefix(codecs.BOM_UTF8):
+    if last := unfinished.take():
         yield last
 
 

@@ -16,10 +16,11 @@ from segments.engine.latencies import Histogram
 from segments.engine.options import check_range
 from segments.engine.producer import Accumulator, ProducerRecord, Sender, Target
 from segments.errors import SegscopeError
-from segments.format import limits
+from segments.format import bulk, limits
 from segments.format.batch import HEADER_SIZE, iter_batches
 from segments.format.build import Producer
-from segments.format.cursor import encode_varint
+from segments.format.bulk import Bulk, Field
+from segments.format.cursor import Buffer, encode_varint
 from segments.format.kernel import kernel
 from segments.policy import wording
 from segments.policy.config_keys import INT_MAX, LONG_MAX
@@ -86,10 +87,11 @@ class PerfTest:
         self.pool = self.random.randbytes(min(max(least, self.batch_bytes), most)).translate(_CAPITALS)
         config = targets[0].config
         slow_every = min(config.segment_bytes, config.flush_messages * self.batch_bytes // self.per_batch)
-        self.buffer = bytearray(max(min(_ROUND_BYTES, _ROUND_STOPS * slow_every), self.batch_bytes))
+        self.round_bytes = max(min(_ROUND_BYTES, _ROUND_STOPS * slow_every), self.batch_bytes)
         self.accumulator = (
             Accumulator(sender) if workload.payloads or workload.monotonic or workload.key_range else None
         )
+        self.buffer = bytearray(0 if self.accumulator else self.round_bytes)
 
     def _batch_shape(self, batch_size: int) -> tuple[int, int]:
         options = self.sender.options
@@ -150,7 +152,7 @@ class PerfTest:
     def _due(self, sent: int, elapsed: float) -> int:
         """How many records to send now: whole batches, or the last few. Sleeps a little if there are none yet."""
         left = self.num_records - sent
-        batches = len(self.buffer) // self.batch_bytes
+        batches = self.round_bytes // self.batch_bytes
         if duration := self.workload.transaction_duration_ms:
             batches = min(batches, max(1, duration * 1000 // max(self.step, 1)))
         most = batches * self.per_batch
@@ -184,15 +186,25 @@ class PerfTest:
                 self.random.randrange(workload.key_range) if workload.random_keys else number % workload.key_range
             )
         if workload.payloads:
-            value = self.random.choice(workload.payloads)
+            value: Field = self.random.choice(workload.payloads)
         elif workload.monotonic:
             value = b"%d" % number
         else:
-            at = number * self.record_size % len(self.pool)
-            value = self.pool[at : at + self.record_size]
-            while len(value) < self.record_size:
-                value += self.pool[: self.record_size - len(value)]
+            value = self._capitals(number * self.record_size % len(self.pool))
         return ProducerRecord(key, value, partition=self.partition)
+
+    def _capitals(self, start: int) -> Field:
+        size, pool = self.record_size, self.pool
+        if bulk.is_large(size):
+            large = Bulk(bulk.pages(size))
+            while len(large) < size:
+                large.write(memoryview(pool)[start : start + size - len(large)])
+                start = 0
+            return large
+        value = pool[start : start + size]
+        while len(value) < size:
+            value += pool[: size - len(value)]
+        return value
 
     def _send_filler(self, count: int, batches: int) -> None:
         """Deal the batches round the partitions, and write each partition's share at once."""
@@ -205,22 +217,23 @@ class PerfTest:
             pace = self._micros + lane * self.step, self.step * self.lanes
             data = memoryview(self.buffer)[: kernel.fill_batches(self.buffer, self.pool, shape, header, pace)]
             plain = target.codec == target.options.codec == "none"
-            target.write(data if plain else b"".join(_compressed(target, data)), share, shape[2], paced=True)
+            target.write(data if plain else _compressed(target, data), share, shape[2], paced=True)
         self.sender.value_bytes += count * self.record_size
         self.sender.move_on(batches)
 
 
-def _compressed(target: Target, data: memoryview) -> list[bytes]:
-    return [
+def _compressed(target: Target, data: memoryview) -> Buffer:
+    batches = [
         target.frame(
-            memoryview(batch.data)[HEADER_SIZE:],
+            data[batch.position : batch.end],
             batch.record_count,
             batch.base_offset,
             (batch.base_timestamp, batch.max_timestamp),
             Producer(batch.producer_id, batch.producer_epoch, batch.base_sequence),
         )
-        for batch in iter_batches(data)
+        for batch in iter_batches(data, borrow=True)
     ]
+    return batches[0] if len(batches) == 1 else b"".join(batches)
 
 
 def _shares(count: int, parts: int) -> list[tuple[int, int]]:

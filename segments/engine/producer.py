@@ -15,11 +15,13 @@ from segments.engine.cluster import Cluster
 from segments.engine.log import Log
 from segments.engine.options import ProducerOptions, check_options, check_range
 from segments.errors import SegscopeError
-from segments.format import limits
+from segments.format import bulk, limits
 from segments.format.batch import HEADER_SIZE, NO_TIMESTAMP, Trait
-from segments.format.build import ANONYMOUS, Producer, frame_batch
+from segments.format.build import ANONYMOUS, Frame, Producer
+from segments.format.bulk import Bulk, Field
+from segments.format.bulk_codecs import compressed_pieces
 from segments.format.cursor import Buffer
-from segments.format.record_layout import Header, encode_record
+from segments.format.record_layout import encode_record
 from segments.policy import wording
 from segments.policy.config_keys import LONG_MAX
 from segments.policy.placement import partition_for_key
@@ -31,11 +33,14 @@ __all__ = ["Accumulator", "ProducerOptions", "ProducerRecord", "Sender", "Target
 
 
 class ProducerRecord(NamedTuple):
-    """A value of None is a tombstone. Without a timestamp it gets the clock's; without a partition, its key's."""
+    """A value of None is a tombstone. Without a timestamp it gets the clock's; without a partition, its key's.
 
-    key: bytes | None
-    value: bytes | None
-    headers: Sequence[Header] = ()
+    Sending it uses up any field that is a `Bulk`.
+    """
+
+    key: Field | None
+    value: Field | None
+    headers: Sequence[tuple[Field, Field | None]] = ()
     timestamp: int | None = None
     partition: int | None = None
 
@@ -116,24 +121,19 @@ class Target:
             )
             raise SegscopeError("invalid-timestamp", message, field="timestamp")
 
-    def frame(self, body: Buffer, count: int, offset: int, times: tuple[int, int], producer: Producer) -> bytes:
+    def frame(
+        self, draft: memoryview, count: int, offset: int, times: tuple[int, int], producer: Producer
+    ) -> memoryview:
         """The batch as the leader stores it. Both what the producer sent and what is stored must fit."""
-        forms = {self.options.codec: self.options.level, self.codec: self.level}
-        for codec, level in forms.items():
-            batch = frame_batch(
-                body,
-                record_count=count,
-                base_offset=offset,
-                last_offset=offset + count - 1,
-                base_timestamp=times[0],
-                max_timestamp=times[1],
-                leader_epoch=self.leader_epoch,
-                producer=producer,
-                flags=self.flags,
-                codec=codec,
-                level=level,
-            )
-            self.check_size(len(batch))
+        sent = self.options.codec
+        if sent == "none" != self.codec:
+            self.check_size(len(draft))
+        elif sent != self.codec:
+            pieces = compressed_pieces(sent, draft[HEADER_SIZE:], self.options.level)
+            self.check_size(HEADER_SIZE + sum(map(len, pieces)))
+        frame = Frame(count, offset, offset + count - 1, *times, self.leader_epoch, producer, self.flags)
+        batch = frame.around(draft, self.codec, self.level)
+        self.check_size(len(batch))
         return batch
 
     def write(self, data: Buffer, batches: int, records: int, *, paced: bool = False) -> None:
@@ -217,7 +217,7 @@ class _OpenBatch:
     base_timestamp: int
     max_timestamp: int = NO_TIMESTAMP
     count: int = 0
-    body: bytearray = field(default_factory=bytearray)
+    draft: bytearray = field(default_factory=lambda: bytearray(HEADER_SIZE))
     sticky: bool = False
 
 
@@ -231,13 +231,15 @@ class Accumulator:
         self._waiting = 0
         self._remembered = lru_cache(1 << 16)(partition_for_key)
 
-    def _partition_of(self, key: bytes | None) -> int:
+    def _partition_of(self, key: Field | None) -> int:
         count = self._sender.partition_count
         if count == 1:
             return 0
         if key is None:
             return self._sender.sticky()
-        return (self._remembered if len(key) <= _CACHED_KEY_BYTES else partition_for_key)(key, count)
+        if isinstance(key, bytes) and len(key) <= _CACHED_KEY_BYTES:
+            return self._remembered(key, count)
+        return partition_for_key(bulk.view_of(key), count)
 
     def add(self, record: ProducerRecord) -> None:
         key, value, headers, timestamp, number = record
@@ -248,19 +250,30 @@ class Accumulator:
         timestamp = now if timestamp is None else timestamp
         target.check_record(key is not None, len(key or b"") + len(value or b""), timestamp, now)
         batch = self._open.get(number) or self._open.setdefault(number, _OpenBatch(timestamp))
-        encoded = encode_record(timestamp - batch.base_timestamp, batch.count, key, value, headers)
-        if batch.count and HEADER_SIZE + len(batch.body) + len(encoded) > target.batch_size:
+        delta = timestamp - batch.base_timestamp
+        if headers or isinstance(key, Bulk) or isinstance(value, Bulk):
+            parts = bulk.record_parts(delta, batch.count, key, value, headers)
+            size = sum(map(len, parts))
+        else:
+            parts = [encode_record(delta, batch.count, key, value)]
+            size = len(parts[0])
+        if batch.count and len(batch.draft) + size > target.batch_size:
+            del batch  # so that it is gone before the next one fills
             self._send(number)
             self.add(record)
             return
-        batch.body += encoded
+        for part in parts:
+            if isinstance(part, Bulk):
+                part.move_to(batch.draft)
+            else:
+                batch.draft += part
         batch.count += 1
-        self._waiting += len(encoded)
+        self._waiting += size
         self._sender.value_bytes += len(value or b"")
         batch.sticky |= sticky
         if timestamp > batch.max_timestamp:
             batch.max_timestamp = timestamp
-        if batch.count == target.options.batch_records or HEADER_SIZE + len(batch.body) >= target.batch_size:
+        if batch.count == target.options.batch_records or len(batch.draft) >= target.batch_size:
             self._send(number)
         while self._waiting > _MOST_WAITING and len(self._open) > 1:
             self._send(next(iter(self._open)))
@@ -271,9 +284,10 @@ class Accumulator:
 
     def _send(self, number: int) -> None:
         batch, target = self._open.pop(number), self._sender.target(number)
-        self._waiting -= len(batch.body)
+        self._waiting -= len(batch.draft) - HEADER_SIZE
         times = batch.base_timestamp, self._work.clock if target.config.log_append_time else batch.max_timestamp
-        target.write(target.frame(batch.body, batch.count, target.leader.end, times, target.producer), 1, batch.count)
+        data = target.frame(memoryview(batch.draft), batch.count, target.leader.end, times, target.producer)
+        target.write(data, 1, batch.count)
         self._work.clock += 1
         if batch.sticky:
             self._sender.move_on()

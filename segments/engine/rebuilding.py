@@ -19,7 +19,10 @@ from segments.replay.producers import Producers
 
 
 def first_batch_reaching(log: Log, base_offset: int, offset: int) -> Batch | Damage | None:
-    """Within one segment. Damage counts only where no good batch below `offset` follows it."""
+    """Within one segment. Damage counts only where no good batch below `offset` follows it.
+
+    The batch is a header only.
+    """
     start = seek(disk_segment(log.folder, base_offset), offset).position if offset > base_offset else 0
     damage = None
     for item in walk_segment(log.folder, base_offset, start):
@@ -28,7 +31,8 @@ def first_batch_reaching(log: Log, base_offset: int, offset: int) -> Batch | Dam
         elif item.last_offset < offset:
             damage = None
         else:
-            batch = next(batch for batch in item.batches() if batch.last_offset >= offset)
+            batch = next(batch for batch in item.batches(borrow=True) if batch.last_offset >= offset)
+            batch = batch._replace(data=b"")
             return damage if damage and batch.position == item.position and batch.base_offset > offset else batch
     return damage
 
@@ -57,7 +61,7 @@ def producers_at(log: Log, offset: int) -> Producers:
             if run.last_offset < offset:
                 producers.add_run(run)
                 continue
-            for batch in run.batches():
+            for batch in run.batches(borrow=True):
                 if batch.last_offset < offset:
                     producers.add(batch)
             break

@@ -1,16 +1,19 @@
 """Records from lines: text as Kafka's console producer reads it, or the JSON lines that `read` prints."""
 
 import base64
+import codecs
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
+from segments.engine.lines import Line, long_text, read_lines
+from segments.engine.long_json import LongJson, LongString
 from segments.engine.producer import ProducerRecord
 from segments.errors import FormatError, SegscopeError
 from segments.format.batch import NO_TIMESTAMP
+from segments.format.bulk import Bulk, Field, view_of
 from segments.format.quantities import parse_time
-from segments.format.record_layout import Header
 from segments.policy.config_keys import Key
 
 READER_PROPERTIES = {
@@ -23,10 +26,11 @@ READER_PROPERTIES = {
     "null.marker": "",
     "ignore.error": "false",
 }
+_BLANKS = " \t\n\r\v\f"
 _USED_FIELDS = ("key", "key_base64", "value", "value_base64", "headers", "timestamp", "partition")
 _OTHER_FIELDS = ("topic", "offset", "timestamp_type", "decoded", "decode_error", "mark")  # `read` prints these too
 
-Parse = Callable[[bytes], ProducerRecord | None]
+Header = tuple[Field, Field | None]
 
 
 class RecordReader:
@@ -39,13 +43,16 @@ class RecordReader:
         self.notes: dict[str, str] = {}
         self._now = now
         self._settings = _checked(properties or {})
-        self._parse: Parse = self._json if format == "jsonl" else self._text
+        self._is_json = format == "jsonl"
         self._with_key, self._with_headers, self._lenient = (
             self._settings[name] == b"true" for name in ("parse.key", "parse.headers", "ignore.error")
         )
         self._null = self._settings["null.marker"] if "null.marker" in (properties or {}) else None
 
-    def records(self, lines: Iterable[bytes | None]) -> Iterator[ProducerRecord | None]:
+    def read(self, file: int) -> Iterator[ProducerRecord | None]:
+        return self.records(read_lines(file, LongJson if self._is_json else long_text))
+
+    def records(self, lines: Iterable[Line | None]) -> Iterator[ProducerRecord | None]:
         """A None among the lines, a pause, is passed on."""
         for line in lines:
             if line is None:
@@ -53,52 +60,52 @@ class RecordReader:
                 continue
             self.line += 1
             try:
-                record = self._parse(line)
+                record = self._json(line) if self._is_json or isinstance(line, LongJson) else self._text(line)
             except (ValueError, RecursionError, SegscopeError) as error:
                 raise FormatError(_cause(error), line=self.line, code="bad-input") from None
             if record:
                 yield record
 
-    def _text(self, line: bytes) -> ProducerRecord | None:
-        if not line.isascii() and "encoding" not in self.notes and not _is_utf8(line):
+    def _text(self, line: Field) -> ProducerRecord | None:
+        if "encoding" not in self.notes and not _is_utf8(line):
             self.notes["encoding"] = (
                 f"line {self.line} is not UTF-8 (Latin-1 or GBK?). Its bytes are stored as they are."
             )
-        if not line.strip() and (self._with_key or self._with_headers) and not self._separator_in(line):
+        if (self._with_key or self._with_headers) and _is_blank(line) and not self._separator_in(line):
             return None
         headers: list[Header] = []
         key = None
         if self._with_headers:
             listed, line = self._cut(line, "headers.delimiter")
-            for pair in listed.split(self._settings["headers.separator"]) if listed and listed != self._null else ():
+            for pair in listed.split(self._settings["headers.separator"]) if listed and self._nullable(listed) else ():
                 name, value = self._cut(pair, "headers.key.separator")
                 headers.append((value, None) if name is None else (name, self._nullable(value)))
         if self._with_key:
             key, line = self._cut(line, "key.separator")
         return ProducerRecord(self._nullable(key), self._nullable(line), headers)
 
-    def _separator_in(self, line: bytes) -> bool:
-        return self._settings["key.separator" if self._with_key else "headers.delimiter"] in line
+    def _separator_in(self, line: Field) -> bool:
+        return bool(line.partition(self._settings["key.separator" if self._with_key else "headers.delimiter"])[1])
 
-    def _cut(self, text: bytes, setting: str) -> tuple[bytes | None, bytes]:
+    def _cut(self, text: Field, setting: str) -> tuple[Field | None, Field]:
         before, found, after = text.partition(self._settings[setting])
         if found:
             return before, after
         if self._lenient:
             return None, text
-        raise ValueError(
-            f"no {setting} ({self._settings[setting].decode()!r}) in {text[:60].decode(errors='replace')!r}"
-        )
+        start = bytes(view_of(text)[:60]).decode(errors="replace")
+        raise ValueError(f"no {setting} ({self._settings[setting].decode()!r}) in {start!r}")
 
-    def _nullable(self, text: bytes | None) -> bytes | None:
-        return None if text == self._null else text
+    def _nullable(self, text: Field | None) -> Field | None:
+        return None if (text.view if isinstance(text, Bulk) else text) == self._null else text
 
-    def _json(self, line: bytes) -> ProducerRecord | None:
-        if not line.strip():
+    def _json(self, line: Line) -> ProducerRecord | None:
+        text = line.outline() if isinstance(line, LongJson) else str(view_of(line), "utf-8")
+        if not (start := text.lstrip(_BLANKS)[:1]):
             return None
-        if line.lstrip().startswith(b"["):
+        if start == "[":
             raise ValueError("this is a JSON array, not one JSON object a line; `jq -c '.[]'` makes lines of it")
-        fields = json.loads(line.decode())
+        fields = line.parse(text) if isinstance(line, LongJson) else json.loads(text)
         if not isinstance(fields, dict):
             raise ValueError('expected one JSON object a line, such as {"key": "k", "value": "v"}')
         for name in fields.keys() - {*_USED_FIELDS, *_OTHER_FIELDS, *self.notes}:
@@ -118,6 +125,7 @@ class RecordReader:
     def _timestamp(self, fields: dict[str, Any]) -> int | None:
         """In a line from `read`, null is a record that has no timestamp. Elsewhere it is one that needs the clock's."""
         value = fields.get("timestamp")
+        value = value.text() if isinstance(value, LongString) else value
         if value is None and "timestamp" in fields and "timestamp_type" in fields:
             return NO_TIMESTAMP
         return parse_time(value, self._now) if isinstance(value, str) else whole_number(value, "timestamp")
@@ -139,8 +147,19 @@ def _checked(properties: Mapping[str, str]) -> dict[str, bytes]:
     return {name: value.encode(errors="surrogateescape") for name, value in settings.items()}
 
 
-def _is_utf8(line: bytes) -> bool:
-    return line.decode(errors="ignore").encode() == line
+def _is_blank(line: Field) -> bool:
+    return not (line.strip() if isinstance(line, bytes) else any(map(bytes.strip, line.pieces())))
+
+
+def _is_utf8(line: Field) -> bool:
+    if isinstance(line, bytes):
+        return line.isascii() or line.decode(errors="ignore").encode() == line
+    try:
+        for _ in codecs.iterdecode(line.pieces(), "utf-8"):
+            pass
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _cause(error: Exception) -> str:
@@ -158,20 +177,24 @@ def whole_number(value: object, name: str) -> int | None:
         return value
     if type(value) is float and value.is_integer():
         return int(value)
-    raise ValueError(f'"{name}" must be a whole number, not {json.dumps(value)[:60]}')
+    raise ValueError(f'"{name}" must be a whole number, not {json.dumps(value, default=LongString.text)[:60]}')
 
 
-def _bytes_of(fields: dict[str, Any], name: str) -> bytes | None:
+def _bytes_of(fields: dict[str, Any], name: str) -> Field | None:
     """Text is stored as UTF-8, and any other JSON value as its compact text."""
     value, encoded = fields.get(name), fields.get(f"{name}_base64")
     if encoded is None:
         if value is None or isinstance(value, str):
             return None if value is None else value.encode()
-        return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+        if isinstance(value, LongString):
+            if value.error:
+                raise value.error
+            return value
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=LongString.text).encode()
     if value is not None:
         raise ValueError(f'give "{name}" or "{name}_base64", not both')
     try:
-        return base64.b64decode(encoded, validate=True)
+        return encoded.from_base64() if isinstance(encoded, LongString) else base64.b64decode(encoded, validate=True)
     except (ValueError, TypeError):
         raise ValueError(f'"{name}_base64" is not base64') from None
 

@@ -79,9 +79,7 @@ def _catch_up(follower: Log, leader: Log) -> bool:
     if follower.end < leader.start:
         message = f"Its log ends at {follower.end}, below the leader's start {leader.start}, so it starts again there."
         follower.note("truncate", message, "out-of-range", leader.start)
-        first = next((item for _, item in runs_from(leader, leader.start)), None)
-        whole = first_offset(next(first.batches())) if first and not isinstance(first, Damage) else leader.start
-        _start_again(follower, min(whole, leader.start))
+        _start_again(follower, min(_first_whole_offset(leader), leader.start))
     before = follower.end
     for base, run in runs_from(leader, follower.end) if before < leader.end else ():
         if not isinstance(run, Damage):
@@ -111,6 +109,12 @@ def _catch_up(follower: Log, leader: Log) -> bool:
         offset=follower.end,
     )
     return True
+
+
+def _first_whole_offset(log: Log) -> int:
+    """Where the batch that holds the log start begins."""
+    first = next((item for _, item in runs_from(log, log.start)), None)
+    return first_offset(next(first.batches(borrow=True))) if first and not isinstance(first, Damage) else log.start
 
 
 def _common_end(follower: Log, leader: Log) -> int:

@@ -30,11 +30,9 @@ class DirtyRange(NamedTuple):
     first_dirty_offset: int
     first_uncleanable_offset: int
     limited_by: Literal["active-segment", "open-transaction", "min-compaction-lag"]
-    checkpoint_reset: bool
     clean_bytes: int
     dirty_bytes: int
     ratio: float
-    overdue_ms: int
     due: bool
     reason: str
 
@@ -82,7 +80,7 @@ def dirty_range(
         due, reason = True, f"A dirty record has waited longer than max.compaction.lag.ms ({lag})."
     else:
         due, reason = False, f"The dirty ratio is {ratio:.2f}, not above {threshold}."
-    return DirtyRange(first_dirty, end, limited_by, reset, clean, dirty, ratio, overdue, due, reason)
+    return DirtyRange(first_dirty, end, limited_by, clean, dirty, ratio, due, reason)
 
 
 _NOTHING_TO_CLEAN = {

@@ -83,7 +83,7 @@ def choose_log_dir(partition_counts: Mapping[_Dir, int]) -> _Dir:
     return min(partition_counts, key=partition_counts.__getitem__)
 
 
-def murmur2(data: bytes) -> int:
+def murmur2(data: bytes | memoryview) -> int:
     """MurmurHash2 with Kafka's seed, as an unsigned number."""
     multiplier = 0x5BD1E995
     state = 0x9747B28C ^ len(data)
@@ -97,7 +97,7 @@ def murmur2(data: bytes) -> int:
     return state ^ state >> 15
 
 
-def partition_for_key(key: bytes, partitions: int) -> int:
+def partition_for_key(key: bytes | memoryview, partitions: int) -> int:
     """The producer's partitioner. An empty key is hashed too; a null key is not, and does not come here."""
     return (murmur2(key) & 0x7FFFFFFF) % partitions
 

@@ -9,7 +9,6 @@ from segments.disk.sandbox import read_state
 from segments.doctor.compare.run import Comparing
 from segments.dump.files import dump_files
 from segments.dump.options import CURRENT_STYLE, DECODERS, OLD_STYLE, Options
-from segments.engine.lines import read_lines
 from segments.engine.record_input import RecordReader
 from segments.format.build import NewRecord, build_batch
 from segments.insight.settings.sources import Settings
@@ -68,6 +67,6 @@ def repair_journal(data):
 def produce_input(*options):
     def parse(data):
         with _saved("input", data).open("rb") as file:
-            list(RecordReader(*options, now=0).records(read_lines(file.fileno())))
+            list(RecordReader(*options, now=0).read(file.fileno()))
 
     return parse

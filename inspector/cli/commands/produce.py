@@ -9,7 +9,6 @@ from pathlib import Path
 
 from inspector.cli import options, output, runs
 from segments.disk.sandbox import SandboxState
-from segments.engine.lines import read_lines
 from segments.engine.options import ProducerOptions
 from segments.engine.producer import ProducerRecord
 from segments.engine.record_input import READER_PROPERTIES, RecordReader
@@ -91,7 +90,7 @@ def _placed(
     topic = state.topic(args.topic)
     count = len(topic.partitions) if topic else 0
     timestamp = None if args.timestamp is None else parse_time(args.timestamp, state.clock, field="timestamp")
-    for record in reader.records(read_lines(file)):
+    for record in reader.read(file):
         if record is None:
             yield None
             continue

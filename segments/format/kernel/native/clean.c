@@ -90,13 +90,26 @@ static int as_map(PyObject *capsule, void *out) { return !!(*(KeyMap **)out = Py
 /* A record takes 7 bytes or more. Room for that many is rarely touched, and untouched pages cost nothing. */
 static size_t most_records(const Py_buffer *data) { return data->len / 7 + 1; }
 
-/* Also hashes each record's key and asks for its slot, so that a batch's cache misses overlap. */
+enum { MOST_AHEAD = 1 << 16 }; /* hashes kept for a batch, so that their memory does not follow its size */
+
+static Slot *new_hashes(const Py_buffer *data) {
+    return malloc((most_records(data) < MOST_AHEAD ? most_records(data) : MOST_AHEAD) * sizeof(Slot));
+}
+
+static inline Slot hash_of(const Record *r) { return r->key.size < 0 ? (Slot){0} : hash_key(r->key); }
+
+static inline Slot hash_at(const Slot *hashes, int64_t index, const Record *r) {
+    return index < MOST_AHEAD ? hashes[index] : hash_of(r);
+}
+
+/* Also hashes the first records' keys and asks for their slots, so that a batch's cache misses overlap. */
 static bool read_plain(const uint8_t *p, const uint8_t *end, Batch *b, const KeyMap *map, Slot *hashes) {
     if (!read_batch(p, end, b) || b->magic != 2 || b->attributes & (CODEC_MASK | TRANSACTIONAL | CONTROL)) return false;
     const uint8_t *at = p + HEADER_SIZE;
     int64_t count = 0;
     for (Record r; read_record(at, p + b->size, &r); at = r.end, count++) {
-        hashes[count] = r.key.size < 0 ? (Slot){0} : hash_key(r.key);
+        if (count >= MOST_AHEAD) continue;
+        hashes[count] = hash_of(&r);
         __builtin_prefetch(&map->slots[hashes[count].low & map->mask]);
     }
     return at == p + b->size && count == b->record_count;
@@ -108,17 +121,17 @@ static PyObject *py_map_keys(PyObject *self, PyObject *args) {
     long long start_offset, capacity, covered = -1;
     if (!PyArg_ParseTuple(args, "O&y*LL", as_map, &map, &data, &start_offset, &capacity)) return NULL;
     const uint8_t *start = data.buf, *end = start + data.len, *p = start;
-    Slot *hashes = malloc(most_records(&data) * sizeof *hashes);
+    Slot *hashes = new_hashes(&data);
     bool full = false, stored = hashes;
     Py_BEGIN_ALLOW_THREADS
     for (Batch b; stored && read_plain(p, end, &b, map, hashes); p += b.size) {
         const uint8_t *at = p + HEADER_SIZE;
-        const Slot *hash = hashes;
-        for (Record r; stored && read_record(at, p + b.size, &r); at = r.end, hash++) {
+        int64_t index = 0;
+        for (Record r; stored && read_record(at, p + b.size, &r); at = r.end, index++) {
             int64_t offset = wrap_add(b.base_offset, r.offset_delta);
             if (r.key.size < 0 || offset < start_offset || offset < 0) continue;
             if ((full = (long long)map->size >= capacity)) break;
-            stored = put(map, *hash, covered = offset);
+            stored = put(map, hash_at(hashes, index, &r), covered = offset);
         }
         if (full || !stored) break;
         if (b.last_offset >= start_offset) covered = b.last_offset;
@@ -144,12 +157,27 @@ static bool survives(const Pass *pass, const Batch *b, const Record *r, Slot has
     return offset >= (int64_t)(find(pass->map, hash)->offset_plus_one - 1);
 }
 
-static uint8_t *rebuild(uint8_t *out, const uint8_t *p, const Batch *old, const Pass *pass, bool stamp) {
+/* Flags the records that stay, and counts them. `stamp` says that the batch is due its delete horizon. */
+static int32_t choose(const Pass *pass, const uint8_t *p, const Batch *b, const Slot *hashes, bool *stamp) {
+    int32_t index = 0, survivors = 0;
+    const uint8_t *at = p + HEADER_SIZE;
+    *stamp = false;
+    for (Record r; read_record(at, p + b->size, &r); at = r.end, index++) {
+        if (!(pass->keep[index] = survives(pass, b, &r, hash_at(hashes, index, &r)))) continue;
+        survivors++;
+        *stamp |= r.value.size < 0 && !(b->attributes & DELETE_HORIZON);
+    }
+    return survivors;
+}
+
+/* Returns the new size. With no `out` it writes nothing, and returns how far the writing would get ahead of the
+ * reading: `out` may overlap the batch if it starts that much before it. */
+HOT int64_t rebuild(uint8_t *out, const uint8_t *p, const Batch *old, const Pass *pass, bool stamp) {
     Batch b = *old;
     b.attributes = (old->attributes & (LOG_APPEND_TIME | DELETE_HORIZON)) | (stamp ? DELETE_HORIZON : 0);
     if (stamp) b.base_timestamp = pass->horizon;
-    b.max_timestamp = -1, b.record_count = 0;
-    uint8_t *to = out + HEADER_SIZE;
+    b.max_timestamp = -1, b.record_count = 0, b.size = HEADER_SIZE;
+    int64_t lead = 0;
     const uint8_t *at = p + HEADER_SIZE, *keep = pass->keep;
     for (Record r; read_record(at, p + old->size, &r); at = r.end) {
         if (!*keep++) continue;
@@ -159,15 +187,18 @@ static uint8_t *rebuild(uint8_t *out, const uint8_t *p, const Batch *old, const 
         /* Everything after the length, the attributes and the timestamp delta is copied. */
         int64_t skipped, delta = (int64_t)((uint64_t)time - (uint64_t)b.base_timestamp);
         read_varlong(&at, r.end, &skipped), at++, read_varlong(&at, r.end, &skipped);
-        to = put_varlong(to, 1 + varlong_size(delta) + (r.end - at));
-        *to++ = 0;
-        to = put_varlong(to, delta);
-        memcpy(to, at, r.end - at);
-        to += r.end - at;
+        int64_t length = 1 + varlong_size(delta) + (r.end - at);
+        if (out) {
+            uint8_t *to = put_varlong(out + b.size, length);
+            *to++ = 0;
+            memmove(put_varlong(to, delta), at, r.end - at);
+        }
+        b.size += varlong_size(length) + length;
+        if (b.size - (r.end - p) > lead) lead = b.size - (r.end - p);
     }
-    b.size = to - out;
+    if (!out) return lead;
     put_header(out, &b);
-    return to;
+    return b.size;
 }
 
 static PyObject *py_filter_batches(PyObject *self, PyObject *args) {
@@ -179,21 +210,15 @@ static PyObject *py_filter_batches(PyObject *self, PyObject *args) {
         return NULL;
     /* A new timestamp delta makes a record that much longer at most. */
     uint8_t *out = malloc(data.len + most_records(&data) * LONGEST_VARLONG), *to = out;
-    Slot *hashes = malloc(most_records(&data) * sizeof *hashes);
+    Slot *hashes = new_hashes(&data);
     pass.keep = malloc(most_records(&data));
     bool ready = out && hashes && pass.keep;
     const uint8_t *start = data.buf, *end = start + data.len, *p = start;
     Py_BEGIN_ALLOW_THREADS
     for (Batch b; ready && read_plain(p, end, &b, pass.map, hashes) && b.last_offset < stop_offset; p += b.size) {
-        int32_t index = 0, survivors = 0;
-        bool stamp = false;
-        const uint8_t *at = p + HEADER_SIZE;
-        for (Record r; read_record(at, p + b.size, &r); at = r.end, index++) {
-            if (!(pass.keep[index] = survives(&pass, &b, &r, hashes[index]))) continue;
-            survivors++;
-            stamp |= r.value.size < 0 && !(b.attributes & DELETE_HORIZON);
-        }
-        if (stamp || (survivors && survivors < b.record_count)) to = rebuild(to, p, &b, &pass, stamp);
+        bool stamp;
+        int32_t survivors = choose(&pass, p, &b, hashes, &stamp);
+        if (stamp || (survivors && survivors < b.record_count)) to += rebuild(to, p, &b, &pass, stamp);
         else if (survivors) to = (uint8_t *)memcpy(to, p, b.size) + b.size;
         read += b.record_count, kept += survivors;
     }
@@ -207,9 +232,40 @@ static PyObject *py_filter_batches(PyObject *self, PyObject *args) {
     return result;
 }
 
+static PyObject *py_thin_batch(PyObject *self, PyObject *args) {
+    Pass pass;
+    Py_buffer room;
+    if (!PyArg_ParseTuple(args, "O&w*LLL", as_map, &pass.map, &room, &pass.mapped_up_to, &pass.now, &pass.horizon))
+        return NULL;
+    Slot *hashes = new_hashes(&room);
+    pass.keep = malloc(most_records(&room));
+    uint8_t *p = room.buf;
+    bool ready = hashes && pass.keep, possible = false, stamp;
+    long long size = 0;
+    int32_t kept = 0;
+    Batch b;
+    Py_BEGIN_ALLOW_THREADS
+    if (ready && (possible = read_plain(p, p + room.len, &b, pass.map, hashes))) {
+        possible = room.len - b.size >= (int64_t)b.record_count * LONGEST_VARLONG;
+        kept = possible ? choose(&pass, p, &b, hashes, &stamp) : 0;
+        if (kept && (stamp || kept < b.record_count)) {
+            int64_t lead = rebuild(NULL, p, &b, &pass, stamp);
+            if (lead) memmove(p + lead, p, b.size);
+            size = rebuild(p, p + lead, &b, &pass, stamp);
+        }
+    }
+    Py_END_ALLOW_THREADS
+    free(hashes);
+    free(pass.keep);
+    PyBuffer_Release(&room);
+    if (!ready) return PyErr_NoMemory();
+    return possible ? Py_BuildValue("iL", kept, size) : PyErr_Format(PyExc_ValueError, "no plain batch with room to grow");
+}
+
 PyMethodDef clean_methods[] = {
     {"new_key_map", py_new_key_map, METH_NOARGS, NULL},
     {"map_keys", py_map_keys, METH_VARARGS, NULL},
     {"filter_batches", py_filter_batches, METH_VARARGS, NULL},
+    {"thin_batch", py_thin_batch, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -1,6 +1,6 @@
-"""The cleaner's two loops over records: note each key's newest offset, then copy the records that survive.
+"""The cleaner's loops over records: note each key's newest offset, then keep the records that survive.
 
-Both take plain batches: magic 2, uncompressed, outside any transaction, with records that match their header. They
+All take plain batches: magic 2, uncompressed, outside any transaction, with records that match their header. They
 stop in front of any other, which the caller opens or judges. The caller has verified the CRCs.
 """
 
@@ -23,7 +23,7 @@ from segments.format.cursor import Buffer, Cursor, encode_varint, wrap64
 from segments.format.kernel.twin.crc import crc32c
 from segments.format.record_layout import StoredRecord, read_record
 
-__all__ = ["filter_batches", "map_keys", "new_key_map"]
+__all__ = ["filter_batches", "map_keys", "new_key_map", "thin_batch"]
 
 KeyMap = dict[bytes, int]
 
@@ -83,24 +83,45 @@ def filter_batches(
     for batch, records in _plain_batches(data):
         if batch.last_offset >= stop_offset:
             break
-        expired = batch.delete_horizon is not None and now >= batch.delete_horizon
-        survivors = [
-            record
-            for record in records
-            if (offset := wrap64(batch.base_offset + record.offset_delta)) > mapped_up_to
-            or (
-                record.key is not None
-                and offset >= keys.get(_digest(record.key), -1)
-                and (record.value is not None or not expired)
-            )
-        ]
-        stamp = batch.delete_horizon is None and any(record.value is None for record in survivors)
-        if stamp or 0 < len(survivors) < len(records):
-            out += _rebuilt(batch, survivors, horizon if stamp else batch.delete_horizon)
-        elif survivors:
-            out += batch.data
-        done, read, kept = batch.end, read + len(records), kept + len(survivors)
+        survivors, rebuilt = _thinned(keys, batch, records, mapped_up_to, now, horizon)
+        if survivors:
+            out += rebuilt or batch.data
+        done, read, kept = batch.end, read + len(records), kept + survivors
     return done, bytes(out), read, kept
+
+
+def thin_batch(keys: KeyMap, room: memoryview, mapped_up_to: int, now: int, horizon: int, /) -> tuple[int, int]:
+    """Clean the batch that `room` starts with, in place: the records kept, and the new size (0: not rewritten).
+
+    New timestamp deltas can make it longer, so 10 bytes for each record must be free behind it.
+    """
+    batch, records = next(_plain_batches(room), (None, []))
+    if batch is None or len(room) - batch.size < 10 * len(records):
+        raise ValueError("no plain batch with room to grow")
+    survivors, rebuilt = _thinned(keys, batch, records, mapped_up_to, now, horizon)
+    room[: len(rebuilt)] = rebuilt
+    return survivors, len(rebuilt)
+
+
+def _thinned(
+    keys: KeyMap, batch: Batch, records: list[StoredRecord], mapped_up_to: int, now: int, horizon: int
+) -> tuple[int, bytes]:
+    """How many records stay, and their batch if it is a new one."""
+    expired = batch.delete_horizon is not None and now >= batch.delete_horizon
+    survivors = [
+        record
+        for record in records
+        if (offset := wrap64(batch.base_offset + record.offset_delta)) > mapped_up_to
+        or (
+            record.key is not None
+            and offset >= keys.get(_digest(record.key), -1)
+            and (record.value is not None or not expired)
+        )
+    ]
+    stamp = batch.delete_horizon is None and any(record.value is None for record in survivors)
+    if stamp or 0 < len(survivors) < len(records):
+        return len(survivors), _rebuilt(batch, survivors, horizon if stamp else batch.delete_horizon)
+    return len(survivors), b""
 
 
 def _rebuilt(batch: Batch, records: list[StoredRecord], horizon: int | None) -> bytes:

@@ -1,0 +1,48 @@
+"""The memory of the commands that write a sandbox, with batches far above Kafka's usual size."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.data import START_TIME
+from benchmarks.harness import MB, Bench, Row, run_once, segscope
+from segments.engine.creation import create_sandbox
+from segments.engine.sandbox import open_sandbox
+
+BATCH = 200 * MB
+ROOMY = {"cleanup.policy": "compact", "max.message.bytes": str(BATCH + MB)}
+KEYED = "--record-key-range", 1000, "--producer-props", f"batch.size={BATCH}"
+
+
+def _lines(path: Path, count: int, start: bytes, filler: bytes, end: bytes) -> Path:
+    with path.open("wb") as file:
+        for _ in range(count):
+            file.writelines([start, *[filler] * (BATCH // MB), end])
+    return path
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    with bench.scratch() as scratch:
+        root = scratch / "box"
+
+        def row(work: str, command: str, *arguments: object, batch: int = BATCH) -> Row:
+            timing = run_once(segscope(command, root, *arguments))
+            return Row(f"`{command}`, {work}", timing, max_memory=100 * MB + batch)
+
+        create_sandbox(root, clock=START_TIME)
+        with open_sandbox(root) as box:
+            for topic in ("large", "many", "packed"):
+                box.create_topic(topic, configs=ROOMY)
+        text = _lines(scratch / "input", 2, b"key\t", b"x" * MB, b"\n")
+        flags = "--topic", "large", "--input", text
+        yield row("two records of 200 MB", "produce", *flags, "--property", "parse.key=true")
+        _lines(text, 1, b'{"key": "k", "value": "', b"x" * (MB - 1) + rb"\n", b'"}\n')
+        yield row("200 MB in a JSON line", "produce", *flags, "--format", "jsonl")
+        many = "--num-records", BATCH // 420, "--record-size", 400, *KEYED
+        yield row("a keyed batch of 200 MB", "perf", "--topic", "many", *many)
+        packed = "--topic", "packed", "--num-records", 2, "--record-size", BATCH // 2 - MB, "--record-key-range", 1
+        lz4 = "--producer-props", f"batch.size={BATCH}", "compression.type=lz4"
+        run_once(segscope("perf", root, *packed, *lz4))
+        run_once(segscope("roll", root))
+        yield row("three records of 200 MB", "compact", "--topic", "large")
+        yield row("thinning a batch of 200 MB", "compact", "--topic", "many")
+        yield row("thinning 200 MB stored as 200 MB of lz4", "compact", "--topic", "packed", batch=2 * BATCH)
