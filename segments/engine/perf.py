@@ -17,7 +17,7 @@ from segments.engine.options import check_range
 from segments.engine.producer import Accumulator, ProducerRecord, Sender, Target
 from segments.errors import SegscopeError
 from segments.format import bulk, limits
-from segments.format.batch import HEADER_SIZE, iter_batches
+from segments.format.batch import HEADER_SIZE, parse_header
 from segments.format.build import Producer
 from segments.format.bulk import Bulk, Field
 from segments.format.cursor import Buffer, encode_varint
@@ -223,16 +223,12 @@ class PerfTest:
 
 
 def _compressed(target: Target, data: memoryview) -> Buffer:
-    batches = [
-        target.frame(
-            data[batch.position : batch.end],
-            batch.record_count,
-            batch.base_offset,
-            (batch.base_timestamp, batch.max_timestamp),
-            Producer(batch.producer_id, batch.producer_epoch, batch.base_sequence),
-        )
-        for batch in iter_batches(data, borrow=True)
-    ]
+    batches, at = [], 0
+    while batch := parse_header(data[at : at + HEADER_SIZE], at):
+        times = batch.base_timestamp, batch.max_timestamp
+        producer = Producer(batch.producer_id, batch.producer_epoch, batch.base_sequence)
+        batches.append(target.frame(data[at : batch.end], batch.record_count, batch.base_offset, times, producer))
+        at = batch.end
     return batches[0] if len(batches) == 1 else b"".join(batches)
 
 

@@ -121,9 +121,7 @@ class Target:
             )
             raise SegscopeError("invalid-timestamp", message, field="timestamp")
 
-    def frame(
-        self, draft: memoryview, count: int, offset: int, times: tuple[int, int], producer: Producer
-    ) -> memoryview:
+    def frame(self, draft: memoryview, count: int, offset: int, times: tuple[int, int], producer: Producer) -> Buffer:
         """The batch as the leader stores it. Both what the producer sent and what is stored must fit."""
         sent = self.options.codec
         if sent == "none" != self.codec:
@@ -252,21 +250,20 @@ class Accumulator:
         batch = self._open.get(number) or self._open.setdefault(number, _OpenBatch(timestamp))
         delta = timestamp - batch.base_timestamp
         if headers or isinstance(key, Bulk) or isinstance(value, Bulk):
-            parts = bulk.record_parts(delta, batch.count, key, value, headers)
+            parts, encoded = bulk.record_parts(delta, batch.count, key, value, headers), b""
             size = sum(map(len, parts))
         else:
-            parts = [encode_record(delta, batch.count, key, value)]
-            size = len(parts[0])
+            parts, encoded = None, encode_record(delta, batch.count, key, value)
+            size = len(encoded)
         if batch.count and len(batch.draft) + size > target.batch_size:
             del batch  # so that it is gone before the next one fills
             self._send(number)
             self.add(record)
             return
-        for part in parts:
-            if isinstance(part, Bulk):
-                part.move_to(batch.draft)
-            else:
-                batch.draft += part
+        if parts:
+            bulk.move(parts, batch.draft)
+        else:
+            batch.draft += encoded
         batch.count += 1
         self._waiting += size
         self._sender.value_bytes += len(value or b"")

@@ -12,7 +12,7 @@ from segments.engine.long_json import LongJson, LongString
 from segments.engine.producer import ProducerRecord
 from segments.errors import FormatError, SegscopeError
 from segments.format.batch import NO_TIMESTAMP
-from segments.format.bulk import Bulk, Field, view_of
+from segments.format.bulk import Field, view_of
 from segments.format.quantities import parse_time
 from segments.policy.config_keys import Key
 
@@ -97,7 +97,9 @@ class RecordReader:
         raise ValueError(f"no {setting} ({self._settings[setting].decode()!r}) in {start!r}")
 
     def _nullable(self, text: Field | None) -> Field | None:
-        return None if (text.view if isinstance(text, Bulk) else text) == self._null else text
+        if text is None or self._null is None:
+            return text
+        return None if view_of(text) == self._null else text
 
     def _json(self, line: Line) -> ProducerRecord | None:
         text = line.outline() if isinstance(line, LongJson) else str(view_of(line), "utf-8")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from segments.format import codecs
 from segments.format.batch import CODECS, CRC_FROM, HEADER, HEADER_SIZE, LOG_OVERHEAD
+from segments.format.bulk import is_large
 from segments.format.bulk_codecs import compressed_pieces
 from segments.format.cursor import Buffer
 from segments.format.kernel import kernel
@@ -49,14 +50,18 @@ class Frame(NamedTuple):
         crc = kernel.crc32c(stored, kernel.crc32c(HEADER.pack(*unprotected, 0, *protected)[CRC_FROM:]))
         return HEADER.pack(*unprotected, crc, *protected)
 
-    def around(self, draft: memoryview, codec: str = "none", level: int | None = None) -> memoryview:
+    def around(self, draft: memoryview, codec: str = "none", level: int | None = None) -> Buffer:
         """The batch of a `draft`: room for a header, then encoded records. Uncompressed, it is the draft itself."""
+        stored = draft[HEADER_SIZE:]
         if codec != "none":
+            if not is_large(len(stored)):
+                small = codecs.compress(codec, stored, level)
+                return self.header(small, codec) + small
             packed = bytearray(HEADER_SIZE)
-            for piece in compressed_pieces(codec, draft[HEADER_SIZE:], level):
+            for piece in compressed_pieces(codec, stored, level):
                 packed += piece
-            draft = memoryview(packed)
-        draft[:HEADER_SIZE] = self.header(draft[HEADER_SIZE:], codec)
+            draft, stored = memoryview(packed), memoryview(packed)[HEADER_SIZE:]
+        draft[:HEADER_SIZE] = self.header(stored, codec)
         return draft
 
 

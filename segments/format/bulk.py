@@ -1,7 +1,7 @@
 """Bytes that are too many to hold twice. They are moved instead: a piece at a time, its memory given back behind it."""
 
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from segments.format.batch import LARGE
 from segments.format.cursor import Buffer, encode_varint
@@ -68,10 +68,6 @@ class Bulk:
             at += len(piece)
             yield piece
 
-    def move_to(self, out: bytearray) -> None:
-        for piece in self.drain():
-            out += piece
-
     def _part(self, start: int, end: int) -> "Field":
         return Bulk(self._memory, start, end) if end - start >= LONG_FIELD else self._memory[start:end]
 
@@ -81,6 +77,15 @@ Field = bytes | Bulk
 
 def view_of(field: Field) -> bytes | memoryview:
     return field.view if isinstance(field, Bulk) else field
+
+
+def move(fields: Iterable[Field], out: bytearray) -> None:
+    for field in fields:
+        if isinstance(field, bytes):
+            out += field
+        else:
+            for piece in field.drain():
+                out += piece
 
 
 def record_parts(

@@ -61,5 +61,6 @@ def encode_record(
 ) -> bytes:
     parts = [b"\0", encode_varint(timestamp_delta), encode_varint(offset_delta), _sized(key), _sized(value)]
     parts.append(encode_varint(len(headers)))
-    parts.extend(_sized(name) + _sized(content) for name, content in headers)
+    for name, content in headers:
+        parts += _sized(name), _sized(content)
     return _sized(b"".join(parts))

@@ -117,8 +117,7 @@ def test_moving_spares_the_neighbours():
     data, line, out = Random(0).randbytes(1_500_000).hex().encode(), lines.long_text(), bytearray()
     line.write(b" ".join([data] * 3))
     first, second, third = line.split(b" ")
-    for part in (second, first, third):
-        part.move_to(out)
+    bulk.move((second, first, third), out)
     assert out == data * 3
 
 

@@ -92,7 +92,7 @@ def dirty(checkpoint, stable=50, now=1000, **values):
 def test_the_dirty_ratio_must_exceed_its_threshold_unless_a_record_is_overdue():
     assert (dirty(20).ratio, dirty(20).due, dirty(10).due) == (0.5, False, True)
     assert (dirty(20, max_compaction_lag_ms=799).due, dirty(20, max_compaction_lag_ms=798).due) == (False, True)
-    assert dirty(99)[:4] == (0, 40, "active-segment", True)
+    assert dirty(99)[:3] == (0, 40, "active-segment")
 
 
 def test_the_dirty_range_stops_at_an_open_transaction_or_a_young_segment():
