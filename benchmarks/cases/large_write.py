@@ -9,6 +9,7 @@ from segments.engine.creation import create_sandbox
 from segments.engine.sandbox import open_sandbox
 
 BATCH = 200 * MB
+TOPICS = "large", "many", "packed"
 ROOMY = {"cleanup.policy": "compact", "max.message.bytes": str(BATCH + MB)}
 KEYED = "--record-key-range", 1000, "--producer-props", f"batch.size={BATCH}"
 
@@ -30,7 +31,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
         create_sandbox(root, clock=START_TIME)
         with open_sandbox(root) as box:
-            for topic in ("large", "many", "packed"):
+            for topic in TOPICS:
                 box.create_topic(topic, configs=ROOMY)
         text = _lines(scratch / "input", 2, b"key\t", b"x" * MB, b"\n")
         flags = "--topic", "large", "--input", text
@@ -42,7 +43,9 @@ def run(bench: Bench) -> Iterator[Row]:
         packed = "--topic", "packed", "--num-records", 2, "--record-size", BATCH // 2 - MB, "--record-key-range", 1
         lz4 = "--producer-props", f"batch.size={BATCH}", "compression.type=lz4"
         run_once(segscope("perf", root, *packed, *lz4))
-        run_once(segscope("roll", root))
+        with open_sandbox(root) as box:
+            for topic in TOPICS:
+                box.roll(topic)
         yield row("three records of 200 MB", "compact", "--topic", "large")
         yield row("thinning a batch of 200 MB", "compact", "--topic", "many")
         yield row("thinning 200 MB stored as 200 MB of lz4", "compact", "--topic", "packed", batch=2 * BATCH)
