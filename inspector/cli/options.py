@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inspector.cli import output
-from inspector.cli.amounts import add_batch_limit, at_least, duration, size, time  # noqa
+from inspector.cli.amounts import add_batch_limit, time
 from segments.errors import SegscopeError
 from segments.format import quantities
 

@@ -9,8 +9,8 @@ from inspector.web.errors import add_error
 from segments.disk.sandbox import Run, SandboxState
 from segments.engine.sandbox import Sandbox
 from segments.errors import SegscopeError
+from segments.format.cursor import INT_MAX
 from segments.format.properties import parse_properties
-from segments.policy.config_keys import INT_MAX
 
 
 class Action(forms.Form):

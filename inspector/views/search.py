@@ -9,7 +9,6 @@ from django.urls import reverse
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
-from segments.disk.cores import cores
 from inspector.models import Job
 from inspector.web import jobs, links, sites
 from inspector.web.errors import status_of
@@ -17,6 +16,7 @@ from inspector.web.options import options
 from inspector.web.respond import integer, is_fragment, json_response, page, routes, wants_json
 from inspector.web.search_form import Request, SearchForm
 from inspector.web.tables import page_size
+from segments.disk.cores import cores
 from segments.disk.site import Cluster
 from segments.errors import SegscopeError
 from segments.format.records import Record

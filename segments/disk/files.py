@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from segments.disk.source import FileSource as FileSource
-from segments.disk.source import unreadable as unreadable
+from segments.disk.source import FileSource, unreadable
 from segments.errors import FormatError, SegscopeError
 from segments.format import limits
 from segments.format.names import FileKind, parse_file_name

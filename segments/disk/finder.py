@@ -6,9 +6,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from segments.disk.files import unreadable
 from segments.disk.log_dir import ROOT_FILES, LogDir
 from segments.disk.server_properties import Note, ServerProperties, read_server_properties
+from segments.disk.source import unreadable
 from segments.errors import SegscopeError
 from segments.format import names
 from segments.format.names import FileKind

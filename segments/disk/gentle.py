@@ -17,7 +17,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Self
 
-from segments.disk.files import File, FileSource
+from segments.disk.files import File
+from segments.disk.source import FileSource
 
 _PAGE = 4096
 _SMALL = 16 << 10  # a file that costs the cache no more than finding out would

@@ -10,7 +10,7 @@ import struct
 import sys
 from pathlib import Path
 
-from segments.disk.files import FileSource
+from segments.disk.source import FileSource
 from segments.format.names import LOCK
 
 # Closing any descriptor of a file drops this process's own lock on it. Whoever takes the lock of a log dir lists

@@ -7,7 +7,8 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from segments.disk.files import File, FileSource
+from segments.disk.files import File
+from segments.disk.source import FileSource
 from segments.errors import SegscopeError
 from segments.format.source import BytesSource, Source
 

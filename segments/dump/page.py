@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from segments.disk.files import File, unreadable
+from segments.disk.files import File
+from segments.disk.source import unreadable
 from segments.dump import framing, indexes, log, producers, salvage
 from segments.dump.batches import BatchText
 from segments.dump.files import read_snapshot, require_flags_of_style

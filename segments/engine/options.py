@@ -8,7 +8,8 @@ from typing import Any, Literal
 from segments.errors import SegscopeError
 from segments.format import limits
 from segments.format.batch import CODECS
-from segments.policy.config_keys import INT_MAX, TOPIC_KEYS, Key
+from segments.format.cursor import INT_MAX
+from segments.policy.config_keys import TOPIC_KEYS, Key
 
 Ending = Literal["commit", "abort", "open", "hang"]
 

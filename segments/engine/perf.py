@@ -20,10 +20,10 @@ from segments.format import bulk, limits
 from segments.format.batch import HEADER_SIZE, parse_header
 from segments.format.build import Producer
 from segments.format.bulk import Bulk, Field
-from segments.format.cursor import Buffer, encode_varint
+from segments.format.cursor import INT_MAX, Buffer, encode_varint
 from segments.format.kernel import kernel
 from segments.policy import wording
-from segments.policy.config_keys import INT_MAX, LONG_MAX
+from segments.policy.config_keys import LONG_MAX
 
 # The records acknowledged since the last call, the seconds that they took, and their latencies.
 Window = Callable[[int, float, Latencies], None]

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from segments.disk.files import FileSource, describe_file
+from segments.disk.files import describe_file
 from segments.disk.segment import Segment
+from segments.disk.source import FileSource
 from segments.format.batch import HEADER_SIZE, parse_header
 from segments.format.bulk import is_large
 from segments.format.damage import Damage

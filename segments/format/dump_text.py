@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 
 from segments.format.batch import CODECS, NO_SEQUENCE, Batch
+from segments.format.cursor import INT_MAX
 
 # What the kernel's `dump_lines` prints beyond the batch lines.
 RECORDS, METADATA, CONTENTS = 1, 2, 4
 
 BOOLEANS = (b"false", b"true")
-_INT_MAX = (1 << 31) - 1
 _SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]?")
 
 
@@ -24,7 +24,7 @@ def wrap32(value: int) -> int:
 
 def _sequence_after(sequence: int, steps: int) -> int:
     """Sequences wrap from 2³¹-1 to 0. On the negative numbers of a damaged header, so do Java's ints."""
-    wrapped = sequence > wrap32(_INT_MAX - steps)
+    wrapped = sequence > wrap32(INT_MAX - steps)
     return wrap32(sequence + steps + (wrapped << 31))
 
 

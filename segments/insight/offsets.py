@@ -6,11 +6,11 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from segments.disk.files import unreadable
 from segments.disk.lookup import find_offset, find_time
 from segments.disk.partition import Partition
 from segments.disk.replicas import Replicas
 from segments.disk.site import Cluster, Site
+from segments.disk.source import unreadable
 from segments.errors import FormatError, SegscopeError
 from segments.format import quantities
 from segments.format.batch import NO_TIMESTAMP

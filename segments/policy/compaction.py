@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import Literal, NamedTuple
 
+from segments.format.cursor import INT_MAX
 from segments.policy import wording
 from segments.policy.config import BrokerConfig, LogConfig
-from segments.policy.config_keys import INT_MAX
 
 MAP_BYTES_PER_KEY = 24  # an MD5 and an offset
 

@@ -3,9 +3,9 @@
 from random import Random
 from typing import Literal, NamedTuple
 
+from segments.format.cursor import INT_MAX
 from segments.policy import wording
 from segments.policy.config import LogConfig
-from segments.policy.config_keys import INT_MAX
 
 OFFSET_ENTRY_BYTES = 8
 TIME_ENTRY_BYTES = 12

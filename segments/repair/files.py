@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from segments.disk.files import FileSource
+from segments.disk.source import FileSource
 from segments.errors import SegscopeError
 from segments.format.source import Source, read_bytes
 from segments.policy import wording

@@ -12,8 +12,8 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from segments.disk.files import FileSource
 from segments.disk.log_dir import ROOT_FILES
+from segments.disk.source import FileSource
 from segments.doctor.changes import Change, Commit
 from segments.doctor.check.options import Progress
 from segments.errors import SegscopeError

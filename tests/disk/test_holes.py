@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from segments.disk.files import FileSource
+from segments.disk.source import FileSource
 from segments.format.damage import Damage, DamageKind
 from segments.format.walk import flatten, walk
 from tests.format.logs import batch

@@ -94,7 +94,7 @@ def test_the_page_keys_walk_down_and_back_up(browse, log_dir):
 
 
 def test_a_request_reads_a_small_part_of_a_large_segment(api, log_dir, monkeypatch):
-    from segments.disk.files import FileSource
+    from segments.disk.source import FileSource
 
     positions = write_segment(log_dir / "t-0", 0, [batch(2 * at, value=b"x" * 8000) for at in range(3000)], 4096)
     read, read_into = [], FileSource.read_into

@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from inspector.cli import options, output
+from inspector.cli import amounts, options, output
 from inspector.cli import settings as settings_options
 from segments.insight.capacity.growth import DAY, NO_PLATEAU
 from segments.insight.capacity.report import LOCAL_RETENTION, Capacity, DiskUse, ReplicaUse, TopicUse, measure_capacity
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     explanation = "as if this topic or broker setting were in force; may be repeated"
     parser.add_argument("--config", action="append", default=[], metavar="K=V", help=explanation)
     explanation = "ask what tiered storage would take off the disks with this local retention (default: 1d)"
-    parser.add_argument("--local-retention", type=options.duration, metavar="DURATION", help=explanation)
+    parser.add_argument("--local-retention", type=amounts.duration, metavar="DURATION", help=explanation)
     settings_options.add_settings(parser)
     options.add_now(parser)
     options.add_json(parser)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from inspector.cli import options, output
+from inspector.cli import amounts, options, output
 from inspector.cli.counting import counting
 from segments.insight.history import DEFAULT_LIMIT, History, Query, cluster_history
 from segments.insight.history_events import KINDS
@@ -13,12 +13,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser, many=True)
     parser.add_argument("--kind", action="append", default=[], choices=KINDS, help="only these; may be repeated")
     parser.add_argument("--topic", help="only changes to this topic")
-    parser.add_argument("--partition", type=options.at_least(0), help="only changes to this partition")
-    parser.add_argument("--node", type=options.at_least(0), metavar="ID", help="only changes that involve this node")
+    parser.add_argument("--partition", type=amounts.at_least(0), help="only changes to this partition")
+    parser.add_argument("--node", type=amounts.at_least(0), metavar="ID", help="only changes that involve this node")
     for bound in ("--since", "--until"):
-        parser.add_argument(bound, type=options.time, metavar="TIME", help="epoch milliseconds, ISO 8601, or 2h")
+        parser.add_argument(bound, type=amounts.time, metavar="TIME", help="epoch milliseconds, ISO 8601, or 2h")
     explanation = f"keep the latest N changes (default: {DEFAULT_LIMIT})"
-    parser.add_argument("--limit", type=options.at_least(1), default=DEFAULT_LIMIT, metavar="N", help=explanation)
+    parser.add_argument("--limit", type=amounts.at_least(1), default=DEFAULT_LIMIT, metavar="N", help=explanation)
     options.add_json(parser)
 
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from inspector.cli import options, output
+from inspector.cli import amounts, options, output
 from inspector.cli import settings as settings_options
 from segments.errors import SegscopeError
 from segments.insight.placement import EXAMPLE, Comparison, GroupLayout, Layout, actual_assignment, compare_rules
@@ -11,7 +11,7 @@ from segments.insight.placement import EXAMPLE, Comparison, GroupLayout, Layout,
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser)
     for name, default in EXAMPLE.items():
-        least = options.at_least(0 if name == "consumers" else 1)
+        least = amounts.at_least(0 if name == "consumers" else 1)
         parser.add_argument(f"--{name.replace('_', '-')}", type=least, metavar="N", help=f"default: {default}")
     parser.add_argument("--racks", metavar="A,B", help="racks, which the brokers take in turn")
     parser.add_argument("--topic", help="with a PATH, only these topics (a regular expression)")

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from inspector.cli import options, output, runs
+from inspector.cli import amounts, output, runs
 from segments.disk.sandbox import SandboxState
 from segments.engine.options import ProducerOptions
 from segments.engine.producer import ProducerRecord
@@ -31,8 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--repartition", action="store_true", help="go by the keys, whatever partition a JSON line names")
     add("--timestamp", metavar="TIME", help="for records without one, such as '2h ago' (default: the sandbox's clock)")
     add("--compression-codec", nargs="?", const="gzip", default="none", choices=CODECS, help="alone, it means gzip")
-    add("--batch-size", "--max-partition-memory-bytes", type=options.size, default=16384, metavar="BYTES")
-    add("--batch-records", type=options.at_least(1), metavar="N", help="at most this many records a batch")
+    add("--batch-size", "--max-partition-memory-bytes", type=amounts.size, default=16384, metavar="BYTES")
+    add("--batch-records", type=amounts.at_least(1), metavar="N", help="at most this many records a batch")
     add("--sync", action="store_const", const=1, dest="batch_records", help="one record a batch")
     add("--request-required-acks", choices=("all", "-1", "0", "1"), default="all")
     add("--idempotent", action="store_true", help="write a producer id and sequences")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from inspector.cli import options, output, pace
+from inspector.cli import amounts, options, output, pace
 from inspector.cli.parser import suggestion
 from segments.disk.partition import Partition
 from segments.disk.replicas import Replicas
@@ -30,14 +30,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser)
     add = parser.add_argument
     add("--topic", help="may be left out where PATH holds only one")
-    add("--partition", type=options.at_least(0), metavar="N", help="only this partition")
+    add("--partition", type=amounts.at_least(0), metavar="N", help="only this partition")
     add("--from-beginning", action="store_true", help="start at the log start, as is the default")
     add("--offset", help="start here in each partition: a number, earliest or latest")
-    add("--max-messages", type=options.at_least(-1), metavar="N", help="stop after this many records")
+    add("--max-messages", type=amounts.at_least(-1), metavar="N", help="stop after this many records")
     add("--isolation-level", type=str.lower, choices=ISOLATION_LEVELS, help="default: read_uncommitted")
     add("--below-log-start", action="store_true", help="also read deleted records that are still on disk")
     add("--follow", action="store_true", help="wait for new records, until Ctrl-C")
-    add("--timeout-ms", type=options.at_least(0), metavar="MS", help="with --follow: stop after so long without one")
+    add("--timeout-ms", type=amounts.at_least(0), metavar="MS", help="with --follow: stop after so long without one")
     options.add_now(parser)
     pace.add_flags(parser)
 

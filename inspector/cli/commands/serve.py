@@ -8,7 +8,7 @@ import signal
 import socket
 from pathlib import Path
 
-from inspector.cli import options
+from inspector.cli import amounts, options
 from segments.errors import SegscopeError
 from segments.format.quantities import parse_duration
 
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--allow-repair", action="store_true", help="let the Doctor page repair real directories")
     parser.add_argument("--hide-payloads", action="store_true", help="never show keys, values or headers")
     parser.add_argument("--check-every", metavar="TIME", help="check on a schedule, such as 30m or 6h")
-    options.add_batch_limit(parser)
+    amounts.add_batch_limit(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from inspector.cli import options, output
+from inspector.cli import amounts, options, output
 from inspector.cli import settings as settings_options
 from segments.errors import SegscopeError
 from segments.insight.settings import text as settings_text
@@ -42,8 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         actions.add_argument(f"--{action}", dest="action", action="store_const", const=action, help=explanation)
     parser.add_argument("--topic", help="a name; except with --create, a regular expression")
     parser.add_argument("--topic-id", metavar="ID", help="describe the topic with this id")
-    parser.add_argument("--partitions", type=options.at_least(1), metavar="N", help="with --alter, the new total")
-    parser.add_argument("--replication-factor", type=options.at_least(1), metavar="N")
+    parser.add_argument("--partitions", type=amounts.at_least(1), metavar="N", help="with --alter, the new total")
+    parser.add_argument("--replication-factor", type=amounts.at_least(1), metavar="N")
     parser.add_argument("--replica-assignment", metavar="1:2,2:3", help="each partition's brokers")
     parser.add_argument("--config", action="append", metavar="K=V", help="a topic setting; may be repeated")
     parser.add_argument("--delete-config", action="append", metavar="K", help="remove a topic setting")

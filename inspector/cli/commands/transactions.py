@@ -2,7 +2,7 @@
 
 import argparse
 
-from inspector.cli import options, output
+from inspector.cli import amounts, options, output
 from inspector.cli.counting import counting
 from segments.insight.transactions import TransactionsReport, describe_transactions
 from segments.policy import wording
@@ -11,7 +11,7 @@ from segments.policy import wording
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser, many=True)
     parser.add_argument("--topic", help="only this topic")
-    parser.add_argument("--partition", type=options.at_least(0), help="only this partition")
+    parser.add_argument("--partition", type=amounts.at_least(0), help="only this partition")
     parser.add_argument("--list", action="store_true", help="the transactional ids that the coordinators know")
     parser.add_argument("--producers", action="store_true", help="every producer that each partition remembers")
     options.add_now(parser)

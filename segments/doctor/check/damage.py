@@ -8,9 +8,9 @@ from segments.doctor.check.scan import Flaw, Mark
 from segments.doctor.check.subject import Subject
 from segments.doctor.findings import Finding, finding, offsets_text
 from segments.doctor.findings_codes import CODES
+from segments.format.cursor import INT_MAX
 from segments.format.damage import DamageKind
 from segments.policy import wording
-from segments.policy.recovery.reading import INT_MAX
 
 _CODES = {DamageKind.ZEROS: "zeroed-range", DamageKind.UNREADABLE: "read-error", DamageKind.TOO_LARGE: "over-limit"}
 _STOP = "Consumers stop here."

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from segments.doctor.check.scan import Mark
 from segments.doctor.check.subject import Subject
 from segments.doctor.findings import Finding, finding, offsets_text
-from segments.policy.recovery.reading import INT_MAX
+from segments.format.cursor import INT_MAX
 
 
 class Order(NamedTuple):

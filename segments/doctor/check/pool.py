@@ -1,8 +1,8 @@
 """A few threads for the scan. `concurrent.futures` would do, but importing it takes as long as checking 100 MiB."""
 
 import threading
-from collections.abc import Callable
 from _queue import SimpleQueue
+from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar
 
 from segments.disk.cores import cores

@@ -7,7 +7,8 @@ alone is handed on: each producer's first marker, and the transactions still ope
 from collections.abc import Iterator
 from typing import Self
 
-from segments.disk.files import File, FileSource
+from segments.disk.files import File
+from segments.disk.source import FileSource
 from segments.doctor.check.scan import Ending, IndexScan, Opening, Scan
 from segments.errors import FormatError
 from segments.format.batch import HEADER_SIZE, Batch, parse_header

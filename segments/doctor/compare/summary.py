@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from segments.disk.files import unreadable
 from segments.disk.partition import Partition
 from segments.disk.producers import OnRead
 from segments.disk.segment import Segment
+from segments.disk.source import unreadable
 from segments.errors import FormatError, SegscopeError
 from segments.format import names
 from segments.format.batch import Batch, Trait

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from segments.disk.files import FileSource
+from segments.disk.source import FileSource
 from segments.doctor.explain.places import Scope
 from segments.doctor.explain.troubles import Trouble
 from segments.doctor.findings import Finding

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from segments.doctor.changes import Edit
 from segments.doctor.mend.outline import Mend, Obstacle, Part
 from segments.format.batch import LOG_OVERHEAD, MAGIC_AT, Batch
-from segments.policy.recovery.reading import INT_MAX
+from segments.format.cursor import INT_MAX
 from segments.replay.epochs import LeaderEpochs
 
 _OVERLAP = Obstacle(

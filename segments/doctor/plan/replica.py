@@ -10,8 +10,8 @@ from segments.doctor.changes import Slice
 from segments.doctor.mend.outline import Part, header_of
 from segments.doctor.plan.case import Case
 from segments.format.batch import Batch
+from segments.format.cursor import INT_MAX
 from segments.format.damage import Damage
-from segments.policy.recovery.reading import INT_MAX
 
 
 class Gap(NamedTuple):

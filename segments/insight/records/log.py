@@ -10,12 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from segments.disk.files import FileSource
 from segments.disk.gentle import GentleSource, Meter
 from segments.disk.lookup import names_its_batch, search_index, seek
 from segments.disk.partition import Partition
 from segments.disk.producers import is_unfinished_write
 from segments.disk.segment import Segment
+from segments.disk.source import FileSource
 from segments.format.batch import Trait
 from segments.format.damage import Damage, DamageKind
 from segments.format.indexes import TimeIndex

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from segments.disk.lookup import find_time
 from segments.disk.partition import Partition
+from segments.format.cursor import INT_MAX
 from segments.insight.retention.facts import LogFacts
 from segments.policy import wording
 from segments.policy.config import LogConfig
-from segments.policy.config_keys import HOUR, INT_MAX
+from segments.policy.config_keys import HOUR
 from segments.policy.retention import Verdict, retention_limits
 from segments.policy.roll import rolls_at
 

@@ -17,6 +17,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Literal, NamedTuple, Protocol
 
 from segments.errors import FormatError
+from segments.format.cursor import INT_MAX
 from segments.format.damage import Damage, DamageKind
 from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY, OffsetIndex, TimeIndex, TransactionIndex
 from segments.format.limits import MAX_TEXT_BYTES
@@ -26,7 +27,7 @@ from segments.format.source import BytesSource, Source, read_bytes
 from segments.policy.config import LogConfig
 from segments.policy.recovery import reading
 from segments.policy.recovery.files import INDEX_SUFFIXES, Step, clear_leftovers, offset_in_name
-from segments.policy.recovery.reading import INT_MAX, LoadFailure, Recovery
+from segments.policy.recovery.reading import LoadFailure, Recovery
 from segments.policy.recovery.snapshots import Snapshots
 from segments.replay.indexes import IndexRefusal
 from segments.replay.survey import Survey
