@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import sys
 from pathlib import Path
 
 from inspector.cli import amounts, options, output
@@ -22,9 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    # Start-up is much of a short check's time. Loading modules makes no garbage, and must not hold up the readers.
-    gc.set_threshold(100_000)
-    sys.setswitchinterval(0.00001)
+    gc.set_threshold(100_000)  # start-up is much of a short check's time, and loading modules makes no garbage
     from segments.doctor.check.options import CheckOptions
     from segments.doctor.check.run import check_site
 
@@ -37,13 +34,7 @@ def run(args: argparse.Namespace) -> int:
         report.refuse_bad_place(args.report, site)
     how = CheckOptions(args.deep, args.assume_crash, args.now, args.threads, args.max_read_rate, fold=True)
     with output.Progress("Checking") as progress:
-
-        def report_progress(done: int, total: int, what: str) -> None:
-            if total:  # all is loaded; among damage, threads that switched this often would only slow each other
-                sys.setswitchinterval(0.001)
-            progress(done, total, what)
-
-        result = check_site(site, how, report_progress)
+        result = check_site(site, how, progress)
 
     if args.json:
         output.print_json(result)
