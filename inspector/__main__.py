@@ -1,5 +1,5 @@
 import sys
 
-from inspector.cli.main import main
+from inspector.cli.main import launch
 
-sys.exit(main())
+sys.exit(launch())

@@ -118,6 +118,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return FAILED
 
 
+def launch() -> int:
+    """The process's entry point."""
+    code = main()
+    if sys.argv[1:2] == ["dump"] and not sys.getprofile():
+        os._exit(code)  # all is written, and taking the interpreter apart would add a twentieth to a short dump
+    return code
+
+
 def _prepare_streams() -> None:
     # Names on disk need not be UTF-8, and neither need the terminal be.
     codecs.register_error("segscope", _spelt_out)

@@ -1,7 +1,7 @@
 """Memory for a batch so large that a process should hold only one at a time."""
 
 import mmap
-import threading
+from _thread import allocate_lock  # a short dump has no other use for `threading`
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -9,7 +9,7 @@ from contextvars import ContextVar
 MOST_PER_THREAD = 8 << 20  # a batch up to this size is within the bound on memory even if every thread holds one
 
 _await_turn: ContextVar[Callable[[], object]] = ContextVar("await_turn", default=int)
-_turn = threading.Lock()
+_turn = allocate_lock()
 
 
 def untouched_buffer(size: int) -> memoryview:
