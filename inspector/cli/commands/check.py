@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--strict", action="store_true", help="exit 1 on a warning too")
     parser.add_argument("--assume-crash", action="store_true", help="forecast a start after a crash")
     parser.add_argument("--report", type=Path, metavar="F.html", help="also save the result as one HTML file")
-    parser.add_argument("--threads", type=amounts.at_least(1), metavar="N", help="default: every core, up to 8")
+    parser.add_argument("--threads", type=amounts.at_least(1), metavar="N", help="default: every core, up to 6")
     parser.add_argument("--max-read-rate", type=amounts.size, metavar="SIZE", help="bytes a second, such as 50MB")
     options.add_now(parser)
     options.add_json(parser)

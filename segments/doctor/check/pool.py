@@ -8,7 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 from segments.disk.cores import cores
 from segments.format.large import one_at_a_time
 
-MOST_THREADS = 8  # by default: more than any disk can feed, and each holds a few MiB
+MOST_THREADS = 6  # by default: more than any disk can feed, and among damage each holds up to 11 MB
 
 Result = TypeVar("Result")
 
