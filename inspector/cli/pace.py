@@ -17,4 +17,8 @@ def _rate(text: str) -> int:
 def add_flags(parser: argparse.ArgumentParser) -> None:
     explanation = "use no more cores than this (default: all)"
     parser.add_argument("--threads", type=amounts.at_least(1), default=cores(), metavar="N", help=explanation)
+    add_rate(parser)
+
+
+def add_rate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-read-rate", type=_rate, metavar="SIZE", help="bytes a second, such as 50MB")

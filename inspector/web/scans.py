@@ -7,6 +7,7 @@ from typing import NamedTuple
 from inspector.models import Job
 from inspector.web import jobs
 from segments.disk.files import File
+from segments.disk.gentle import open_gently
 from segments.insight.files.scan import FileScan, first_offset, scan_file
 
 _AT_ONCE = 2 << 20
@@ -48,7 +49,7 @@ def start(file: File) -> Job:
 
 def _scan(file: File, progress: jobs.Progress | None = None) -> FileScan:
     scan = known(file)
-    with file.open() as source:
+    with open_gently(file) as source:
         source.size = min(source.size, file.size)
         for scan in scan_file(source, first_offset(file), scan):  # noqa: B020
             with _lock:

@@ -66,9 +66,9 @@ def metered(meter: Meter) -> Iterator[None]:
         _meter.reset(before)
 
 
-def open_gently(file: File) -> "GentleSource":
-    """For a reader that takes a few bytes of most files, and all of some. Raises `OSError`."""
-    return GentleSource(file.open(), _meter.get() or Meter(), glance=_GLANCE)
+def open_gently(file: File, *, whole: bool = False) -> "GentleSource":
+    """For a reader that takes a few bytes of most files and all of some, or else the `whole`. Raises `OSError`."""
+    return GentleSource(file.open(), _meter.get() or Meter(), glance=0 if whole else _GLANCE)
 
 
 class GentleSource:

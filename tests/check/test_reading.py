@@ -1,10 +1,7 @@
 """Reading: what cannot be read, what changes meanwhile, pieces side by side, pace, and the page cache."""
 
-import ctypes
 import errno
-import mmap
 import os
-import sys
 import threading
 
 import pytest
@@ -133,38 +130,6 @@ def test_the_read_rate_is_limited(large, monkeypatch):
     monkeypatch.setattr(run, "Meter", Patient)
     check(large.parent, threads=1, max_read_rate=2 * MIB)
     assert sum(waits) == pytest.approx(4, rel=0.05)
-
-
-def resident_pages(path):
-    size = path.stat().st_size
-    pages = (ctypes.c_ubyte * -(-size // mmap.PAGESIZE))()
-    with path.open("rb") as file, mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY) as mapped:
-        start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(mapped)))
-        assert ctypes.CDLL(None).mincore(start, ctypes.c_size_t(size), pages) == 0
-    return {number for number, page in enumerate(pages) if page & 1}
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's control of the page cache")
-@pytest.mark.parametrize("damaged", [False, True])
-def test_a_scan_neither_fills_the_page_cache_nor_drops_what_was_in_it(tmp_path, damaged):
-    data.write_log_dir(tmp_path, "16k", 48 * MIB)
-    path = tmp_path / data.LOG
-    if damaged:
-        h.flip(path.name, 12 * MIB)(path.parent)
-    with path.open("rb", buffering=0) as file:
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        if resident_pages(path):
-            pytest.skip("this file system keeps files in memory")
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
-        for start in (0, 20 * MIB):
-            os.pread(file.fileno(), 9 * MIB, start)
-    before = resident_pages(path)
-    for _ in range(3):
-        assert len(troubles(check(tmp_path, threads=1))) == damaged
-    after = resident_pages(path)
-    assert before and before <= after
-    assert len(after - before) * mmap.PAGESIZE < 4 * MIB
 
 
 @pytest.fixture

@@ -4,8 +4,7 @@ import argparse
 import gc
 from pathlib import Path
 
-from inspector.cli import amounts, options, output
-from segments.errors import SegscopeError
+from inspector.cli import amounts, options, output, pace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--assume-crash", action="store_true", help="forecast a start after a crash")
     parser.add_argument("--report", type=Path, metavar="F.html", help="also save the result as one HTML file")
     parser.add_argument("--threads", type=amounts.at_least(1), metavar="N", help="default: every core, up to 6")
-    parser.add_argument("--max-read-rate", type=amounts.size, metavar="SIZE", help="bytes a second, such as 50MB")
+    pace.add_rate(parser)
     options.add_now(parser)
     options.add_json(parser)
 
@@ -25,8 +24,6 @@ def run(args: argparse.Namespace) -> int:
     from segments.doctor.check.options import CheckOptions
     from segments.doctor.check.run import check_site
 
-    if args.max_read_rate is not None and args.max_read_rate < 1024:
-        raise SegscopeError("usage", "--max-read-rate is in bytes a second, and must be at least 1024. Try 50MB.")
     site = options.site(args, notes=False)
     if args.report:
         from inspector import report

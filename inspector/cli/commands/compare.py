@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from inspector.cli import options, output, settings
+from inspector.cli import options, output, pace, settings
 from inspector.cli.counting import counting
 
 
@@ -11,19 +11,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser, many=True, narrow=False)
     parser.add_argument("--cluster", metavar="ID", help="only this cluster")
     parser.add_argument("--topic", help="only this topic")
+    pace.add_rate(parser)
     settings.add_settings(parser)
     options.add_json(parser)
     parser.epilog = "A file from `segscope digest` stands in for a PATH on another host. Exit 1: divergence or damage."
 
 
 def run(args: argparse.Namespace) -> int:
+    from segments.disk.gentle import Meter, metered
     from segments.doctor.compare.run import Comparing
     from segments.insight.settings.sources import Settings
     from segments.policy.wording import plural
 
     known = partial(Settings, pasted=settings.pasted(args))
     comparing = Comparing.of_paths(options.paths(args), cluster=args.cluster, topic=args.topic, settings=known)
-    with output.Progress("Comparing") as progress:
+    with output.Progress("Comparing") as progress, metered(Meter(args.max_read_rate)):
         compared = comparing.run(counting(progress, comparing.size))
     bad = sum(each.is_bad for each in compared.partitions)
     status = 1 if bad else 2 if compared.unread else 0

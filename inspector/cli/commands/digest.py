@@ -6,7 +6,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from inspector.cli import options, output, settings
+from inspector.cli import options, output, pace, settings
 from inspector.cli.counting import counting
 from segments.errors import SegscopeError
 
@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the digest, for `segscope compare`")
     parser.add_argument("--topic", help="only this topic")
     parser.add_argument("--offsets", type=_offsets, metavar="FIRST-LAST", help="only these offsets, in finer detail")
+    pace.add_rate(parser)
     settings.add_settings(parser)
     options.add_json(parser)
 
@@ -28,6 +29,7 @@ def _offsets(text: str) -> tuple[int, int]:
 
 
 def run(args: argparse.Namespace) -> int:
+    from segments.disk.gentle import Meter, metered
     from segments.doctor.compare.digest import encode_digest, is_digest, make_digest
     from segments.insight.settings.sources import Settings
     from segments.policy import wording
@@ -44,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         site.one_cluster(args.topic)
     chosen = [each for each in site.partitions if args.topic in (None, each.topic)]
     known, total = partial(Settings, pasted=settings.pasted(args)), 2 * sum(each.usage.log_bytes for each in chosen)
-    with output.Progress("Reading") as progress:
+    with output.Progress("Reading") as progress, metered(Meter(args.max_read_rate)):
         digest, unread = make_digest(chosen, args.offsets, known, counting(progress, total))
     data = encode_digest(digest)
     output.save(out, data)

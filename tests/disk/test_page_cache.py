@@ -1,0 +1,103 @@
+"""No long scan fills the page cache, or drops what was in it."""
+
+import ctypes
+import mmap
+import os
+import shutil
+import sys
+
+import pytest
+
+from benchmarks import data
+from inspector.cli.main import main
+from inspector.web import scans
+from segments.disk import gentle
+from segments.disk.files import describe_file
+from segments.format.limits import MIB
+from tests.forecast import harm as h
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's control of the page cache")
+
+SIZE = 160 * MIB
+# Each with its exit code on a sound log, and on a damaged one.
+COMMANDS = {
+    "check {a} --threads 1": (0, 1),
+    "check {a} --deep": (0, 1),
+    "dump {log}": (0, 0),
+    "dump {log} --salvage": (0, 0),
+    "read {a} --contains nothing": (0, 1),
+    "transactions {a}": (0, 0),
+    "repair {a} --allow-loss": (0, 0),
+    "digest {a} --out {a}.digest": (0, 0),
+    "compare {a} {b}": (0, 1),
+}
+
+
+def resident_pages(path):
+    size = path.stat().st_size
+    pages = (ctypes.c_ubyte * -(-size // mmap.PAGESIZE))()
+    with path.open("rb") as file, mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY) as mapped:
+        start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(mapped)))
+        assert ctypes.CDLL(None).mincore(start, ctypes.c_size_t(size), pages) == 0
+    return {number for number, page in enumerate(pages) if page & 1}
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["sound", "damaged"])
+def logs(request, tmp_path_factory):
+    root = tmp_path_factory.mktemp("cache")
+    (root / "a").mkdir()
+    data.write_log_dir(root / "a", "16k", SIZE)
+    shutil.copytree((root / "a" / data.LOG).parent, (root / "b" / data.LOG).parent)
+    log = root / "a" / data.LOG
+    if request.param:
+        h.flip(log.name, 12 * MIB)(log.parent)
+    yield {"a": root / "a", "b": root / "b", "log": log, "damaged": request.param}
+    shutil.rmtree(root)
+
+
+def partly_cached(log):
+    with log.open("rb", buffering=0) as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if resident_pages(log):
+            pytest.skip("this file system keeps files in memory")
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        for start in (0, 20 * MIB):
+            os.pread(file.fileno(), 9 * MIB, start)
+    return resident_pages(log)
+
+
+def assert_leaves_the_cache_alone(log, scan):
+    for _ in range(4):  # the system may take pages back by itself, but not every time
+        before = partly_cached(log)
+        scan(), scan()
+        if before <= (after := resident_pages(log)):
+            break
+    assert before and before <= after
+    assert len(after - before) * mmap.PAGESIZE < SIZE / 5
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_a_command(segscope, logs, line):
+    def scan():
+        done = segscope(*(word.format(**logs) for word in line.split()))
+        assert done.returncode == COMMANDS[line][logs["damaged"]], done.stderr
+
+    assert_leaves_the_cache_alone(logs["log"], scan)
+
+
+def test_the_scan_behind_the_segment_page(logs):
+    def scan():
+        scans._kept.clear()
+        assert scans._scan(describe_file(log.parent, log.name, log.stat())).damage_count == logs["damaged"]
+
+    log = logs["log"]
+    assert_leaves_the_cache_alone(log, scan)
+
+
+@pytest.mark.parametrize("line", ["digest {a} --out {a}.digest", "compare {a} {b}"])
+def test_all_that_is_read_counts_against_the_rate(logs, line, monkeypatch):
+    counted = []
+    monkeypatch.setattr(gentle.Meter, "spend", lambda meter, count: counted.append((meter.rate, count)))
+    assert main([*(word.format(**logs) for word in line.split()), "--max-read-rate", "2048"]) < 2
+    assert sum(count for rate, count in counted if rate == 2048) >= 2 * logs["log"].stat().st_size
