@@ -22,7 +22,7 @@ from segments.disk.source import FileSource
 
 _PAGE = 4096
 _SMALL = 16 << 10  # a file that costs the cache no more than finding out would
-_GLANCE = 512 << 10
+GLANCE = 512 << 10
 _BLOCK = 2 << 20  # there is no read-ahead around the cache, so each read is large
 _STRETCH = 8 << 20  # how far to read before asking the cache again
 
@@ -68,7 +68,7 @@ def metered(meter: Meter) -> Iterator[None]:
 
 def open_gently(file: File, *, whole: bool = False) -> "GentleSource":
     """For a reader that takes a few bytes of most files and all of some, or else the `whole`. Raises `OSError`."""
-    return GentleSource(file.open(), _meter.get() or Meter(), glance=0 if whole else _GLANCE)
+    return GentleSource(file.open(), _meter.get() or Meter(), glance=0 if whole else GLANCE)
 
 
 class GentleSource:

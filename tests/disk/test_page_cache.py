@@ -99,5 +99,5 @@ def test_the_scan_behind_the_segment_page(logs):
 def test_all_that_is_read_counts_against_the_rate(logs, line, monkeypatch):
     counted = []
     monkeypatch.setattr(gentle.Meter, "spend", lambda meter, count: counted.append((meter.rate, count)))
-    assert main([*(word.format(**logs) for word in line.split()), "--max-read-rate", "2048"]) < 2
+    assert main([*(word.format(**logs) for word in line.split()), "--max-read-rate", "2048", "--threads", "2"]) < 2
     assert sum(count for rate, count in counted if rate == 2048) >= 2 * logs["log"].stat().st_size

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 import zlib
 
 import pytest
@@ -205,3 +206,19 @@ def test_a_real_cluster_agrees_with_itself(corpus, tmp_path):
     for paths in (brokers, digests, [brokers[0], *digests[1:]]):
         results = compared(*paths)
         assert len(results) > 30 and [each.summary for each in results if each.is_bad] == []
+
+
+def test_threads_change_nothing(segscope, replica, tmp_path):
+    sides = replica(1, pairs(0, 40)), replica(2, pairs(0, 20) + pairs(20, 40, value=b"other"))
+    for number in range(1, 30):
+        shutil.copytree(sides[0] / "t-0", sides[0] / f"t-{number}")
+        shutil.copytree(sides[number % 3 == 0] / "t-0", sides[1] / f"t-{number}")
+
+    def outputs(threads):
+        digest = tmp_path / f"{threads}.digest"
+        assert segscope("digest", sides[0], "--out", digest, "--threads", threads).returncode == 0
+        return digest.read_bytes(), json.loads(segscope("compare", *sides, "--json", "--threads", threads).stdout)
+
+    alone = outputs(1)
+    assert [each["status"] for each in alone[1]["partitions"]] == ["diverged"] * 10 + ["same"] * 20
+    assert outputs(5) == alone

@@ -11,7 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_path(parser, many=True, narrow=False)
     parser.add_argument("--cluster", metavar="ID", help="only this cluster")
     parser.add_argument("--topic", help="only this topic")
-    pace.add_rate(parser)
+    pace.add_flags(parser)
     settings.add_settings(parser)
     options.add_json(parser)
     parser.epilog = "A file from `segscope digest` stands in for a PATH on another host. Exit 1: divergence or damage."
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     known = partial(Settings, pasted=settings.pasted(args))
     comparing = Comparing.of_paths(options.paths(args), cluster=args.cluster, topic=args.topic, settings=known)
     with output.Progress("Comparing") as progress, metered(Meter(args.max_read_rate)):
-        compared = comparing.run(counting(progress, comparing.size))
+        compared = comparing.run(counting(progress, comparing.size), args.threads)
     bad = sum(each.is_bad for each in compared.partitions)
     status = 1 if bad else 2 if compared.unread else 0
     if args.json:

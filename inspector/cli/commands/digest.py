@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the digest, for `segscope compare`")
     parser.add_argument("--topic", help="only this topic")
     parser.add_argument("--offsets", type=_offsets, metavar="FIRST-LAST", help="only these offsets, in finer detail")
-    pace.add_rate(parser)
+    pace.add_flags(parser)
     settings.add_settings(parser)
     options.add_json(parser)
 
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     chosen = [each for each in site.partitions if args.topic in (None, each.topic)]
     known, total = partial(Settings, pasted=settings.pasted(args)), 2 * sum(each.usage.log_bytes for each in chosen)
     with output.Progress("Reading") as progress, metered(Meter(args.max_read_rate)):
-        digest, unread = make_digest(chosen, args.offsets, known, counting(progress, total))
+        digest, unread = make_digest(chosen, args.offsets, known, counting(progress, total), args.threads)
     data = encode_digest(digest)
     output.save(out, data)
     if args.json:

@@ -11,6 +11,7 @@ from segments.disk.site import Cluster
 from segments.disk.stored import from_stored, read_stored, to_stored
 from segments.doctor.compare.buckets import MOST_BUCKETS, finest_buckets, pack, unpack
 from segments.doctor.compare.summary import Summary, Unread, summarise
+from segments.doctor.compare.threads import side_by_side
 from segments.errors import FormatError, SegscopeError
 from segments.format import names
 from segments.insight.settings.sources import Settings
@@ -31,23 +32,30 @@ class Digest:
 
 
 def make_digest(
-    partitions: Sequence[Partition], offsets: tuple[int, int] | None, settings: SettingsOf, on_read: OnRead
+    partitions: Sequence[Partition],
+    offsets: tuple[int, int] | None,
+    settings: SettingsOf,
+    on_read: OnRead,
+    threads: int = 1,
 ) -> tuple[Digest, list[Unread]]:
     """With `offsets` (first and last), the buckets cover those alone, and so are finer. Each log is read twice."""
     most = max(_FEWEST_BUCKETS, min(MOST_BUCKETS, _BUCKETS_IN_ALL // max(1, len(partitions))))
-    settings, replicas, unread = cache(settings), [], []
-    for partition in partitions:
+    settings = cache(settings)
+
+    def sum_up(partition: Partition, on_read: OnRead) -> Summary | Unread:
         try:
             summary = summarise(partition, settings(partition.log_dir.broker.cluster), on_read)
         except SegscopeError as error:
-            unread.append(Unread(partition.path, error.message))
-            continue
+            return Unread(partition.path, error.message)
         first, last = offsets or (0, summary.limit)
         first, limit = max(first, summary.first_offset, summary.log_start_offset), min(last + 1, summary.limit)
         shift, buckets = finest_buckets(partition, first, limit, most, on_read)
-        replicas.append(replace(summary, first_offset=first, limit=limit, shift=shift, buckets=pack(buckets)))
         partition.forget()
-    return Digest(FORMAT, VERSION, tuple(replicas)), unread
+        return replace(summary, first_offset=first, limit=limit, shift=shift, buckets=pack(buckets))
+
+    found = list(side_by_side(sum_up, partitions, threads, on_read))
+    replicas = tuple(each for each in found if isinstance(each, Summary))
+    return Digest(FORMAT, VERSION, replicas), [each for each in found if isinstance(each, Unread)]
 
 
 def encode_digest(digest: Digest) -> bytes:

@@ -12,6 +12,7 @@ from segments.disk.producers import OnRead
 from segments.doctor.compare.digest import SettingsOf, is_digest, read_digest
 from segments.doctor.compare.pair import Side
 from segments.doctor.compare.summary import Unread, summarise
+from segments.doctor.compare.threads import side_by_side
 from segments.doctor.compare.verdict import Comparison, Status, judge
 from segments.errors import SegscopeError
 from segments.format.names import parse_folder_name
@@ -65,24 +66,27 @@ class Comparing:
             raise SegscopeError("nothing-to-compare", message)
         return comparing
 
-    def run(self, on_read: OnRead) -> Compared:
-        def read(source: Partition | Side) -> Side | None:
-            if isinstance(source, Side):
-                return source
-            try:
-                return Side(summarise(source, self.settings(source.log_dir.broker.cluster), on_read), source)
-            except SegscopeError as error:
-                unread.append(Unread(source.path, error.message))
-                return None
-
-        results, unread = [], list[Unread]()
-        for group in self.groups:
-            sides = [side for copy in group if (side := read(copy.source))]
-            if len(sides) > 1:
-                results.append(judge(group[0].key, sorted(sides, key=lambda side: side.summary.broker or 0), on_read))
-            for partition in _folders(group):
-                partition.forget()
+    def run(self, on_read: OnRead, threads: int = 1) -> Compared:
+        outcomes = [each for some in side_by_side(self._compare, self.groups, threads, on_read) for each in some]
+        results = [each for each in outcomes if not isinstance(each, Unread)]
+        unread = [each for each in outcomes if isinstance(each, Unread)]
         return Compared(sorted(results, key=lambda each: get_args(Status).index(each.status)), self.alone, unread)
+
+    def _compare(self, group: list[_Copy], on_read: OnRead) -> list[Comparison | Unread]:
+        sides, outcomes = [], list[Comparison | Unread]()
+        for source in (copy.source for copy in group):
+            if isinstance(source, Side):
+                sides.append(source)
+                continue
+            try:
+                sides.append(Side(summarise(source, self.settings(source.log_dir.broker.cluster), on_read), source))
+            except SegscopeError as error:
+                outcomes.append(Unread(source.path, error.message))
+        if len(sides) > 1:
+            outcomes.append(judge(group[0].key, sorted(sides, key=lambda side: side.summary.broker or 0), on_read))
+        for partition in _folders(group):
+            partition.forget()
+        return outcomes
 
 
 def _folders(group: list[_Copy]) -> list[Partition]:

@@ -1,8 +1,9 @@
-"""Run several searches at once, and give their results as if they had run one after the other."""
+"""Run several readers at once, and give their results as if they had run one after the other."""
 
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import copy_context
 from itertools import islice
 from queue import SimpleQueue
 from typing import Generic, TypeVar
@@ -117,7 +118,7 @@ def in_order(
             channel.work()
 
     for _ in range(threads):
-        threading.Thread(target=serve, daemon=True).start()
+        threading.Thread(target=copy_context().run, args=(serve,), daemon=True).start()
     channels, started = (_Channel(task, weigh, borrows, shared) for task in tasks), deque[_Channel[Item]]()
     try:
         while True:

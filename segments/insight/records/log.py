@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from segments.disk.gentle import GentleSource, Meter
+from segments.disk.gentle import GLANCE, GentleSource, Meter
 from segments.disk.lookup import names_its_batch, search_index, seek
 from segments.disk.partition import Partition
 from segments.disk.producers import is_unfinished_write
@@ -72,7 +72,7 @@ def read_log(
 ) -> Iterator[Stretch | Obstacle]:
     """The first run may begin before `start`. With `since`, what the time indexes show to be older is passed over.
 
-    Segments that start at `before` or later are left out. With a `meter`, the page cache is spared.
+    Segments that start at `before` or later are left out. A reader of much of the log gives a `meter`.
     """
     relistings = 0
     while True:
@@ -92,7 +92,7 @@ def read_log(
                 yield _unreadable(segment, "it keeps being replaced")
                 continue
             first = start if since is None else max(start, offset_before_time(segment, since))
-            with GentleSource(source, meter) if meter else source as reader:
+            with GentleSource(source, meter or Meter(), glance=0 if meter else GLANCE) as reader:
                 for item in _read_segment(partition, segment, reader, first, chunk, headers_only):
                     yield item
                     if isinstance(item, Stretch):
