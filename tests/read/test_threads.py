@@ -98,5 +98,6 @@ def test_the_read_rate_counts_every_byte(run, tmp_path, monkeypatch):
     log.fill(50)
     monkeypatch.setattr(gentle.Meter, "spend", lambda meter, size: spent.append((meter.rate, size)))
     assert run("read", tmp_path, "--contains", "v149", "--max-read-rate", "1MB").stdout == b"v149\n"
-    assert spent == [(1_000_000, log.path.stat().st_size)]
+    # The glance at the log's end is no part of the scan.
+    assert [each for each in spent if each[0]] == [(1_000_000, log.path.stat().st_size)]
     assert "at least 1024" in run("read", tmp_path, "--max-read-rate", "50").stderr

@@ -92,8 +92,8 @@ class _Pair:
         while True:
             fresh = [cursor.refill() for cursor in cursors]
             common = min(len(left.data), len(right.data))
-            # Healthy replicas are equal byte for byte, so try that a buffer at a time.
-            if 0 < common <= LARGE and any(fresh) and bytes(left.data[:common]) == bytes(right.data[:common]):
+            # Healthy replicas are equal byte for byte, so try that a buffer at a time. Views compare slowly.
+            if 0 < common <= LARGE and any(fresh) and bytes(left.data[:common]).startswith(right.data[:common]):
                 left.data, right.data = left.data[common:], right.data[common:]
                 continue
             one, other = left.peek(), right.peek()
