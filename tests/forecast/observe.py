@@ -30,8 +30,8 @@ NOISE = re.compile(
     "CONTROLLER_REGISTRATION|QuorumController id|cannot be resumed|Connection to node|connection to broker"
 )
 MOST_LINES = 30
-# A log dir has a new id, and the controller hears of it only after the election: its partitions get no leader.
-LOST_A_RACE = "assignments failed; global error: Response-level error: STALE_BROKER_EPOCH"
+ELECTED = re.compile(r"partition change for (\S+) with topic ID .* leader: -1 -> 1")
+REASSIGNED = re.compile(r"partition change for (\S+) with topic ID \S+ directories: ")
 CHECKED = "Log cleanup completed"
 UNABLE_TO_LEAD = "Error applying topics delta"  # the process stays up, but its partitions never come online
 
@@ -81,7 +81,7 @@ def damaged(start, bases, root):
     return root
 
 
-def observe(start, bases, work, tries=3):
+def observe(start, bases, work):
     """{case name: observation} from one start of real Kafka, and what it complained of."""
     base, root = start[0][0].base, work / "data"
     shutil.copytree(bases / base, root)
@@ -90,14 +90,17 @@ def observe(start, bases, work, tries=3):
     with _broker(base, root, work) as broker:
         fate, partitions = _watch(broker, root)
     shutil.rmtree(root)
-    if LOST_A_RACE in broker.log and tries > 1:
-        (work / "again").mkdir()
-        return observe(start, bases, work / "again", tries - 1)
     observations = {
         case.name: {"broker": fate, "partitions": {case.topic: partitions[own]} if own and partitions else partitions}
         for case, own in start
     }
     return observations, complaints(broker.log, root)
+
+
+def lost_a_race(log):
+    """A log dir has a new id, and the controller hears of it only after the election: its partitions get no leader."""
+    since = log.rpartition("handleBrokerUnfenced")[2]
+    return bool(set(REASSIGNED.findall(since)) - set(ELECTED.findall(since)))
 
 
 def complaints(log, root):
@@ -141,6 +144,10 @@ def _watch(broker, root):
         return "fails", {}
     if not survives_checks(5) or UNABLE_TO_LEAD in broker.log:
         return "fails", {}
+    if lost_a_race(first_log := broker.log):  # the next start has its election with the new id known
+        broker.stop()
+        broker.start()
+        assert survives_checks(5)
     offline = ["".join(found) for found in OFFLINE.findall(broker.log)]
     online = [name for name in NAMES if not any(Path(folder, name).exists() for folder in offline)]
     names = online if offline else []  # none means all that the cluster still has
@@ -150,7 +157,7 @@ def _watch(broker, root):
     assert survives_checks(2)
     served = broker.offsets(*names)
     strays = set(re.findall(r"Log in \S+/(\S+) marked stray", broker.log))
-    loaded = {name: [int(start), int(end)] for name, start, end in LOADED.findall(broker.log) if name not in strays}
+    loaded = {name: [int(start), int(end)] for name, start, end in LOADED.findall(first_log) if name not in strays}
     partitions = dict.fromkeys(NAMES)
     for name in NAMES:
         start_after_retention, end = served.get(name, (-1, -1))
