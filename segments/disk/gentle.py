@@ -2,13 +2,16 @@
 
 What is cached is read from the cache. What is not is read around it, with `O_DIRECT`. So a scan neither fills the
 cache nor drops what others put there. A read that may not wait (`RWF_NOWAIT`) tells the two apart without any
-privilege. Where the system or the file system has neither, reads are ordinary and marked as not worth keeping.
+privilege. It sends for what is missing, though, and on a busy machine that can arrive in time: so the thread's count of
+disk reads is watched too. Where the system or the file system has neither, reads are ordinary and marked as not worth
+keeping.
 """
 
 import errno
 import fcntl
 import mmap
 import os
+import resource
 import sys
 import threading
 import time
@@ -115,13 +118,15 @@ class GentleSource:
             try:
                 if position not in self._stretch:
                     self._stretch = range(position, min(position + _STRETCH, self.size))
-                    self._warm = self._is_cached(position) and self._is_cached(self._stretch[-1])
+                    # Not the same page every time: an earlier scan may have left the one that it asked for.
+                    near_end = max(position, self._stretch[-1] - time.monotonic_ns() // 1000 % 128 * _PAGE)
+                    self._warm = self._is_cached(position) and self._is_cached(near_end)
                 buffer = buffer[: self._stretch.stop - position]
                 if self._warm:
-                    got = 0
+                    got, fetched = 0, self._fetched()
                     with suppress(BlockingIOError):
                         got = os.preadv(self.plain.fd, [buffer], position, os.RWF_NOWAIT)
-                    self._warm = got == len(buffer)
+                    self._warm = got == len(buffer) and self._fetched() == fetched
                     if got:
                         return got
                 return self._read_around_cache(buffer, position)
@@ -135,13 +140,18 @@ class GentleSource:
 
     if sys.platform == "linux":
 
+        @staticmethod
+        def _fetched() -> int:
+            return resource.getrusage(resource.RUSAGE_THREAD).ru_inblock
+
         def _is_cached(self, position: int) -> bool:
+            fetched = self._fetched()
             try:
                 os.preadv(self.plain.fd, [bytearray(1)], position, os.RWF_NOWAIT)
             except BlockingIOError:
                 self._asked_for = position - position % _PAGE
                 return False
-            return True
+            return self._fetched() == fetched
 
         def _read_around_cache(self, buffer: memoryview, position: int) -> int:
             self._block = self._block or memoryview(mmap.mmap(-1, self._block_size))  # aligned, as O_DIRECT demands

@@ -13,6 +13,7 @@ from inspector.cli.main import main
 from inspector.web import scans
 from segments.disk import gentle
 from segments.disk.files import describe_file
+from segments.disk.segment import walk_file
 from segments.format.limits import MIB
 from tests.forecast import harm as h
 
@@ -101,3 +102,13 @@ def test_all_that_is_read_counts_against_the_rate(logs, line, monkeypatch):
     monkeypatch.setattr(gentle.Meter, "spend", lambda meter, count: counted.append((meter.rate, count)))
     assert main([*(word.format(**logs) for word in line.split()), "--max-read-rate", "2048", "--threads", "2"]) < 2
     assert sum(count for rate, count in counted if rate == 2048) >= 2 * logs["log"].stat().st_size
+
+
+def test_a_page_that_arrives_while_it_is_asked_for_does_not_count_as_cached(logs, monkeypatch):
+    def scan():
+        assert sum(item.end - item.position for item in walk_file(file)) == file.size
+
+    log, preadv = logs["log"], os.preadv
+    file = describe_file(log.parent, log.name, log.stat())
+    monkeypatch.setattr(os, "preadv", lambda fd, buffers, position, flags=0: preadv(fd, buffers, position))
+    assert_leaves_the_cache_alone(log, scan)
