@@ -10,7 +10,7 @@ from segments.dump.options import Line, Options, Write
 from segments.errors import FormatError
 from segments.format.batch import CODEC_MASK, CRC_FROM, HEADER_SIZE, LOG_OVERHEAD, MAGIC_AT, Batch
 from segments.format.kernel import kernel
-from segments.format.large import untouched_buffer as untouched_buffer
+from segments.format.large import untouched_buffer
 from segments.format.source import Source, Window
 
 if TYPE_CHECKING:

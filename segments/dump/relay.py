@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from segments.dump.framing import LONG_MAX, LONG_MIN, require_within_limit
 from segments.dump.options import Options, Write
-from segments.dump.printer import Printer, is_worth_threads, untouched_buffer
+from segments.dump.printer import Printer, is_worth_threads
 from segments.errors import FormatError
 from segments.format import limits
 from segments.format.batch import HEADER_SIZE
 from segments.format.kernel import kernel
+from segments.format.large import untouched_buffer
 from segments.format.source import Source
 
 CHUNK = 1 << 20

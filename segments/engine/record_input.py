@@ -1,7 +1,6 @@
 """Records from lines: text as Kafka's console producer reads it, or the JSON lines that `read` prints."""
 
 import base64
-import codecs
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
@@ -13,6 +12,7 @@ from segments.engine.producer import ProducerRecord
 from segments.errors import FormatError, SegscopeError
 from segments.format.batch import NO_TIMESTAMP
 from segments.format.bulk import Field, view_of
+from segments.format.pieces import first_invalid_byte
 from segments.format.quantities import parse_time
 from segments.policy.config_keys import Key
 
@@ -156,12 +156,7 @@ def _is_blank(line: Field) -> bool:
 def _is_utf8(line: Field) -> bool:
     if isinstance(line, bytes):
         return line.isascii() or line.decode(errors="ignore").encode() == line
-    try:
-        for _ in codecs.iterdecode(line.pieces(), "utf-8"):
-            pass
-    except UnicodeDecodeError:
-        return False
-    return True
+    return first_invalid_byte(line.view) is None
 
 
 def _cause(error: Exception) -> str:
