@@ -68,14 +68,14 @@ def partly_cached(log):
     return resident_pages(log)
 
 
-def assert_leaves_the_cache_alone(log, scan):
+def assert_leaves_the_cache_alone(log, scan, most=SIZE / 5):
     for _ in range(4):  # the system may take pages back by itself, but not every time
         before = partly_cached(log)
         scan(), scan()
         if before <= (after := resident_pages(log)):
             break
     assert before and before <= after
-    assert len(after - before) * mmap.PAGESIZE < SIZE / 5
+    assert len(after - before) * mmap.PAGESIZE < most
 
 
 @pytest.mark.parametrize("line", COMMANDS)
@@ -84,7 +84,8 @@ def test_a_command(segscope, logs, line):
         done = segscope(*(word.format(**logs) for word in line.split()))
         assert done.returncode == COMMANDS[line][logs["damaged"]], done.stderr
 
-    assert_leaves_the_cache_alone(logs["log"], scan)
+    # What a scan leaves behind varies more where threads race each other.
+    assert_leaves_the_cache_alone(logs["log"], scan, 4 * MIB if "--threads 1" in line else SIZE / 5)
 
 
 def test_the_scan_behind_the_segment_page(logs):
