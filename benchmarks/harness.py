@@ -40,7 +40,7 @@ import os, sys, time
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-print(time.perf_counter() - start, usage.ru_maxrss, os.waitstatus_to_exitcode(status))
+print(time.perf_counter() - start, usage.ru_maxrss, os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime)
 """
 
 
@@ -69,6 +69,12 @@ class Timing:
 
     seconds: float
     memory: int | None = None
+    cpu_seconds: float = 0
+
+    @property
+    def on_cpu(self) -> "Timing":
+        """The time that all cores spent on it, in place of the time that passed."""
+        return Timing(self.cpu_seconds, self.memory)
 
 
 @dataclass(frozen=True)
@@ -109,11 +115,11 @@ def kafka(tool: str | Path, *arguments: object, before: Callable[[], object] | N
     return Command(Kafka(quick=False).command(tool, *arguments), before)
 
 
-def warm(*paths: Path) -> None:
+def warm(*paths: Path | str) -> None:
     """Bring files into the page cache. Segscope's own scans do not, so give this as a command's `before`."""
     buffer = bytearray(MIB)
     for path in paths:
-        with path.open("rb", buffering=0) as file:
+        with open(path, "rb", buffering=0) as file:
             while file.readinto(buffer):
                 pass
 
@@ -134,7 +140,7 @@ def run_once(command: Command) -> Timing:
         if not report or int(report[2]) not in command.exit_codes:
             errors.seek(max(0, errors.seek(0, os.SEEK_END) - 2000))
             raise CommandFailed(f"{shlex.join(arguments)}\n{errors.read().decode(errors='replace')}")
-    return Timing(float(report[0]), int(report[1]) * (1 if sys.platform == "darwin" else 1024))
+    return Timing(float(report[0]), int(report[1]) * (1 if sys.platform == "darwin" else 1024), float(report[3]))
 
 
 def _call_once(function: Callable[[], object]) -> Timing:
@@ -165,7 +171,11 @@ class Bench:
                 if not taken or taken[0].seconds < SLOW_SECONDS:
                     taken.append(run_once(entrant) if isinstance(entrant, Command) else _call_once(entrant))
         return [
-            Timing(statistics.median(t.seconds for t in taken[1:] or taken), max(t.memory or 0 for t in taken) or None)
+            Timing(
+                statistics.median(t.seconds for t in taken[1:] or taken),
+                max(t.memory or 0 for t in taken) or None,
+                statistics.median(t.cpu_seconds for t in taken[1:] or taken),
+            )
             for taken in timings
         ]
 

@@ -1,20 +1,16 @@
 """Pages of a large segment beside those of a small one, and the Overview of a large broker beside `du`."""
 
 import json
-import os
 import statistics
-import subprocess
 import time
-from contextlib import contextmanager
-from urllib.request import urlopen
 
-from benchmarks.harness import MB, MIB, PROGRAM, PROGRAM_ENV, Command, Row, Timing
+from benchmarks.harness import MB, MIB, Command, Row, Timing
+from benchmarks.server import get, is_busy, peak_memory, serving, timed, wait_for_jobs
 from segments.disk.inventory import LogDir
 from segments.format.indexes import TIME_ENTRY
 from segments.format.names import LEADER_EPOCHS, FileKind, segment_file_name
 from segments.units import wall_clock
 from tests.support.batches import NewRecord, build_batch
-from tests.support.browser import Server
 
 PARTITIONS = 10_000
 SEGMENTS_EACH = 10
@@ -28,26 +24,11 @@ def run(bench):
     yield from _overview(bench)
 
 
-@contextmanager
-def _serving(bench, *paths):
-    with bench.scratch() as home:
-        server = Server([*paths, "--no-token"], home, (*PROGRAM, "serve", "--port", "0"), PROGRAM_ENV)
-        try:
-            yield server
-        finally:
-            server.stop()
-
-
-def _get(url):
-    with urlopen(url) as response:
-        return response.read()
-
-
 def _addresses(server, log):
     """Each in the middle of the file, with a byte that is no batch's first."""
     partition = f"/dirs/{LogDir(log.parent.parent.resolve()).id}/partitions/{log.parent.name}"
     file, middle = f"{partition}/files/{log.stem}", log.stat().st_size // 2
-    batch = json.loads(_get(f"{server.url}/api/v1{file}.log?position={middle}"))["items"][0]
+    batch = json.loads(get(f"{server.url}/api/v1{file}.log?position={middle}"))["items"][0]
     offset, index_middle = batch["base_offset"], log.with_suffix(".index").stat().st_size
     found = {
         "Segment page": f"{file}.log?position={middle}",
@@ -65,11 +46,11 @@ def _addresses(server, log):
 def _segment_pages(bench):
     for shape, words, only in (("170b", "170-byte", None), ("16k", "16 KiB", "Segment page")):
         logs = bench.segment(shape), bench.segment(shape, MIB)
-        with _serving(bench, logs[0].parent.parent) as one, _serving(bench, logs[1].parent.parent) as other:
+        with serving(bench, logs[0].parent.parent) as one, serving(bench, logs[1].parent.parent) as other:
             large, small = _addresses(one, logs[0]), _addresses(other, logs[1])
             for name in [only] if only else large:
                 calls = [
-                    lambda url=url: [_get(url) for _ in range(REQUESTS_A_RUN)] for url in (large[name], small[name])
+                    lambda url=url: [get(url) for _ in range(REQUESTS_A_RUN)] for url in (large[name], small[name])
                 ]
                 ours, theirs = (Timing(timing.seconds / REQUESTS_A_RUN) for timing in bench.race(*calls))
                 yield Row(f"{name}, {words} batches", ours, "the same page at 1 MiB", theirs, at_most=2)
@@ -90,56 +71,32 @@ def _write_tree(folder, partitions):
             (partition / segment_file_name(offset, FileKind.TIME_INDEX)).write_bytes(TIME_ENTRY.pack(now + offset, 0))
 
 
-def _peak_memory(server):
-    """Linux keeps the peak; elsewhere `ps` has the present."""
-    status = f"/proc/{server.process.pid}/status"
-    if os.path.exists(status):
-        with open(status) as lines:
-            return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024
-    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.process.pid)])) * 1024
-
-
-def _timed(url):
-    start = time.perf_counter()
-    _get(url)
-    return time.perf_counter() - start
-
-
-def _is_busy(server):
-    return any(job["ended_at"] is None for job in json.loads(_get(f"{server.url}/api/v1/jobs"))["jobs"])
-
-
-def _wait_for_jobs(server):
-    while _is_busy(server):
-        time.sleep(0.5)
-
-
 def _overview(bench):
     partitions = max(600, PARTITIONS * bench.size >> 30)
     tree = bench.cached(f"broker-{partitions}", lambda folder: _write_tree(folder, partitions))
     (du,) = bench.race(Command(["du", "-s", tree]))
     first = []
     for _ in range(bench.runs):
-        with _serving(bench, tree) as server:
-            first.append(_timed(server.url))
+        with serving(bench, tree) as server:
+            first.append(timed(server.url))
     work = f"Overview of {partitions:,} partitions with {partitions * SEGMENTS_EACH:,} segments"
     opening = Timing(statistics.median(first))
     yield Row(f"First {work}", opening, "`du`", du, at_most=3)
 
-    with _serving(bench, tree) as server:
+    with serving(bench, tree) as server:
         log_dir = f"{server.url}/dirs/{LogDir(tree.resolve()).id}"
         pages = [server.url, f"{log_dir}?sort=-size&q=topic1&page=3", f"{log_dir}/partitions/topic1-0"]
-        _get(server.url)
+        get(server.url)
         busy = []
-        while _is_busy(server):  # with the check that it starts by itself
-            busy.append(sum(map(_timed, pages)))
+        while is_busy(server):  # with the check that it starts by itself
+            busy.append(sum(map(timed, pages)))
             time.sleep(0.5)
-        idle = [sum(map(_timed, pages)) for _ in range(5)]
-        later = [_timed(server.url) for _ in range(5)]
+        idle = [sum(map(timed, pages)) for _ in range(5)]
+        later = [timed(server.url) for _ in range(5)]
         yield Row(f"Later {work}", Timing(statistics.median(later)), "its first load", opening, at_most=0.1)
         time.sleep(PAUSE_SECONDS)
         yield Row(
-            "The same after a pause, when folders are listed anew", Timing(_timed(server.url)), "`du`", du, at_most=0.3
+            "The same after a pause, when folders are listed anew", Timing(timed(server.url)), "`du`", du, at_most=0.3
         )
         during, after = (Timing(statistics.median(times)) for times in (busy, idle))
         yield Row(
@@ -151,7 +108,7 @@ def _overview(bench):
         )
         start = time.perf_counter()
         for section in SECTIONS:
-            _get(f"{server.url}/{section}")
-            _wait_for_jobs(server)
-        whole = Timing(time.perf_counter() - start, _peak_memory(server))
+            get(f"{server.url}/{section}")
+            wait_for_jobs(server)
+        whole = Timing(time.perf_counter() - start, peak_memory(server))
         yield Row("The server on that tree, with its check and every section opened", whole, max_memory=300 * MB)

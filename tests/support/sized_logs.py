@@ -44,8 +44,9 @@ def _orders(rng: random.Random) -> bytes:
     return build_batch([order() for _ in range(100)], producer=Producer(1000, 0, 0), codec="zstd")
 
 
-# 16 records of 1,000 bytes in 16,205; one record in 170 bytes; 100 JSON orders in zstd, 4 million to the "GiB".
-SHAPES = {"16k": _letters(16, 1000), "170b": _letters(1, 100), "zstd-json": _orders}
+# 16 records of 1,000 bytes in 16,205; one record in 170 bytes; 100 JSON orders in zstd. The size of "zstd" is
+# that on disk, while "zstd-json" has 4 million records to the GiB, which is about their size before compression.
+SHAPES = {"16k": _letters(16, 1000), "170b": _letters(1, 100), "zstd-json": _orders, "zstd": _orders}
 
 
 def _batches(shape: str) -> Iterator[bytearray]:

@@ -1,0 +1,52 @@
+"""Start the web app, and time its answers."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.request import urlopen
+
+from benchmarks.harness import PROGRAM, PROGRAM_ENV, Bench
+from tests.support.browser import Server
+
+
+@contextmanager
+def serving(bench: Bench, *paths: Path) -> Iterator[Server]:
+    with bench.scratch() as home:
+        server = Server([*paths, "--no-token"], home, (*PROGRAM, "serve", "--port", "0"), PROGRAM_ENV)
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+def get(url: str) -> bytes:
+    with urlopen(url) as response:
+        return response.read()
+
+
+def timed(url: str) -> float:
+    start = time.perf_counter()
+    get(url)
+    return time.perf_counter() - start
+
+
+def is_busy(server: Server) -> bool:
+    return any(job["ended_at"] is None for job in json.loads(get(f"{server.url}/api/v1/jobs"))["jobs"])
+
+
+def wait_for_jobs(server: Server) -> None:
+    while is_busy(server):
+        time.sleep(0.2)
+
+
+def peak_memory(server: Server) -> int:
+    """Linux keeps the peak; elsewhere `ps` has the present."""
+    status = f"/proc/{server.process.pid}/status"
+    if os.path.exists(status):
+        with open(status) as lines:
+            return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.process.pid)])) * 1024
