@@ -85,8 +85,9 @@ class UncachedSource:
         """The first `buffered_prefix` bytes are read the ordinary way, for readers that mostly want just a few."""
         self._buffered_prefix = buffered_prefix
         self.plain = plain
-        self._block_size = -(-block // _PAGE) * _PAGE
         self.size = self.plain.size
+        # The system pages in all of the block for a read, however little the file holds.
+        self._block_size = -(-min(block, self.size) // _PAGE) * _PAGE
         self._throttler = throttler
         self._careful = self.size > _SMALL and hasattr(os, "O_DIRECT") and hasattr(os, "preadv")
         self._careful &= not isinstance(plain, FilePart)  # its positions are not those of its file
@@ -165,7 +166,8 @@ class UncachedSource:
         return self._fetched() == fetched
 
     def _read_around_cache(self, buffer: memoryview, position: int) -> int:
-        self._block = self._block or memoryview(mmap.mmap(-1, self._block_size))  # aligned, as O_DIRECT demands
+        # A mapping is aligned, as O_DIRECT demands.
+        self._block = self._block or memoryview(mmap.mmap(-1, self._block_size, mmap.MAP_PRIVATE))
         if position not in self._block_range:
             start, fd = position - position % _PAGE, self.plain.fd
             self._block_range = range(0)

@@ -13,6 +13,7 @@ from segments.disk import uncached
 from segments.disk.files import describe_file
 from segments.disk.segment import walk_file
 from segments.format.limits import MIB
+from segments.format.source import read_bytes
 from tests.support import sized_logs
 from tests.support.damage import harm as h
 
@@ -114,3 +115,13 @@ def test_a_page_that_arrives_while_it_is_asked_for_does_not_count_as_cached(logs
     file = describe_file(log.parent, log.name, log.stat())
     monkeypatch.setattr(os, "preadv", lambda fd, buffers, position, flags=0: preadv(fd, buffers, position))
     assert_leaves_the_cache_alone(log, scan)
+
+
+def test_a_small_file_is_read_around_the_cache_into_a_block_of_its_own_size(tmp_path, monkeypatch):
+    log, preadv, lengths = tmp_path / "0.log", os.preadv, []
+    log.write_bytes(data := os.urandom(60_000))
+    monkeypatch.setattr(uncached.UncachedSource, "_is_cached", lambda *_: False)
+    monkeypatch.setattr(os, "preadv", lambda fd, into, *rest: lengths.append(len(into[0])) or preadv(fd, into, *rest))
+    with uncached.open_uncached(describe_file(tmp_path, log.name, log.stat()), whole=True) as source:
+        assert read_bytes(source, 0, len(data)) == data
+    assert max(lengths) == 15 * 4096
