@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, cast
 from inspector.cli import archives
 from segments.errors import FormatError, SegscopeError
 from segments.format import limits
-from segments.insight.settings.pasted import Pasted, parse_pasted, split_pairs
+from segments.insight.settings.pasted import Pasted, split_pairs
 
 if TYPE_CHECKING:
     from segments.disk.node_settings import NodeSettings
@@ -20,6 +20,8 @@ def pasted(args: argparse.Namespace) -> Pasted | None:
     if "pasted" not in args:
         found = None
         for name in getattr(args, "settings", ()):
+            from segments.insight.settings.pasted_text import parse_pasted  # slow to import, and few give the flag
+
             shown = "standard input" if name == "-" else name
             try:
                 place = shown if name == "-" else os.path.abspath(archives.reach(name))

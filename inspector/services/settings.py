@@ -10,7 +10,8 @@ from inspector.options import options
 from inspector.services import store
 from segments.disk.inventory import Cluster
 from segments.disk.node_settings import NodeSettings
-from segments.insight.settings.pasted import Pasted, parse_pasted
+from segments.insight.settings.pasted import Pasted
+from segments.insight.settings.pasted_text import parse_pasted
 from segments.insight.settings.sources import Settings
 
 

@@ -15,7 +15,7 @@ from segments.disk.inventory import Broker, Cluster
 from segments.errors import FormatError, SegscopeError
 from segments.format.limits import MAX_TEXT_BYTES
 from segments.format.names import METADATA_TOPIC
-from segments.insight.settings.pasted import parse_pasted, texts_to_keep
+from segments.insight.settings.pasted_text import parse_pasted, texts_to_keep
 from segments.insight.settings.sources import Settings
 from segments.insight.settings.text import settings_json
 from segments.insight.topics import describe_topics, no_such_topic

@@ -38,7 +38,7 @@ def discover(
     if finder.homeless and not finder.log_dirs:  # The user named the file, and should hear why it leads nowhere.
         raise finder.nothing_at(finder.homeless[min(finder.homeless)])
     brokers = _brokers(finder.log_dirs, list(finder.configs.values()), finder.homeless)
-    clusters = _narrowed(_clusters(brokers), None, cluster)
+    clusters = narrowed(_clusters(brokers), None, cluster)
     give_settings(clusters, nodes, [*(finder.configs[path] for path in finder.homeless), *finder.containers])
     notes = [Note("archive-member", *remark) for path in given for remark in remarks_on(path)]
     if lacking := [each for one in clusters if not one.sandbox for each in one.brokers if not each.config]:
@@ -47,7 +47,7 @@ def discover(
     notes += finder.notes + [note for each in brokers if each.config for note in each.config.notes]
     unused = finder.configs.keys() - finder.homeless.keys() - {each.config.path for each in brokers if each.config}
     notes += [note for path in given if path in unused for note in finder.configs[path].notes]
-    found = Inventory(given, _narrowed(clusters, broker, None), list(dict.fromkeys(notes)))
+    found = Inventory(given, narrowed(clusters, broker, None), list(dict.fromkeys(notes)))
     listed = {log_dir.path for log_dir in finder.log_dirs}  # These report their own folders.
     unread = (note for note in found.notes if note.code == "unreadable" and note.path.name != "lost+found")
     found.pass_over([note for note in unread if listed.isdisjoint((note.path, note.path.parent))])
@@ -221,7 +221,8 @@ def _key(sandbox: Path | None, cluster_id: str | None, apart: Path | None) -> st
     return cluster_id if plain else f"cluster-{zlib.crc32(cluster_id.encode()):08x}"
 
 
-def _narrowed(clusters: list[Cluster], broker: int | None, cluster: str | None) -> list[Cluster]:
+def narrowed(clusters: list[Cluster], broker: int | None, cluster: str | None) -> list[Cluster]:
+    """The clusters that match. With `broker`, their other brokers are taken out of them."""
     if cluster is not None:
         keys = ", ".join(each.key for each in clusters)
         if not (clusters := [each for each in clusters if cluster in (each.id, each.key)]):

@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from segments.disk.inventory import Cluster, Partition
 from segments.disk.lookup import find_offset
 from segments.disk.partition_cache import PartitionCache
 from segments.disk.producers import ProducerState, producer_state
 from segments.disk.replicas import Replicas
-from segments.disk.sandbox import TransactionState
 from segments.errors import SegscopeError
 from segments.format.names import METADATA_TOPIC
 from segments.format.snapshot import ProducerEntry
@@ -21,6 +20,9 @@ from segments.insight.missing import missing_end, unread_folders
 from segments.payloads.internal import TRANSACTIONS_TOPIC
 from segments.progress import OnRead
 from segments.replay.coordinator import Transactional, TransactionVerdict, judge, replay_transactions
+
+if TYPE_CHECKING:
+    from segments.disk.sandbox import TransactionState
 
 # Time for a running follower to receive a marker that its leader has just written.
 _FOLLOWER_SECONDS = 1.0
@@ -149,7 +151,7 @@ class _Coordinator:
         return verdict
 
 
-def _in_sandbox(known: TransactionState) -> Transactional:
+def _in_sandbox(known: "TransactionState") -> Transactional:
     partitions = frozenset((each.topic, each.partition) for each in known.partitions)
     identity = known.transactional_id, known.producer_id, known.producer_epoch
     state = "Ongoing" if partitions else "Empty"

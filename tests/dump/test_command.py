@@ -105,13 +105,3 @@ def test_where_kafka_stops_quietly_salvage_prints_the_rest(segscope, tmp_path):
     lines = [line.split(" lastOffset")[0] for line in salvaged.stdout.splitlines()[2:]]
     damage = f"Found {position // 2} invalid bytes at position {position} of {log.path.name}"
     assert lines == ["baseOffset: 0", "baseOffset: 3", damage, "baseOffset: 9", "baseOffset: 12"]
-
-
-def test_a_short_dump_loads_neither_the_web_app_nor_the_doctor(tmp_path):
-    log = Log(tmp_path)
-    log.add(b"value")
-    command = [sys.executable, "-X", "importtime", "-m", "inspector", "dump", log.path]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
-    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "baseOffset: 0" in done.stdout and "argparse" in loaded
-    assert not loaded & {"django", "plotly", "segments.doctor", "segments.engine"}

@@ -19,7 +19,7 @@ from segments.format.walk import flatten, walk
 from segments.insight import offsets
 from segments.insight.capacity.log4j import parse_appenders
 from segments.insight.records import query as search_query
-from segments.insight.settings.pasted import parse_pasted
+from segments.insight.settings.pasted_text import parse_pasted
 from segments.payloads import internal
 from segments.payloads.avro import AvroSchema
 from segments.payloads.meaning import interpret

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from segments.disk.discovery import discover
-from segments.insight.settings.pasted import parse_pasted
+from segments.insight.settings.pasted_text import parse_pasted
 from segments.insight.settings.sources import Settings
 from tests.support.oracle.broker import PATIENCE, Broker
 from tests.support.oracle.kafka import TOOLS, need_kafka

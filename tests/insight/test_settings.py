@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from segments.errors import FormatError
-from segments.insight.settings.pasted import parse_pasted
+from segments.insight.settings.pasted_text import parse_pasted
 from tests.support.plain_logs import DAY, NOW, write_broker, write_segments
 
 SOURCES = {

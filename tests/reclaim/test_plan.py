@@ -11,7 +11,7 @@ from segments.engine.creation import create_sandbox
 from segments.engine.options import ProducerOptions
 from segments.engine.sandbox import open_sandbox
 from segments.format.names import CLEANER_OFFSETS, LOG_START_OFFSETS
-from segments.insight.settings.pasted import parse_pasted
+from segments.insight.settings.pasted_text import parse_pasted
 from segments.insight.settings.sources import Settings
 from segments.lab import consumers
 from segments.payloads.encode import encode_framed

@@ -4,8 +4,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from inspector import report
-from inspector.cli import before_restart, flags, given_settings, options, output
+from inspector.cli import flags, given_settings, options, output
 from inspector.cli.check_text import print_result
 from inspector.cli.logs import take_logs
 from segments.doctor.check.options import CheckOptions
@@ -33,8 +32,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     logs = take_logs(args) if args.path[1:] else []
-    inventory = before_restart.to_check(args) if args.before_restart else options.inventory(args, notes=False)
+    # Most checks use neither the gate nor the report, and should not wait for them to load.
+    gate = None
+    if args.before_restart:
+        from inspector.cli.before_restart import Gate
+
+        gate = Gate(args)
+    inventory = gate.to_check if gate else options.inventory(args, notes=False)
     if args.report:
+        from inspector import report
+
         report.refuse_bad_place(args.report, inventory)
     quick = args.quick or (args.before_restart and not args.deep)
     how = CheckOptions(args.deep, args.assume_crash, args.now, args.threads, args.max_read_rate, fold=True, quick=quick)
@@ -43,10 +50,9 @@ def run(args: argparse.Namespace) -> int:
         result = check_inventory(inventory, how, progress)
         result = with_logged_errors(result, inventory, inventory.paths, progress, logs)
 
-    gate = before_restart.judge(args, result) if args.before_restart else None
-    code = before_restart.answer(args, result, gate) if gate else _answer(args, result)
+    code, safeties = gate.answer(result) if gate else (_answer(args, result), ())
     if args.report:  # last, so that a full disk does not cost the result
-        output.save(args.report, report.render(result, inventory.paths, gate.brokers if gate else ()))
+        output.save(args.report, report.render(result, inventory.paths, safeties))
     return code
 
 

@@ -6,11 +6,8 @@ from segments import units
 from segments.disk.inventory import Broker
 from segments.disk.replicas import Replicas
 from segments.doctor.findings.finding import Finding, finding
-from segments.insight import coordinators
 from segments.insight.settings.sources import Settings
 from segments.payloads.internal import OFFSETS_TOPIC
-from segments.policy.offset_expiry import expires_at
-from segments.replay.groups import replay_groups
 
 _KEY = "offsets.retention.minutes"
 _SOON = units.HOUR
@@ -21,6 +18,11 @@ def judge_expiry(broker: Broker, settings: Settings, now: int) -> Iterator[Findi
     cluster = broker.cluster
     if cluster.sandbox or OFFSETS_TOPIC not in cluster.topics or any(each.live for each in cluster.brokers):
         return  # a coordinator that runs removes them whether or not this broker starts
+    # Here, since they are slow to import, and the check of a running broker has no use for them.
+    from segments.insight import coordinators
+    from segments.policy.offset_expiry import expires_at
+    from segments.replay.groups import replay_groups
+
     config = settings.broker_config(broker)
     retention, interval = config.offsets_retention_minutes * units.MINUTE, config.offsets_retention_check_interval_ms
     doomed, commits, place = list[str](), 0, None

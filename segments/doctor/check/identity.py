@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from segments import units
 from segments.disk.inventory import Broker, LogDir
 from segments.disk.loading import Surveys
 from segments.disk.metadata import cluster_metadata
-from segments.disk.node_settings import NodeSettings
 from segments.doctor.check.partition import CheckedReplica
 from segments.doctor.findings.codes import CODES
 from segments.doctor.findings.finding import Finding, Severity, finding
@@ -20,6 +20,9 @@ from segments.doctor.forecast.result import Reason, is_partial_copy
 from segments.doctor.forecast.settings import config_faults
 from segments.format import names
 from segments.units import names_text
+
+if TYPE_CHECKING:
+    from segments.disk.node_settings import NodeSettings
 
 _REFUSES = "The broker refuses to start."
 _SET_ASIDE = "The next start renames the folder to -stray"
@@ -153,7 +156,7 @@ def _identities(broker: Broker, kraft: bool | None) -> Iterator[Finding]:
             yield finding("duplicate-directory-id", log_dir.path / names.META_PROPERTIES, message)
 
 
-def _other_cluster_id(label: str, node: NodeSettings, log_dirs: list[LogDir]) -> Iterator[Finding]:
+def _other_cluster_id(label: str, node: "NodeSettings", log_dirs: list[LogDir]) -> Iterator[Finding]:
     for log_dir in log_dirs:
         on_disk = log_dir.identity.cluster_id
         effect = "The image refuses to start." if node.checks_cluster_id else "The image may refuse to start."

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from segments.disk.files import File
 from segments.disk.inventory import LogDir, Partition
-from segments.disk.registry import schema_registry
 from segments.disk.segment import Segment
 from segments.disk.uncached import Throttler
 from segments.doctor.check.options import CheckOptions
@@ -16,8 +15,10 @@ from segments.doctor.check.scanned import LogDirContext, read_at_start
 from segments.format.limits import MIB
 from segments.format.names import INDEX_KINDS, FileKind
 from segments.parallel import MAX_THREADS, default_threads, ordered_map
-from segments.payloads.registry import Registry
 from segments.progress import OnRead, Progress
+
+if TYPE_CHECKING:
+    from segments.payloads.registry import Registry
 
 _SMALLEST_PIECE = 16 * MIB
 _WORTH_A_THREAD = MIB // 2  # below this the work is mostly Python's, which threads only slow down
@@ -30,7 +31,7 @@ class _PartitionScan(NamedTuple):
     partition: Partition
     segments: list[Segment]
     depth: Depth
-    registry: Registry | None
+    registry: "Registry | None"
     known: dict[int, Scan]  # from an earlier check
     pieces: dict[int, list[PieceScan]]  # what the threads have read of the others
 
@@ -125,7 +126,9 @@ class ScanScheduler:
                 yield from (_Task(scan, at, start, stop) for start, stop in zip(cuts, [*cuts[1:], None], strict=True))
         yield _Task(scan)
 
-    def _registry(self, partition: Partition) -> Registry:
+    def _registry(self, partition: Partition) -> "Registry":
+        from segments.disk.registry import schema_registry  # only a deep check loads the decoders
+
         cluster = partition.log_dir.broker.cluster
         if cluster.key not in self._registries:
             self._registries[cluster.key] = schema_registry(cluster)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from segments.disk.archive.places import unpacked_root
 from segments.disk.files import File, list_folder, parse_file
@@ -18,7 +18,9 @@ from segments.disk.inventory import Broker, Cluster
 from segments.errors import SegscopeError
 from segments.format.names import FileKind
 from segments.format.text import decode_text
-from segments.insight.capacity.log4j import Appender, parse_appenders
+
+if TYPE_CHECKING:
+    from segments.insight.capacity.log4j import Appender
 
 # In the order in which kafka-server-start.sh looks for them.
 _LOG4J_FILES = ("log4j.properties", *(f"log4j2.{kind}" for kind in ("properties", "xml", "yaml", "yml", "json")))
@@ -70,7 +72,7 @@ def find_service_logs(cluster: Cluster, hints: Hints) -> tuple[list[ServiceLogs]
         variable = flags.get("kafka.logs.dir") or hints.log_dir_variable
         appenders = []
         try:
-            appenders = parse_file(log4j, partial(parse_appenders, log4j.name), follow=True) if log4j else []
+            appenders = _appenders(log4j) if log4j else []
         except SegscopeError as error:
             notes.append(error.message)
         for folder, found_by, its_appenders in _places(broker, home, appenders, variable):
@@ -80,6 +82,12 @@ def find_service_logs(cluster: Cluster, hints: Hints) -> tuple[list[ServiceLogs]
             if place.logs and (place.size or not place.in_log_dir):
                 found.setdefault(folder, place)
     return list(found.values()), list(dict.fromkeys(notes))
+
+
+def _appenders(log4j: Path) -> list["Appender"]:
+    from segments.insight.capacity.log4j import parse_appenders  # here, since its XML parser is slow to import
+
+    return parse_file(log4j, partial(parse_appenders, log4j.name), follow=True)
 
 
 def _java_paths(broker: Broker) -> dict[str, Path]:
@@ -105,8 +113,8 @@ def _installation(broker: Broker, given: Iterable[Path]) -> tuple[Path | None, P
 
 
 def _places(
-    broker: Broker, home: Path | None, appenders: list[Appender], variable: Path | None
-) -> Iterator[tuple[Path, str, list[Appender]]]:
+    broker: Broker, home: Path | None, appenders: list["Appender"], variable: Path | None
+) -> Iterator[tuple[Path, str, list["Appender"]]]:
     relative = [appender for appender in appenders if not os.path.isabs(appender.file)]
     absolute: dict[Path, list[Appender]] = {}
     for appender in appenders:
@@ -135,7 +143,7 @@ def _has_service_logs(folder: Path) -> bool:
 
 
 def _describe(
-    broker: Broker, folder: Path, found_by: str, log4j: Path | None, appenders: list[Appender]
+    broker: Broker, folder: Path, found_by: str, log4j: Path | None, appenders: list["Appender"]
 ) -> ServiceLogs:
     writers = {family_of(appender.file.rpartition("/")[2]): appender for appender in appenders}
     families: dict[str, list[File]] = {}
@@ -157,7 +165,7 @@ def family_of(name: str) -> str:
     return f"{match[1]}.{match[2]}" if match else name
 
 
-def _judge(name: str, files: list[File], appender: Appender | None) -> LogFamily:
+def _judge(name: str, files: list[File], appender: "Appender | None") -> LogFamily:
     removed, most, reason = None, None, "No log4j configuration at hand names it."
     if appender:
         removed, most, reason = appender.removes, appender.max_bytes, appender.reason

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from segments.doctor.explain import joined
+from segments.doctor.explain import logged_errors
 from tests.support import service_logs as said
 from tests.support.damage import harm
 from tests.support.damage.cases import Case
@@ -85,7 +85,7 @@ def test_a_log_is_its_own_broker_s_alone(tmp_path, run):
 
 
 def test_a_log_may_be_named_and_only_its_end_is_read(ticket, tmp_path, run, monkeypatch):
-    monkeypatch.setattr(joined, "MAX_CHECKED_LOG_BYTES", len(FULL_DISK) - 150)
+    monkeypatch.setattr(logged_errors, "MAX_CHECKED_LOG_BYTES", len(FULL_DISK) - 150)
     (tmp_path / "pod.txt").write_text(FULL_DISK)
     result, (failure,) = checked(run, ticket, tmp_path / "pod.txt")
     assert "No space left" in failure["message"] and result["complete"]

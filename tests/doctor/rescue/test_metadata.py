@@ -15,7 +15,7 @@ from segments.errors import SegscopeError
 from segments.format.build import Producer, frame_batch
 from segments.format.checkpoints import encode_partition_metadata
 from segments.format.record_layout import encode_record
-from segments.insight.settings.pasted import parse_pasted
+from segments.insight.settings.pasted_text import parse_pasted
 from segments.insight.settings.sources import Settings
 from segments.repair.undo import undo
 from tests.doctor.rescue.conftest import Nodes

@@ -4,7 +4,7 @@ from contextlib import suppress
 from itertools import islice
 
 from segments.disk.segment import Segment
-from segments.doctor.check.scan.result import PayloadScan, Poison
+from segments.doctor.check.scan.result import MAX_POISONS, PayloadScan, Poison
 from segments.errors import FormatError
 from segments.format.names import parse_folder_name
 from segments.format.records import iter_records
@@ -13,15 +13,13 @@ from segments.payloads.internal import FAMILIES
 from segments.payloads.poison import fit_of
 from segments.payloads.registry import Registry
 
-MAX_POISONS = 10  # of one segment
-
 
 class PayloadScanner:
     """Decodes a segment's records, run by run."""
 
-    def __init__(self, segment: Segment, registry: Registry) -> None:
+    def __init__(self, segment: Segment, registry: Registry | None) -> None:
         folder = parse_folder_name(segment.log.folder.name)
-        self._topic, self._registry = folder.topic if folder else "", registry
+        self._topic, self._registry = folder.topic if folder else "", registry or Registry()
         self._poisons: list[Poison] = []
         self._decoded = self._poisoned = 0
         self._unknown: str | None = None
@@ -42,10 +40,3 @@ class PayloadScanner:
 
     def finish(self) -> PayloadScan:
         return PayloadScan(self._decoded, self._poisoned, tuple(self._poisons), self._unknown)
-
-
-def joined(first: PayloadScan, second: PayloadScan) -> PayloadScan:
-    """The result for two pieces of a segment together."""
-    poisons = (first.poisons + second.poisons)[:MAX_POISONS]
-    counts = first.decoded + second.decoded, first.poisoned + second.poisoned
-    return PayloadScan(*counts, poisons, first.unknown or second.unknown)

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from segments.replay.survey import Survey
 
+MAX_POISONS = 10  # of one segment
+
 
 class Depth(IntEnum):
     """How far a scan looks into the batches."""
@@ -117,6 +119,12 @@ class PayloadScan(NamedTuple):
     poisoned: int = 0
     poisons: tuple[Poison, ...] = ()  # the first few
     unknown: str | None = None  # about the first record that could not be judged
+
+    def plus(self, later: "PayloadScan") -> "PayloadScan":
+        """The result for two pieces of a segment together."""
+        poisons = (self.poisons + later.poisons)[:MAX_POISONS]
+        counts = self.decoded + later.decoded, self.poisoned + later.poisoned
+        return PayloadScan(*counts, poisons, self.unknown or later.unknown)
 
 
 class Scan(NamedTuple):

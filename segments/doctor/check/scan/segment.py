@@ -3,12 +3,11 @@
 from bisect import bisect_left
 from contextlib import ExitStack, suppress
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from segments.disk.files import File
 from segments.disk.segment import Segment
 from segments.disk.uncached import Throttler, UncachedSource
-from segments.doctor.check.scan.payloads import PayloadScanner, joined
 from segments.doctor.check.scan.records import damaged_records
 from segments.doctor.check.scan.result import BatchHeader, Depth, IndexScan, OffsetGap, Scan, ScannedDamage
 from segments.doctor.check.scan.transactions import TransactionScanner
@@ -22,8 +21,10 @@ from segments.format.limits import MAX_TEXT_BYTES
 from segments.format.resync import first_batch
 from segments.format.source import Source, read_bytes
 from segments.format.walk import Run, walk
-from segments.payloads.registry import Registry
 from segments.replay.survey import Survey
+
+if TYPE_CHECKING:
+    from segments.payloads.registry import Registry
 
 MAX_HEADERS = 20_000
 MAX_DAMAGES = 1000
@@ -106,10 +107,14 @@ def scan_piece(
     throttler: Throttler,
     start: Cut,
     stop: Cut | None = None,
-    registry: Registry | None = None,
+    registry: "Registry | None" = None,
 ) -> PieceScan:
     """Scan a segment from one cut to the next. `Depth.PAYLOADS` goes by the schemas in `registry`."""
-    payloads = PayloadScanner(segment, registry or Registry())
+    payloads = None
+    if depth is Depth.PAYLOADS:
+        from segments.doctor.check.scan.payloads import PayloadScanner  # only a deep check loads the decoders
+
+        payloads = PayloadScanner(segment, registry)
     # The indexes first: a live broker writes a batch before its entries, so they cannot then point beyond the log.
     offsets = _Entries(segment.index, False, start.offset_slot, stop and stop.offset_slot, throttler)
     times = _Entries(segment.time_index, True, start.time_slot, stop and stop.time_slot, throttler)
@@ -135,9 +140,10 @@ def scan_piece(
             if depth >= Depth.RECORDS or item.codecs >> len(CODECS):
                 for damage in damaged_records(item):
                     scanner.keep_damage(damage)
-            if depth is Depth.PAYLOADS:
+            if payloads:
                 payloads.add(item)
-        scan = transactions.finish(scanner.finish())._replace(payloads=payloads.finish())
+        scan = transactions.finish(scanner.finish())
+        scan = scan._replace(payloads=payloads.finish()) if payloads else scan
     return PieceScan(scan, times[0][0] if len(times) else None, transactions.met_any)
 
 
@@ -279,7 +285,7 @@ def join(pieces: list[PieceScan]) -> Scan | None:
             gap=found[0]._replace(places=sum(gap.places for gap in found)) if found else None,
             offset_index=_later(whole.offset_index, scan.offset_index),
             time_index=_later(whole.time_index, scan.time_index),
-            payloads=joined(whole.payloads, scan.payloads),
+            payloads=whole.payloads.plus(scan.payloads),
         )
     return whole
 
