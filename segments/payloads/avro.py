@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from segments.errors import FormatError
+from segments.format.wire import FieldSpan
 from segments.payloads.avro_logical import LOGICAL_TYPE, shown
 from segments.payloads.json_values import MAX_DEPTH, json_ready, parse_json, shortest_float32, too_deep
-from segments.payloads.wire import FieldSpan
 
 # Nulls and empty records take no bytes, so a payload's size does not bound how many values it has.
 MAX_EMPTY_VALUES = 100_000

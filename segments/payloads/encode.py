@@ -4,10 +4,10 @@ from base64 import urlsafe_b64decode
 from typing import Any
 
 from segments.format.cursor import encode_unsigned_varint
+from segments.format.wire import FRAME_VERSION, NUMBERS, FieldSpec, MessageLayout
 from segments.payloads import schemas
-from segments.payloads.internal import CONTROL_MESSAGES, FRAME_VERSION
-from segments.payloads.schemas import Family, Fields, FieldSpec, MessageLayout
-from segments.payloads.wire import NUMBERS
+from segments.payloads.internal import CONTROL_MESSAGES
+from segments.payloads.schemas import Family, Fields
 
 _INT16 = NUMBERS["int16"]
 

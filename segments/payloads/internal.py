@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from segments.errors import FormatError
 from segments.format.names import METADATA_TOPIC
+from segments.format.wire import FRAME_VERSION, FieldSpan, MessageReader
 from segments.payloads import schemas
 from segments.payloads.schemas import Family, Fields
-from segments.payloads.wire import FieldSpan, MessageReader
 
 OFFSETS_TOPIC = "__consumer_offsets"
 TRANSACTIONS_TOPIC = "__transaction_state"
@@ -28,7 +28,6 @@ FAMILIES: dict[str, Family] = {
     REMOTE_TOPIC: "remote",
 }
 FRAMED: frozenset[Family] = frozenset({"metadata", "remote"})
-FRAME_VERSION = 1
 
 CONTROL_MESSAGES = {
     2: "LeaderChangeMessage",

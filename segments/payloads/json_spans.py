@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from segments.format.wire import FieldSpan
 from segments.payloads.json_values import TOKEN
 from segments.payloads.meaning import Meaning
-from segments.payloads.wire import FieldSpan
 
 MAX_JSON_BYTES = 16 << 10
 _TOKEN = re.compile(TOKEN.encode(), re.DOTALL)

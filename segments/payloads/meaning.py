@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from segments.errors import FormatError
 from segments.format.fields import Field
 from segments.format.record_layout import Header
+from segments.format.wire import FieldSpan, MessageReader
 from segments.payloads import internal
 from segments.payloads.avro import AvroSchema
 from segments.payloads.encodings import UTF_8, to_utf8
@@ -23,7 +24,6 @@ from segments.payloads.protobuf_wire import guess, guess_text, message_indexes
 from segments.payloads.registry import READ_FORMATS, SCHEMAS_TOPIC, RegisteredSchema, Registry
 from segments.payloads.schemas import Fields
 from segments.payloads.secrets import MASK
-from segments.payloads.wire import FieldSpan, MessageReader
 
 Kind = Literal["null", "text", "json", "avro", "protobuf", "internal", "hex"]
 

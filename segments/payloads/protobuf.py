@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from segments.errors import FormatError
+from segments.format.wire import FieldSpan
 from segments.payloads.frames import Frame
 from segments.payloads.protobuf_files import MAP_ENTRY, ProtoFiles, from_base64, messages_in
 from segments.payloads.protobuf_values import ProtobufReader
 from segments.payloads.protobuf_wire import message_indexes
-from segments.payloads.wire import FieldSpan
 
 _MAX_CANDIDATES = 20
 

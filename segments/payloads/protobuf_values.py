@@ -10,10 +10,10 @@ from itertools import islice
 from typing import Any
 
 from segments.errors import FormatError
+from segments.format.wire import FieldSpan
 from segments.payloads.avro_logical import LOGICAL_TYPE, shown
 from segments.payloads.json_values import MAX_DEPTH, json_ready, shortest_float32, too_deep
 from segments.payloads.protobuf_wire import DELIMITED, END_GROUP, START_GROUP, WireField, untyped, wire_fields
-from segments.payloads.wire import FieldSpan
 
 # An empty message takes two bytes, and memory for every field that its type declares.
 MAX_FIELDS = 2_000_000

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from segments.errors import FormatError
+from segments.format.wire import FieldSpan
 from segments.payloads.json_values import MAX_DEPTH, json_ready
-from segments.payloads.wire import FieldSpan
 
 VARINT, FIXED_64, DELIMITED, START_GROUP, END_GROUP, FIXED_32 = range(6)
 _WIRE_NAMES = {VARINT: "varint", FIXED_64: "i64", DELIMITED: "len", FIXED_32: "i32"}

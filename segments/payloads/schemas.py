@@ -5,35 +5,18 @@ Nothing else in the project knows a field's place or width.
 """
 
 import json
+import sys
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from segments.format.wire import TYPES, FieldSpec, MessageLayout
+from segments.format.wire import Fields as Fields
 
 Family = Literal["group", "transaction", "share", "metadata", "remote"]
-Fields = dict[str, Any]
 
 ZERO_UUID = "A" * 22
 _ZEROS: dict[str, object] = {"string": "", "bytes": b"", "uuid": ZERO_UUID, "bool": False, "float64": 0.0}
-
-
-class FieldSpec(NamedTuple):
-    """One field in one version. `type` is the element's type where `array` is set."""
-
-    name: str
-    type: str
-    array: bool
-    nullable: bool
-    tag: int | None
-    default: Any
-    layout: "MessageLayout | None"
-
-
-class MessageLayout(NamedTuple):
-    """The fields of a message or struct in one version."""
-
-    slots: tuple[FieldSpec, ...]
-    flexible: bool
-    by_tag: dict[int, FieldSpec | None]  # None: the tag belongs to other versions only
 
 
 @cache
@@ -80,13 +63,15 @@ def _resolve(specs: list[dict[str, Any]], version: int, flexible: bool) -> Messa
         elif array:
             default = ()
         else:
-            default = {slot.name: slot.default for slot in inner.slots} if inner else _ZEROS.get(element, 0)
+            default = inner.defaults if inner else _ZEROS.get(element, 0)
         tag = spec["tag"] if applies(spec.get("tagged")) else None
-        slot = FieldSpec(spec["name"], element, array, applies(spec.get("nullable")), tag, default, inner)
+        name, code = sys.intern(spec["name"]), TYPES.index("struct" if inner else element)
+        slot = FieldSpec(name, element, array, applies(spec.get("nullable")), tag, default, inner, code)
         slots.append(slot)
         if tag is not None:
             by_tag[tag] = slot
-    return MessageLayout(tuple(slots), flexible, by_tag)
+    untagged = tuple(slot for slot in slots if slot.tag is None)
+    return MessageLayout(tuple(slots), flexible, by_tag, untagged, {slot.name: slot.default for slot in slots})
 
 
 def without_defaults(fields: Fields, shape: MessageLayout) -> Fields:

@@ -21,8 +21,8 @@ from segments.format.cursor import Buffer
 from segments.format.fields import record_fields
 from segments.format.names import METADATA_TOPIC
 from segments.format.records import Record, iter_records
+from segments.format.wire import FieldSpan
 from segments.payloads import internal, schemas
-from segments.payloads.wire import FieldSpan
 
 MASK = b"*"
 # Kafka's types of resources that have settings.

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from segments.payloads.internal import Message
 from segments.payloads.schemas import Fields
@@ -41,25 +42,45 @@ class PartitionImage(NamedTuple):
         return None if assigned is None or assigned.startswith("A" * 20) else assigned
 
     def changed_by(self, change: Fields) -> "PartitionImage":
-        state = self._replace(partition_epoch=self.partition_epoch + 1, **_partition_lists(change))
+        """The state after a PartitionChangeRecord. Most of a metadata log is these, so it is written out for speed."""
+        replicas, isr, leader, leader_epoch, epoch, directories, adding, removing, elr, last_known_elr = self
         if change["leader"] != LEADER_UNCHANGED:
-            return state._replace(leader=change["leader"], leader_epoch=self.leader_epoch + 1)
-        return state
+            leader, leader_epoch = change["leader"], leader_epoch + 1
+        get = change.get
+        state = (
+            replicas if (new := get("replicas")) is None else _shared(new),
+            isr if (new := get("isr")) is None else _shared(new),
+            leader,
+            leader_epoch,
+            epoch + 1,
+            directories if (new := get("directories")) is None else _shared(new),
+            adding if (new := get("addingReplicas")) is None else new,
+            removing if (new := get("removingReplicas")) is None else new,
+            elr if (new := get("eligibleLeaderReplicas")) is None else new,
+            last_known_elr if (new := get("lastKnownElr")) is None else new,
+        )
+        return tuple.__new__(PartitionImage, state)
 
 
-_PARTITION_LISTS = {
-    "replicas": "replicas",
-    "isr": "isr",
-    "directories": "directories",
-    "addingReplicas": "adding",
-    "removingReplicas": "removing",
-    "eligibleLeaderReplicas": "elr",
-    "lastKnownElr": "last_known_elr",
-}
+@lru_cache(1 << 14)
+def _shared(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """One object for equal lists. A cluster has far fewer lists of brokers, or of log dirs, than partitions."""
+    return values
 
 
-def _partition_lists(record: Fields) -> Fields:
-    return {ours: record[theirs] for theirs, ours in _PARTITION_LISTS.items() if record.get(theirs) is not None}
+def _new_partition(record: Fields) -> PartitionImage:
+    return PartitionImage(
+        _shared(record["replicas"]),
+        _shared(record["isr"]),
+        record["leader"],
+        record["leaderEpoch"],
+        record["partitionEpoch"],
+        _shared(record.get("directories", ())),
+        record["addingReplicas"],
+        record["removingReplicas"],
+        record.get("eligibleLeaderReplicas") or (),
+        record.get("lastKnownElr") or (),
+    )
 
 
 class TopicImage(NamedTuple):
@@ -125,22 +146,18 @@ class ClusterImage:
     def apply(self, message: Message) -> None:
         record = message.fields
         match message.name:
+            case "PartitionChangeRecord":
+                topic, number = self.topics_by_id.get(record["topicId"]), record["partitionId"]
+                if topic and (state := topic.partitions.get(number)):
+                    topic.partitions[number] = state.changed_by(record)
+            case "PartitionRecord":
+                if topic := self.topics_by_id.get(record["topicId"]):
+                    topic.partitions[record["partitionId"]] = _new_partition(record)
             case "TopicRecord":
                 topic = TopicImage(record["name"], record["topicId"], {})
                 self.topics[topic.name] = self.topics_by_id[topic.id] = topic
             case "RemoveTopicRecord":
                 self._remove_topic(record["topicId"])
-            case "PartitionRecord" if record["topicId"] in self.topics_by_id:
-                self.topics_by_id[record["topicId"]].partitions[record["partitionId"]] = PartitionImage(
-                    leader=record["leader"],
-                    leader_epoch=record["leaderEpoch"],
-                    partition_epoch=record["partitionEpoch"],
-                    **_partition_lists(record),
-                )
-            case "PartitionChangeRecord" if record["topicId"] in self.topics_by_id:
-                partitions, number = self.topics_by_id[record["topicId"]].partitions, record["partitionId"]
-                if number in partitions:
-                    partitions[number] = partitions[number].changed_by(record)
             case "ProducerIdsRecord":
                 self.next_producer_id = record["nextProducerId"]
             case "ClearElrRecord":

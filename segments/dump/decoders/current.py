@@ -12,10 +12,10 @@ from segments.dump.decoders.json_text import to_json
 from segments.dump.decoders.remote_log import Refused, remote_text
 from segments.errors import FormatError, SegscopeError
 from segments.format.records import Record
+from segments.format.wire import FRAME_VERSION, MessageLayout, MessageReader, WireError
 from segments.payloads import internal, schemas
 from segments.payloads.internal import Message
 from segments.payloads.schemas import Family, Fields
-from segments.payloads.wire import MessageReader, WireError
 
 Texts = tuple[str | None, str | None]
 
@@ -49,7 +49,7 @@ def control_text(type_id: int, value: bytes | None) -> str:
     return f" {_CONTROL_LABELS[type_id]} {to_json(printed)}"
 
 
-def _as_version(fields: Fields, shape: schemas.MessageLayout) -> Fields:
+def _as_version(fields: Fields, shape: MessageLayout) -> Fields:
     widened = {slot.name: fields.get(slot.name, slot.default) for slot in shape.slots}
     for slot in shape.slots:
         if slot.array and slot.layout:
@@ -134,7 +134,7 @@ def _framed(family: Family, value: bytes) -> tuple[Message, int]:
             "Could not deserialize metadata record with frame version 0. Note that upgrades from the preview "
             "release of KRaft in 2.8 to newer versions are not supported."
         )
-    if frame != internal.FRAME_VERSION:
+    if frame != FRAME_VERSION:
         raise Refused(
             f"Could not deserialize metadata record due to unknown frame version {frame}"
             "(only frame version 1 is supported)"

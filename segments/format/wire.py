@@ -1,4 +1,4 @@
-"""One reader for all of Kafka's internal messages, driven by a `MessageLayout`.
+"""One reader for all of Kafka's internal messages, driven by a `MessageLayout`. The kernel reads sound ones faster.
 
 Numbers are big-endian. A string has an int16 length, and bytes and arrays an int32, with -1 for null. In a
 "flexible" version every length is an unsigned varint of length + 1, and each struct ends with a count of tagged
@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 from segments.errors import FormatError
 from segments.format.dump_text import java_text
-from segments.payloads.schemas import Fields, FieldSpec, MessageLayout
+
+Fields = dict[str, Any]
 
 NUMBERS = {
     "bool": struct.Struct(">?"),
@@ -26,6 +27,8 @@ NUMBERS = {
     "float64": struct.Struct(">d"),
     "uuid": struct.Struct("16s"),
 }
+TYPES = (*NUMBERS, "string", "bytes", "struct")
+FRAME_VERSION = 1
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 # Kafka's own limits.
@@ -47,6 +50,37 @@ _CAUSES = {
     "tag": "tag {size} does not belong to this version",
     "tag-size": "a tagged field claims {size} bytes",
 }
+
+
+class FieldSpec(NamedTuple):
+    """One field in one version. `type` is the element's type where `array` is set. `messages.c` knows this order."""
+
+    name: str
+    type: str
+    array: bool
+    nullable: bool
+    tag: int | None
+    default: Any
+    layout: "MessageLayout | None"
+    code: int  # the type's place in `TYPES`
+
+
+class MessageLayout(NamedTuple):
+    """The fields of a message or struct in one version. `messages.c` knows this order."""
+
+    slots: tuple[FieldSpec, ...]
+    flexible: bool
+    by_tag: dict[int, FieldSpec | None]  # None: the tag belongs to other versions only
+    untagged: tuple[FieldSpec, ...]
+    defaults: Fields  # of all the slots, in their order
+
+
+# By `framed_key`: a message without its fields, and their layout.
+FramedTable = dict[int, tuple[Any, MessageLayout]]
+
+
+def framed_key(type_id: int, version: int) -> int:
+    return version << 16 | type_id
 
 
 class WireError(FormatError):
@@ -95,7 +129,7 @@ class MessageReader:
     def struct(self, layout: MessageLayout) -> Fields:
         read = self._value if self.spans is None else self._traced
         flexible = layout.flexible
-        fields = {slot.name: read(slot, flexible) if slot.tag is None else slot.default for slot in layout.slots}
+        fields = layout.defaults | {slot.name: read(slot, flexible) for slot in layout.untagged}
         if flexible:
             self._tagged(layout, fields)
         return fields
@@ -165,9 +199,7 @@ class MessageReader:
             raise WireError(kind, start, name=slot.name, size=size, left=self.left)
         if self.spans is None and slot.type in NUMBERS:
             return tuple([self._number(slot.type) for _ in range(size)])
-        element = FieldSpec(
-            f"{slot.name} element", slot.type, array=False, nullable=False, tag=None, default=None, layout=slot.layout
-        )
+        element = slot._replace(name=f"{slot.name} element", array=False, nullable=False, tag=None)
         if self.spans is None:
             return tuple([self._value(element, flexible) for _ in range(size)])
         return tuple([self._traced(element, flexible, name=f"[{index}]") for index in range(size)])
