@@ -5,14 +5,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import takewhile
 from typing import NamedTuple
 
 from segments.disk.segment import Segment
 from segments.doctor.changes import Patch
 from segments.doctor.offsets import Offsets
 from segments.errors import FormatError
-from segments.format.batch import Batch, Trait
+from segments.format.batch import Batch, Trait, iter_batches, parse_header
 from segments.format.damage import Damage
 from segments.format.records import unwrapped_header
 from segments.format.source import CHUNK
@@ -166,8 +165,12 @@ def _runs(segment: Segment, start: int, stop: int) -> Iterator[Run]:
 
 
 def _headers(segment: Segment, start: int, stop: int) -> Iterator[Batch]:
-    batches = (batch for run in _runs(segment, start, stop) for batch in run.batches())
-    return map(unwrapped_header, takewhile(lambda batch: batch.position < stop, batches))
+    for run in _runs(segment, start, stop):
+        at = 0
+        while run.position + at < stop and (header := parse_header(run.data[at:], run.position + at)):
+            # Only a legacy wrapper's records are needed, for its first offset.
+            yield unwrapped_header(next(iter_batches(run.data[at:], header.position))) if header.is_wrapper else header
+            at += header.size
 
 
 @lru_cache(maxsize=8)

@@ -28,7 +28,8 @@ def compare_losses(
 ) -> LossComparison:
     """The comparison for one partition.
 
-    `checkpoints` holds this partition's rows as they will be, and `left` the paths of the errors that stay.
+    `checkpoints` holds this partition's rows as they will be, and `left` the paths of the errors that stay, with
+    their folders.
     """
     context, partition = plan.context, plan.context.partition
     lost = merged(each for step in plan.work.steps for each in step.loses)
@@ -48,7 +49,7 @@ def compare_losses(
 
     lasting = [loss for loss in losses if _lasts(loss, plan, left)]
     after = [Offsets(loss.first_offset, loss.last_offset) for loss in lasting]
-    if _has_any(partition.path, left):
+    if partition.path in left:
         after += _dropped_at_start(plan, checkpoints, end)
     restart, later = bounded([Offsets(loss.first_offset, loss.last_offset) for loss in losses]), bounded(after)
     unreadable = (
@@ -59,17 +60,13 @@ def compare_losses(
     return LossComparison(context.broker.id, partition.path, *partition.key, start, end, restart, *unreadable, later)
 
 
-def _has_any(folder: Path, paths: Collection[Path]) -> bool:
-    return any(folder in (path, path.parent) for path in paths)
-
-
 def _lasts(loss: Loss, plan: PartitionPlan, left: Collection[Path]) -> bool:
     folder = plan.context.partition.path
     if loss.code == "stray":
         metadata = (log_dir.path / f"{names.METADATA_TOPIC}-0" for log_dir in plan.context.broker.log_dirs)
-        return folder / names.PARTITION_METADATA in left or any(_has_any(each, left) for each in metadata)
+        return folder / names.PARTITION_METADATA in left or any(each in left for each in metadata)
     remedy = _REMEDIES.get(loss.code)
-    return bool(remedy) and _has_any(folder, left) and all(step.code != remedy for step in plan.work.steps)
+    return bool(remedy) and folder in left and all(step.code != remedy for step in plan.work.steps)
 
 
 def _dropped_at_start(plan: PartitionPlan, checkpoints: dict[str, int], end: int) -> Iterator[Offsets]:

@@ -40,6 +40,7 @@ class RepairContext:
     ) -> None:
         self.partition = partition
         self.findings = findings
+        self._flagged_names = {each.path.name for each in findings}
         self.request = request
         self.sources = sources  # the replicas that --from offers
         self.broker = partition.log_dir.broker
@@ -59,7 +60,7 @@ class RepairContext:
         return [each for each in self.findings if each.code in codes]
 
     def is_flagged(self, name: str) -> bool:
-        return any(each.path == self.partition.path / name for each in self.findings)
+        return name in self._flagged_names
 
     def commit(self, *changes: Change) -> Commit:
         return Commit(self.partition.log_dir.path, self.partition.path, changes)

@@ -10,6 +10,7 @@ from segments.doctor.changes import Change, Piece, spliced, write_bytes, write_p
 from segments.doctor.offsets import ENDLESS
 from segments.doctor.plan.context import RepairContext
 from segments.doctor.plan.log.draft import Draft
+from segments.doctor.plan.log.repair import LogRepair
 from segments.doctor.plan.result import Step, Work
 from segments.errors import SegscopeError
 from segments.format.indexes import TIME_ENTRY, TXN_ENTRY, AbortedTxn, TransactionIndex
@@ -17,6 +18,7 @@ from segments.format.names import FileKind, segment_file_name
 from segments.format.snapshot import ProducerEntry, encode_snapshot, parse_snapshot
 from segments.format.source import BytesSource
 from segments.format.walk import Run, walk
+from segments.parallel import MAX_THREADS
 from segments.replay.indexes import IndexBuilder, IndexRefusal
 from segments.replay.producers import CompletedTxn, Producers, from_newest_snapshot
 
@@ -25,9 +27,10 @@ _KINDS = (FileKind.TXN_INDEX, FileKind.TIME_INDEX, FileKind.INDEX)
 _TITLES = {FileKind.INDEX: "offset", FileKind.TIME_INDEX: "time", FileKind.TXN_INDEX: "transaction"}
 
 
-def plan_segments(context: RepairContext, drafts: list[Draft], log_end: int, work: Work) -> None:
+def plan_segments(context: RepairContext, log: LogRepair) -> None:
     """One commit for each rewritten log with its indexes, and one for each index that is rebuilt alone."""
-    replay = _Replay(context, drafts)
+    drafts, work = list(log.drafts.values()), log.work
+    replay, may_end_transactions = _Replay(context, drafts), log.has_seen_transactions
     for number, draft in enumerate(drafts):
         names = {kind: segment_file_name(draft.base_offset, kind) for kind in _KINDS}
         flagged = {kind for kind, name in names.items() if context.is_flagged(name) or _has_lone_swap(context, name)}
@@ -37,7 +40,8 @@ def plan_segments(context: RepairContext, drafts: list[Draft], log_end: int, wor
             flagged, whole = set(), False
         changes: list[Change] = []
         if whole or FileKind.TXN_INDEX in flagged:
-            changes += _txn_index(context, draft, replay.completed_in(number), FileKind.TXN_INDEX in flagged)
+            completed = replay.completed_in(number) if may_end_transactions else []
+            changes += _txn_index(context, draft, completed, FileKind.TXN_INDEX in flagged)
         for kind in _KINDS[1:]:
             if whole or kind in flagged:
                 changes += _index(context, draft, kind, active=draft is drafts[-1])
@@ -47,11 +51,11 @@ def plan_segments(context: RepairContext, drafts: list[Draft], log_end: int, wor
             message = f"{verb} the {title} index{' from the log' if change.content else ''}."
             work.steps.append(Step("rebuild-index", context.partition.path / change.name, message))
         if draft.is_rewritten:
-            log = write_pieces(segment_file_name(draft.base_offset), draft.pieces, _model(context, draft))
-            work.commits.append(context.commit(log, *changes))
+            batches = write_pieces(segment_file_name(draft.base_offset), draft.pieces, _model(context, draft))
+            work.commits.append(context.commit(batches, *changes))
         else:
             work.commits += map(context.commit, changes)
-    _snapshots(context, replay, log_end, work)
+    _snapshots(context, replay, log.end, work)
 
 
 def _has_lone_swap(context: RepairContext, name: str) -> bool:
@@ -89,7 +93,7 @@ def _stripped(*versions: bytes) -> list[bytes]:
     return [version.rstrip(b"\0") for version in versions]
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=MAX_THREADS)
 def _build(pieces: tuple[Piece, ...], base_offset: int, interval: int) -> dict[FileKind, bytes]:
     """The offset and time index of a log.
 

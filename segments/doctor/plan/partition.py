@@ -70,7 +70,7 @@ class PartitionPlan:
         log = LogRepair(context)
         self.broken = log.broken
         if log.drafts:
-            plan_segments(context, list(log.drafts.values()), log.end, log.work)
+            plan_segments(context, log)
         self._plan_leftovers(log, work)
         plan_epochs(context, log, log.work)
         for each in context.flagged("bad-metadata-snapshot", "bad-bootstrap-checkpoint"):

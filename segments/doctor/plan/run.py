@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -142,18 +142,16 @@ class _Planner:
                 advice = _BY_HAND if "`segscope repair`" in each.advice else each.advice
                 place = (each.broker, each.position, each.length, each.first_offset, each.last_offset)
                 work.unrepaired.append(Unrepaired(each.code, each.path, each.message, advice, each.severity, *place))
-        work.unrepaired += self._unheeded_losses(work)
-        left = {each.path for each in work.unrepaired if each.severity == "error"}
+        left = _with_folders(each.path for each in work.unrepaired if each.severity == "error")
+        unheeded = self._unheeded_losses(left | _with_folders(step.path for step in work.steps))
+        work.unrepaired += unheeded
+        left |= _with_folders(each.path for each in unheeded)
         self.comparisons = [compare_losses(*each, left) for each in self._harmed]
         work.unrepaired.sort(key=lambda each: each.severity != "error")
         return work
 
-    def _unheeded_losses(self, work: Work) -> list[Unrepaired]:
+    def _unheeded_losses(self, heeded: set[Path]) -> list[Unrepaired]:
         """The losses of a restart that no step and no error speaks of, so that the plan is never silent on one."""
-        places = [step.path for step in work.steps] + [
-            each.path for each in work.unrepaired if each.severity == "error"
-        ]
-        heeded = {folder for path in places for folder in (path, path.parent)}
         firsts = ((plan.context, loss) for plan, losses, _ in self._harmed for loss in losses[:1])
         return [
             Unrepaired(
@@ -214,6 +212,10 @@ class _Planner:
                 lost = ranges_text(each.restart_after_repair_loses)
                 message = f"Do not start the broker yet: {each.path.name} would still lose {lost}."
                 yield Advice("do-not-start", each.broker, each.path, message)
+
+
+def _with_folders(paths: Iterable[Path]) -> set[Path]:
+    return {each for path in paths for each in (path, path.parent)}
 
 
 def _refetched(forecasts: Sequence[Forecast]) -> dict[Path, int | None]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from segments.doctor.offsets import Offsets
 from segments.doctor.verify.proposal import rejection
 from segments.doctor.verify.splices import Overwrite, Splice
-from segments.format.batch import Batch, Trait
+from segments.format.batch import Batch, Trait, iter_batches
+from segments.format.kernel import kernel
 from segments.format.records import unwrapped_header
 from segments.format.source import Source
 from segments.format.walk import Run, walk
@@ -54,14 +55,24 @@ class NewLog:
             raise rejection(self.path, f"its offsets are out of order after byte {run.position:,}")
         self._last_offset = run.last_offset
         self.aborted += (each for each in self._producers.add_run(run) if not each.committed)
-        has_seam = bisect_left(self._seams, run.position) < bisect_left(self._seams, run.end + 1)
-        has_patch = bool(self._patches) and self._patches[-1].at < run.end
-        has_transactions = bool(run.traits & Trait.TRANSACTIONAL) and self._is_copied(run.position)
-        if continues and not has_seam and not has_patch and not has_transactions:
-            self.present[-1] = self.present[-1]._replace(last_offset=run.last_offset)
-            return
-        for batch in run.batches():
-            self._add_batch(batch, continues=continues or batch.position > run.position)
+        position = run.position
+        while position < run.end:
+            rest, plain_end = run.data[position - run.position :], self._plain_end(run, position)
+            is_inside = continues or position > run.position
+            if is_inside and (plain := kernel.scan(rest[: plain_end - position], False)).size:
+                self.present[-1] = self.present[-1]._replace(last_offset=plain.last_offset)
+                position += plain.size
+            else:
+                self._add_batch(batch := next(iter_batches(rest, position)), continues=is_inside)
+                position = batch.end
+
+    def _plain_end(self, run: Run, position: int) -> int:
+        """Where the batches from `position` on must end, to touch no seam, no patch and no copied transaction."""
+        if run.traits & Trait.TRANSACTIONAL and self._is_copied(position):
+            return position
+        number = bisect_left(self._seams, position)
+        marks = [*(seam - 1 for seam in self._seams[number : number + 1]), *(each.at for each in self._patches[-1:])]
+        return max(position, min(marks, default=run.end))
 
     def _add_batch(self, batch: Batch, *, continues: bool) -> None:
         if self._is_seam(batch.position):

@@ -9,6 +9,7 @@
 6. The leader epochs below the first local offset survive: on a tiered partition they describe the remote part.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -124,7 +125,8 @@ class _Verifier:
         before, after = log.ending.get(splice.at), log.starting.get(splice.at + splice.added)
         first = before.last_offset + 1 if before else log.bounds.first_offset
         span = Offsets(first, after.base_offset - 1 if after else log.bounds.last_offset)
-        lost = merged(Offsets(max(first, a), min(span.top, b)) for a, b in lacking if b is not None)
+        nearby = lacking[bisect_left(lacking, first, key=_top) : bisect_left(lacking, span.top, key=_top) + 1]
+        lost = merged(Offsets(max(first, a), min(span.top, b)) for a, b in nearby if b is not None)
         # The copied bytes up to the first offset that lacks. As many as were removed leave no room for a loss.
         seams = [seam for seam in splice.seams[1:] if not lost or log.ending[seam].last_offset < lost[0].first_offset]
         unbroken = max(seams, default=splice.at) - splice.at
@@ -178,6 +180,10 @@ class _Verifier:
             if offset < first_local and is_possible and new.epoch_at(offset) != epoch:
                 path = self.partition.path / names.LEADER_EPOCHS
                 raise rejection(path, f"it forgets that offset {offset} was written in epoch {epoch}")
+
+
+def _top(offsets: Offsets) -> int:
+    return offsets.top
 
 
 def _log_base(change: Change) -> int | None:

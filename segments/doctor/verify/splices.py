@@ -81,8 +81,12 @@ def trace(proposal: Proposal, name: str, pieces: Sequence[Piece]) -> tuple[list[
 
 def require_same_bytes(path: Path, new: Source, pieces: Sequence[Piece]) -> None:
     with spliced(pieces) as expected:
-        for position in range(0, max(new.size, expected.size), CHUNK):
-            if read_bytes(new, position, CHUNK) != read_bytes(expected, position, CHUNK):
+        size = max(new.size, expected.size)
+        ours, theirs = bytearray(min(size, CHUNK)), bytearray(min(size, CHUNK))
+        for position in range(0, size, CHUNK):
+            # What a short read leaves in the two buffers was equal in the round before.
+            counts = new.read_into(memoryview(ours), position), expected.read_into(memoryview(theirs), position)
+            if counts[0] != counts[1] or ours != theirs:
                 raise rejection(path, f"from byte {position:,} on, it is not what its sources hold")
 
 

@@ -103,6 +103,12 @@ class SegmentChains:
         overflows = self.is_damaged and chain.last.last_offset > self.segment.base_offset + INT_MAX
         return self.segment.base_offset <= first and chain.last.last_offset <= self.bounds.top and not overflows
 
+    def chains_beside(self, position: int, end: int) -> list[Chain]:
+        """The chains that end where this range of bytes starts, or start where it ends."""
+        before, after = (bisect_left(self.chains, each, key=_position) for each in (position, end))
+        nearest = (*self.chains[max(0, before - 1) : before], *self.chains[after : after + 1])
+        return [each for each in nearest if each.last.end == position or each.first.position == end]
+
     def room_of(self, chosen: Sequence[Chain], number: int) -> Offsets:
         """The offsets that the bytes of one of the chosen chains may have held: all between its neighbours."""
         first = chosen[number - 1].last.last_offset + 1 if number else self.segment.base_offset

@@ -180,7 +180,7 @@ class _Chooser:
     def _is_beside_doubt(self, gap: Gap) -> bool:
         """Whether a batch beside the gap may be another file's, whose offsets only happen to leave no room."""
         assert gap.home
-        beside = [each for each in gap.home.chains if each.last.end == gap.position or each.first.position == gap.end]
+        beside = gap.home.chains_beside(gap.position, gap.end)
         weakest = min((each.strength for each in beside), default=Trust.SOUND)
         may_be_block_edge = not gap.ends_segment and (gap.position - 1) // SECTOR != gap.end // SECTOR
         return weakest < (Trust.VOUCHED if may_be_block_edge else Trust.UNCONFIRMED)

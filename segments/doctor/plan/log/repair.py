@@ -20,6 +20,7 @@ from segments.doctor.plan.log.draft import Draft, fill
 from segments.doctor.plan.log.evidence import Evidence
 from segments.doctor.plan.log.gaps import Gap
 from segments.doctor.plan.result import Step, Unrepaired, Work
+from segments.format.batch import Trait
 from segments.format.names import INDEX_KINDS, parse_file_name, segment_file_name
 
 HOLES = ("missing-segment", "truncated-log", "offset-gap")
@@ -40,6 +41,7 @@ class LogRepair:
         self.broken: list[Offsets] = []
         self.still_broken: list[Offsets] = []
         self._filled: list[Offsets] = []
+        self._torn = {(each.path, each.position): each.severity for each in context.flagged("torn-tail")}
         replica = "another" if context.request.replicas else "a healthy"
         self._from = f"Copy the batches from {replica} replica with --from, or restore the file from a backup."
 
@@ -67,6 +69,12 @@ class LogRepair:
         ends = [part.last.last_offset + 1 for part in self.target[-1:]]
         staying = [each.last_offset + 1 for each in self.still_broken if each.last_offset is not None]
         return max([0, *self.drafts, *ends, *staying])
+
+    @property
+    def has_seen_transactions(self) -> bool:
+        """Whether any batch, here or copied, or any other file of the folder tells of a transaction."""
+        parts = (part for part in (*self.evidence.parts, *self.target) if isinstance(part, Batches))
+        return self.evidence.is_transactional or any(p.traits & (Trait.TRANSACTIONAL | Trait.CONTROL) for p in parts)
 
     def rebuilds(self, path: Path) -> bool:
         """Whether this index is built anew from a segment that will be whole."""
@@ -179,10 +187,8 @@ class LogRepair:
             advice.append(f"--allow-loss cuts it out, and loses {ranges_text(lost) if lost else 'its records'} alone.")
         words = [f"Here {gap.parts[0].cause}.", *(each.message for each in obstacles if each), *self._reasons(choice)]
         # Such as half a batch after a crash, which the broker cuts off itself.
-        torn = [
-            each for each in self.context.flagged("torn-tail") if (each.path, each.position) == (path, gap.position)
-        ]
-        severity = torn[0].severity if torn and self.evidence.reached <= gap.first_offset else "error"
+        torn = self._torn.get((path, gap.position))
+        severity = torn if torn and self.evidence.reached <= gap.first_offset else "error"
         left = Unrepaired(code, path, " ".join(words), " ".join(advice), severity, None, gap.position, gap.size)
         offsets = _fields(choice.missing[0] if choice.missing else None)
         self.work.unrepaired.append(left._replace(needs=tuple(dict.fromkeys(needs)), **offsets))

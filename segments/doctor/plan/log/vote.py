@@ -59,7 +59,7 @@ def why_diverged(own: LogCopy, replica: LogCopy) -> str | None:
 def vote(copies: Sequence[LogCopy]) -> None:
     """Confirm, overrule or dispute every chain of a troubled segment, in each copy, by what the others hold."""
     clashes: dict[Chain, list[tuple[Batches, list[_Opinion]]]] = {}
-    for copy in copies:
+    for copy in copies if len(copies) > 1 else ():
         for chain in _troubled(copy):
             for part, batch in chain.probes():
                 asked = (_opinion(copy, chain, batch, other) for other in copies if other is not copy)
