@@ -12,7 +12,7 @@ from segments.format.batch import CRC_FROM
 from segments.format.kernel import twin
 from tests.support.batches import NewRecord, build_batch
 from tests.support.checkout import ROOT
-from tests.support.strategies import batches, entries, longs, mangled, records
+from tests.support.strategies import batches, entries, longs, mangled, payloads, records
 
 
 def test_the_twin_has_every_function(native):
@@ -53,6 +53,45 @@ def test_records(native, body, most, offset, timestamp, fixed):
     arguments = (body, 0, most, offset, timestamp, fixed)
     assert native.parse_records(*arguments) == twin.parse_records(*arguments)
     assert native.count_records(body) == twin.count_records(body)
+
+
+@given(mangled(batches | entries), st.integers(-1, 3), st.integers(2, 9) | longs, st.sampled_from([0, 1, 2, 63, 64]))
+def test_sum_buckets(native, data, lowest, highest, shift):
+    assert native.sum_buckets(data, lowest, highest, shift) == twin.sum_buckets(data, lowest, highest, shift)
+
+
+@st.composite
+def plain_logs(draw):
+    """Batches that mostly follow on from each other, and are mostly alike."""
+    contents = st.lists(st.builds(NewRecord, st.integers(-1, 9), payloads, payloads), min_size=1, max_size=2)
+    unusual = [{}] * 8 + [{"leader_epoch": 4}, {"flags": 8}, {"flags": 16}, {"codec": "gzip"}]
+    offsets = [2 * number - draw(st.sampled_from([0, 0, 0, 2])) for number in range(1, 5)]
+    return b"".join(build_batch(draw(contents), offset, **draw(st.sampled_from(unusual))) for offset in offsets)
+
+
+@given(mangled(plain_logs()), st.integers(-3, 3), st.sampled_from([None, None, b""]), st.sampled_from([b"", b"\2"]))
+def test_plain_records(native, data, since, key, needle):
+    assert native.plain_records(data, since, 8, key, needle) == twin.plain_records(data, since, 8, key, needle)
+
+
+def test_json_lines_of_every_kind_of_character_and_of_what_only_looks_like_one(native):
+    leads, edges = range(0x7F, 0x100), (0x7F, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0)
+    texts = [bytes(range(128)), b"\xef\xbf\xbf", b"\xf4\x8f\xbf\xbf", b"\xe2\x82a", b"\xf0\x9f\x98a"]
+    texts += (bytes([lead, second, 0x80, 0xBF])[:size] for lead in leads for second in edges for size in (1, 2, 3, 4))
+    arguments = [(0, 0, None, text, ()) for text in texts], b"{", b"", b"", True
+    assert native.json_lines(*arguments) == twin.json_lines(*arguments)
+
+
+texts = payloads | st.text().map(str.encode)
+
+
+@given(
+    st.lists(st.tuples(longs, st.just(-1) | longs, texts, texts, st.lists(st.tuples(texts, texts)).map(tuple))),
+    st.booleans(),
+)
+def test_json_lines(native, parsed, with_payloads):
+    arguments = parsed, b"{start", b"middle", b"end", with_payloads
+    assert native.json_lines(*arguments) == twin.json_lines(*arguments)
 
 
 @pytest.mark.parametrize("sizes", [(0, 9, 30), (30, 0, 9), (9, 30, 0), (5, 800, 5), (1, 2, 3), (4, 6, 7)])

@@ -41,10 +41,13 @@ def calls(kernel, fuzzed):
         "follow_lengths": (data, small[3], sizes[0], sizes[1], longs[2], longs[3]),
         "dump_lines": (data, sizes[0], small[3] % 8, optional, exact(bytes(small[4] * 40 + small[5])), small[5]),
         "next_candidate": (data, optional, longs[0], longs[1], word if small[2] & 2 else None, word[: small[6]]),
+        "plain_records": (data, min(longs[0], 0), longs[1], word if small[2] & 2 else None, word[: small[6] % 4]),
+        "json_lines": ([(*longs[:2], word, raw, ((word[1:], None), (raw[:9], word)))], word, b"", raw, small[2] & 3),
         "map_keys": (keys, data, longs[0], small[3]),
         "filter_batches": (keys, data, longs[1], longs[2], sizes[3], sizes[4]),
         "fill_batches": (exact(bytes(small[6] * 40)), part, shape, producer, pace),
         "audit": (data, small[2] & 1, sizes[0], longs[1], part, body, audit),
+        "sum_buckets": (data, min(longs[0], 0), longs[1], small[3]),
         "rising_entries": (data, small[2] & 1),
         "doubtful_batches": (data,),
     }

@@ -3,8 +3,8 @@
 `twin/` is the reference: each function there documents its namesake in `native/`, and property tests hold the two
 equal. Both take buffers and do no I/O. `SEGSCOPE_KERNEL=python` chooses the twin.
 
-The C functions release the GIL, so threads can run them side by side. The exceptions are `parse_records` and
-`keep_latest`, which make Python objects. A key map has no lock: only one thread may use it at a time.
+The C functions release the GIL, so threads can run them side by side. The exceptions are those that make or read a
+Python object for each record. A key map has no lock: only one thread may use it at a time.
 """
 
 import os

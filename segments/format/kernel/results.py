@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+SEVERAL_BATCHES, HAS_DELETE_HORIZON = 1, 2  # the flags that `sum_buckets` gives a bucket
+
 
 class RunSummary(NamedTuple):
     """Sums over consecutive good batches: the fields of `walk.Run`, which explains them."""

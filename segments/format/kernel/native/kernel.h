@@ -101,6 +101,9 @@ typedef struct {
     const uint8_t *headers, *end; /* header_count pairs of read_slice() lie between the two */
 } Record;
 
+/* Appends the fields of format/records.py's Record to a list. False if that raised. */
+bool append_record(PyObject *list, const Record *r, int64_t offset, int64_t time, Py_ssize_t position, Py_ssize_t size);
+
 static inline int64_t record_timestamp(const Batch *b, const Record *r) {
     return b->attributes & LOG_APPEND_TIME ? b->max_timestamp : wrap_add(b->base_timestamp, r->timestamp_delta);
 }

@@ -4,7 +4,8 @@
 typedef PyObject *Function(PyObject *self, PyObject *args);
 Function py_audit, py_rising_entries, py_doubtful_batches, py_new_key_map, py_map_keys, py_filter_batches, py_crc32c,
     py_describe, py_follow_lengths, py_dump_lines, py_index_batches, py_producer_state_changes, py_keep_latest,
-    py_fill_batches, py_parse_records, py_count_records, py_next_candidate, py_scan, py_find_batch;
+    py_fill_batches, py_parse_records, py_count_records, py_next_candidate, py_scan, py_find_batch, py_sum_buckets,
+    py_plain_records, py_json_lines;
 
 static PyMethodDef methods[] = {
     {"audit", py_audit, METH_VARARGS, NULL},
@@ -26,6 +27,9 @@ static PyMethodDef methods[] = {
     {"next_candidate", py_next_candidate, METH_VARARGS, NULL},
     {"scan", py_scan, METH_VARARGS, NULL},
     {"find_batch", py_find_batch, METH_VARARGS, NULL},
+    {"sum_buckets", py_sum_buckets, METH_VARARGS, NULL},
+    {"plain_records", py_plain_records, METH_VARARGS, NULL},
+    {"json_lines", py_json_lines, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1, .m_methods = methods};

@@ -16,6 +16,14 @@ static PyObject *headers_object(const Record *r) {
     return headers;
 }
 
+bool append_record(PyObject *list, const Record *r, int64_t offset, int64_t time, Py_ssize_t position, Py_ssize_t size) {
+    PyObject *record = Py_BuildValue("LLNNNnn", (long long)offset, (long long)time, slice_object(r->key),
+                                     slice_object(r->value), headers_object(r), position, size);
+    bool appended = record && PyList_Append(list, record) == 0;
+    Py_XDECREF(record);
+    return appended;
+}
+
 PyObject *py_parse_records(PyObject *self, PyObject *args) {
     Py_buffer body;
     Py_ssize_t at, most;
@@ -26,12 +34,9 @@ PyObject *py_parse_records(PyObject *self, PyObject *args) {
     PyObject *records = PyList_New(0);
     for (Record r; records && most-- > 0 && at >= 0 && at < body.len && read_record(start + at, end, &r);
          at = r.end - start) {
-        PyObject *record =
-            Py_BuildValue("LLNNNnn", (long long)wrap_add(base_offset, r.offset_delta),
-                          (long long)wrap_add(timestamp, fixed_time ? 0 : r.timestamp_delta), slice_object(r.key),
-                          slice_object(r.value), headers_object(&r), at, (Py_ssize_t)(r.end - start - at));
-        if (!record || PyList_Append(records, record) < 0) Py_CLEAR(records);
-        Py_XDECREF(record);
+        int64_t time = wrap_add(timestamp, fixed_time ? 0 : r.timestamp_delta);
+        if (!append_record(records, &r, wrap_add(base_offset, r.offset_delta), time, at, r.end - start - at))
+            Py_CLEAR(records);
     }
     PyBuffer_Release(&body);
     return records;

@@ -2,10 +2,11 @@
 
 from segments.errors import FormatError
 from segments.format.batch import HEADER_SIZE, Batch, iter_batches
-from segments.format.cursor import Buffer, Cursor
+from segments.format.cursor import Buffer, Cursor, wrap64
+from segments.format.kernel.twin.records import ParsedRecord, count_records, parse_records, plain_batches
 from segments.format.record_layout import read_record
 
-__all__ = ["next_candidate"]
+__all__ = ["next_candidate", "plain_records"]
 
 
 def next_candidate(
@@ -27,6 +28,31 @@ def next_candidate(
                 return end, False
         end = batch.end
     return end, False
+
+
+def plain_records(
+    data: Buffer, since: int, until: int, key: bytes | None, needle: bytes, /
+) -> tuple[int, list[ParsedRecord]]:
+    """The records of the plain candidates that `data` starts with, and where those batches end.
+
+    The batches have the same attributes and leader epoch, and their records' offsets rise and lie within their own.
+    """
+    records, last = list[ParsedRecord](), None
+    for batch in plain_batches(data):
+        body = batch.data[HEADER_SIZE:]
+        counted = count_records(body)
+        if not counted.offsets_rise or counted.last_offset_delta > wrap64(batch.last_offset - batch.base_offset):
+            break
+        if last and (batch.attributes, batch.leader_epoch) != (last.attributes, last.leader_epoch):
+            break
+        if batch.last_offset < batch.base_offset or (last and batch.base_offset <= last.last_offset):
+            break
+        if batch.max_timestamp < since or not _may_match(batch, None, since, until, key, needle):
+            break
+        timestamp = batch.timestamp_of(0)
+        records += parse_records(body, 0, counted.records, batch.base_offset, timestamp, batch.is_log_append_time)
+        last = batch
+    return last.end if last else 0, records
 
 
 def _may_match(batch: Batch, body: bytes | None, since: int, until: int, key: bytes | None, needle: bytes) -> bool:
