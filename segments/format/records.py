@@ -1,8 +1,9 @@
 """The records of a batch, in any magic and codec."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from itertools import chain, repeat
+from typing import Any, NamedTuple
 
 from segments.errors import FormatError
 from segments.format import codecs, limits
@@ -11,8 +12,8 @@ from segments.format.cursor import Cursor
 from segments.format.kernel import kernel
 from segments.format.record_layout import Header, read_record
 
-# One call of the kernel copies at most this many records, from at most this many bytes.
-_RECORDS_AT_ONCE, _BYTES_AT_ONCE = 4096, 1 << 20
+# A list holds at most this many records, of at most this many bytes. Their text takes several times as much memory.
+_RECORDS_AT_ONCE, _BYTES_AT_ONCE = 1024, 1 << 20
 
 
 class Record(NamedTuple):
@@ -60,12 +61,22 @@ def iter_records(batch: Batch, body: memoryview | None = None) -> Iterator[Recor
 
     Pass `body` if `records_bytes(batch)` is at hand already.
     """
+    return chain.from_iterable(record_lists(batch, body))
+
+
+def record_lists(batch: Batch, body: memoryview | None = None) -> Iterator[list[Record]]:
+    """As `iter_records`, in short lists."""
     body = records_bytes(batch) if body is None else body
     try:
-        yield from (_records if batch.magic >= 2 else _legacy_records)(batch, body)
+        yield from _records(batch, body) if batch.magic >= 2 else _in_lists(_legacy_records(batch, body))
     except FormatError as error:
         where = "" if error.position is None else f" (byte {error.position:,} of the batch's records)"
         raise FormatError(error.cause + where, position=batch.position, code=error.code) from None
+
+
+def as_records(parsed: Iterable[tuple[Any, ...]]) -> list[Record]:
+    """What the kernel has parsed. This is `Record._make` without a Python call for each."""
+    return list(map(tuple.__new__, repeat(Record), parsed))
 
 
 def first_offset(batch: Batch) -> int:
@@ -81,7 +92,7 @@ def unwrapped_header(batch: Batch) -> Batch:
     return batch._replace(base_offset=first_offset(batch), data=b"")
 
 
-def _records(batch: Batch, body: memoryview) -> Iterator[Record]:
+def _records(batch: Batch, body: memoryview) -> Iterator[list[Record]]:
     if batch.record_count < 0:
         raise FormatError(f"the record count is {batch.record_count:,}")
     fixed_time = batch.is_log_append_time
@@ -98,7 +109,7 @@ def _records(batch: Batch, body: memoryview) -> Iterator[Record]:
                 read_record(Cursor(body, position))  # raises, and says what is wrong
         if not parsed:
             raise FormatError(f"the header counts {batch.record_count:,} records, but {left:,} are missing")
-        yield from map(Record._make, parsed)
+        yield as_records(parsed)
         *_, last_position, last_size = parsed[-1]
         position, left = last_position + last_size, left - len(parsed)
     if batch.record_count and position < len(body):
@@ -117,6 +128,22 @@ def _require_few_headers(body: memoryview, position: int) -> None:
     if limits.MAX_RECORD_HEADERS < (count := cursor.varint("the header count")) <= cursor.remaining:
         cause = f"a record has {count:,} headers, which is over the limit of {limits.MAX_RECORD_HEADERS:,}"
         raise FormatError(cause, position=position, code="too-large")
+
+
+def _in_lists(records: Iterator[Record]) -> Iterator[list[Record]]:
+    """Those before a malformed record are yielded before its error is raised."""
+    some, size = list[Record](), 0
+    try:
+        for record in records:
+            if some and (size + record.size > _BYTES_AT_ONCE or len(some) == _RECORDS_AT_ONCE):
+                yield some
+                some, size = [], 0
+            some.append(record)
+            size += record.size
+    except FormatError:
+        yield some
+        raise
+    yield some
 
 
 def _legacy_records(batch: Batch, body: memoryview) -> Iterator[Record]:

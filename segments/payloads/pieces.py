@@ -8,9 +8,11 @@ import codecs
 import json
 import os
 from collections.abc import Iterator
+from typing import Any
 
 PIECE_BYTES = 3 << 16  # a multiple of 3, so that the Base64 of the pieces can be joined
-_STAND_IN = os.urandom(16).hex()  # random, so that no record holds it
+_STAND_IN = "ffff" + os.urandom(16).hex()  # random, so that no record holds it. As Base64, it is not UTF-8
+_NUMBER_DIGITS = 8
 
 
 class LongText:
@@ -25,21 +27,41 @@ class LongText:
         return text_pieces(self.data)
 
 
+class StandIns:
+    """Short words that take the place of long texts in JSON, until it is written."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, LongText] = {}
+
+    def word(self, text: LongText) -> str:
+        self._texts[word := f"{_STAND_IN}{len(self._texts):0{_NUMBER_DIGITS}}"] = text
+        return word
+
+    def field(self, data: bytes) -> bytes:
+        """A few bytes that are UTF-8 only if `data` is. Their text, or else their Base64, is the word for it."""
+        is_text = first_invalid_byte(data) is None
+        word = self.word(LongText(data, as_base64=not is_text))
+        return word.encode() if is_text else base64.b64decode(word)
+
+    def pieces(self, outline: str, ensure_ascii: bool = True) -> Iterator[str]:
+        """The JSON, with each word replaced by its text."""
+        first, *others = outline.split(_STAND_IN)
+        yield first
+        for following in others:
+            for piece in self._texts[_STAND_IN + following[:_NUMBER_DIGITS]].pieces():
+                yield json.dumps(piece, ensure_ascii=ensure_ascii)[1:-1]
+            yield following[_NUMBER_DIGITS:]
+
+    def restored(self, members: dict[str, Any]) -> dict[str, Any]:
+        """An object of the parsed JSON, with a `LongText` for each word."""
+        return {name: self._texts.get(each, each) if isinstance(each, str) else each for name, each in members.items()}
+
+
 def json_pieces(value: object, *, ensure_ascii: bool = True, indent: int | None = None) -> Iterator[str]:
     """`json.dumps` for a value that may hold `LongText`. Without any, there is one piece."""
-    long: list[LongText] = []
-
-    def stand_in(text: LongText) -> str:
-        long.append(text)
-        return _STAND_IN
-
-    outline = json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, default=stand_in, check_circular=False)
-    first, *others = outline.split(_STAND_IN)
-    yield first
-    for text, following in zip(long, others, strict=True):
-        for piece in text.pieces():
-            yield json.dumps(piece, ensure_ascii=ensure_ascii)[1:-1]
-        yield following
+    long = StandIns()
+    outline = json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, default=long.word, check_circular=False)
+    return long.pieces(outline, ensure_ascii)
 
 
 def byte_pieces(data: bytes) -> Iterator[bytes]:

@@ -10,7 +10,7 @@ lists all the others. It is written by `tools/PublicConfigs.java`.
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from functools import cache
 from pathlib import Path
@@ -21,7 +21,7 @@ from segments.format.cursor import Buffer
 from segments.format.fields import record_fields
 from segments.format.names import METADATA_TOPIC
 from segments.format.records import Record, iter_records
-from segments.format.wire import FieldSpan
+from segments.format.wire import FRAME_VERSION, FieldSpan
 from segments.payloads import internal, schemas
 
 MASK = b"*"
@@ -77,6 +77,13 @@ def is_secret_config(resource_type: int, name: str) -> bool:
     return resource_type not in (BROKER_LOGGER, CLIENT_METRICS)
 
 
+def secret_places(records: Sequence[Record], masking: Masking) -> Iterable[int]:
+    """Where the records are that may hold a secret. It is quick, so that the others cost next to nothing."""
+    if masking is Masking.RECOGNIZED:
+        return [at for at, record in enumerate(records) if record.value and record.value[0] == FRAME_VERSION]
+    return range(len(records) if masking is Masking.STRICT else 0)
+
+
 def mask_record(record: Record, masking: Masking) -> Record:
     """The record with its secrets overwritten."""
     if record.key is not None or not record.value or not (ranges := _secret_ranges(record.value, masking)):
@@ -91,6 +98,11 @@ def is_masked(record: Record, topic: str) -> bool:
         return False
     ranges = _secret_ranges(value, Masking.for_topic(topic, show_secrets=False))
     return bool(ranges) and overwrite(value, ranges) == value
+
+
+def count_masked(records: Sequence[Record], topic: str) -> int:
+    places = secret_places(records, Masking.for_topic(topic, show_secrets=False))
+    return sum(is_masked(records[at], topic) for at in places)
 
 
 def secrets_in_batch(batch: Batch, body: memoryview, masking: Masking) -> list[range]:
@@ -145,7 +157,7 @@ def _content(value: bytes, span: FieldSpan) -> range:
 
 def _is_known(frame: int, type_id: int, version: int) -> bool:
     name = schemas.type_names("metadata").get(type_id)
-    return frame == internal.FRAME_VERSION and name is not None and version in schemas.versions(name)
+    return frame == FRAME_VERSION and name is not None and version in schemas.versions(name)
 
 
 @cache

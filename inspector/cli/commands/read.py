@@ -28,7 +28,7 @@ from segments.insight.records.scope import choose_scope, included_topics
 from segments.insight.records.search import FoundRecords, at_most, bytes_to_search, offset_note, search
 from segments.payloads.encodings import UTF_8, parse_encoding
 from segments.payloads.registry import Registry
-from segments.payloads.secrets import is_masked
+from segments.payloads.secrets import count_masked
 from segments.progress import counting
 
 ToBytes = Callable[[FoundRecords], Iterable[bytes]]
@@ -242,7 +242,7 @@ def run(args: argparse.Namespace) -> int:
         if isinstance(item, FoundRecords):
             out.writelines(to_bytes(item))
             marks[item.mark] += len(item.records)
-            masked += sum(is_masked(record, item.partition.topic) for record in item.records)
+            masked += count_masked(item.records, item.partition.topic)
         if on_terminal or isinstance(item, ReadProblem):
             out.flush()
         if isinstance(item, ReadProblem):

@@ -5,22 +5,24 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from functools import lru_cache
 from typing import Any
 
 from segments.disk.archive.places import shown
 from segments.format.batch import NO_TIMESTAMP
+from segments.format.kernel import kernel
 from segments.format.record_layout import Header
 from segments.format.records import Record
 from segments.insight.records.fields import Columns, iso_time
 from segments.insight.records.log import ReadProblem
 from segments.insight.records.search import NOT_TESTED, FoundRecords
 from segments.payloads.encodings import UTF_8, readable
+from segments.payloads.frames import framed_places
 from segments.payloads.internal import FAMILIES
 from segments.payloads.meaning import interpret
-from segments.payloads.pieces import PIECE_BYTES, LongText, first_invalid_byte, json_pieces
+from segments.payloads.pieces import PIECE_BYTES, LongText, StandIns, first_invalid_byte, json_pieces
 from segments.payloads.registry import Registry
-from segments.payloads.secrets import is_masked
+from segments.payloads.secrets import Masking, is_masked, secret_places
 
 CSV_COLUMNS = (
     *("topic", "partition", "offset", "timestamp", "time", "timestamp_type"),
@@ -35,13 +37,18 @@ _BLANKS = r"[\s\x00-\x1f\u200b-\u200f\ufeff]"
 _FORMULA = re.compile(rf"[\t\r\n]|{_BLANKS}*[-=+@－＝＋＠]|{_BLANKS}{{{PIECE_BYTES // 4}}}")
 
 
-def _bytes_field(name: str, data: bytes | None, long: bool) -> dict[str, str | LongText | None]:
-    """The JSON field of a key or value: its text, or `NAME_base64` if it is not UTF-8."""
+def _text(data: bytes, as_base64: bool, long: bool) -> str | LongText:
+    if long:
+        return LongText(data, as_base64=as_base64)
+    return (base64.b64encode(data) if as_base64 else data).decode()
+
+
+def _header_field(name: str, data: bytes | None, long: bool) -> dict[str, str | LongText | None]:
+    """A header's key or value within another field: its text, or `NAME_base64` if it is not UTF-8."""
     if data is None:
         return {name: None}
-    if first_invalid_byte(data) is None:
-        return {name: LongText(data) if long else data.decode()}
-    return {f"{name}_base64": LongText(data, as_base64=True) if long else base64.b64encode(data).decode()}
+    as_base64 = first_invalid_byte(data) is not None
+    return {f"{name}_base64" if as_base64 else name: _text(data, as_base64, long)}
 
 
 def _decoded_fields(topic: str, record: Record, registry: Registry, encoding: str) -> dict[str, Any]:
@@ -74,7 +81,13 @@ def _recoded_fields(topic: str, record: Record, registry: Registry, encoding: st
 
 
 def _header_fields(headers: Iterable[Header], long: bool) -> list[dict[str, str | LongText | None]]:
-    return [_bytes_field("key", key, long) | _bytes_field("value", data, long) for key, data in headers]
+    return [_header_field("key", key, long) | _header_field("value", data, long) for key, data in headers]
+
+
+@lru_cache(maxsize=64)
+def _members(**fields: int | str | None) -> bytes:
+    """Members that many lines share, to follow others in a JSON object."""
+    return b", " + json.dumps(fields)[1:-1].encode() if fields else b""
 
 
 class Export:
@@ -97,32 +110,66 @@ class Export:
         self._hide_payloads = hide_payloads
 
     def fields(self, found: FoundRecords, record: Record) -> dict[str, Any]:
-        """One record as the JSON object that `read` and the API give. Write it with `json_pieces`."""
-        fields: dict[str, Any] = {
-            "topic": found.partition.topic,
-            "partition": found.partition.index,
-            "offset": record.offset,
-            "timestamp": None if record.timestamp == NO_TIMESTAMP else record.timestamp,
-            "timestamp_type": found.batch.timestamp_type,
-        }
-        fields |= self._location(found)
+        """One record's line, as an object for the API. Write it with `json_pieces`."""
+        long = StandIns()
+        line = self._outline(found, record, self._added_fields(found, record), long)
+        fields: dict[str, Any] = json.loads(line, object_hook=long.restored)
+        return fields
+
+    def json_lines(self, found: FoundRecords) -> Iterator[bytes]:
+        """A line for each record, in pieces. It is ASCII, so no character is taken for a line end or a command."""
+        records, done = found.records, 0
+        for at in self._unusual(found):
+            if (added := self._added_fields(found, records[at])) or records[at].size > PIECE_BYTES:
+                if done < at:
+                    yield self._lines(found, records[done:at])
+                long, done = StandIns(), at + 1
+                yield from map(str.encode, long.pieces(self._outline(found, records[at], added, long)))
+        if done < len(records):
+            yield self._lines(found, records[done:])
+
+    def _lines(self, found: FoundRecords, records: list[Record], added: bytes = b"") -> bytes:
+        start = b"{" + _members(topic=found.partition.topic, partition=found.partition.index)[2:]
+        middle = _members(timestamp_type=found.batch.timestamp_type, **self._location(found))
         if self._hide_payloads:
-            fields["hidden"] = True  # rather than nulls, which would pass for tombstones
-        else:
-            topic, long = found.partition.topic, record.size > PIECE_BYTES
-            fields |= _bytes_field("key", record.key, long) | _bytes_field("value", record.value, long)
-            fields["headers"] = _header_fields(record.headers, long)
-            fields |= _decoded_fields(topic, record, self._registry, self._encoding)
-            if self._encoding != UTF_8 and (texts := _recoded_fields(topic, record, self._registry, self._encoding)):
-                fields["decoded"] = fields.get("decoded", {}) | texts
-            if self._columns:
-                fields["columns"] = dict(zip(self._columns.names, self.cells(found, record), strict=True))
-            if is_masked(record, topic):
-                fields["masked"] = True
+            middle += _members(hidden=True)  # rather than nulls, which would pass for tombstones
         if found.mark:
-            fields["mark"] = found.mark.value
+            added += _members(mark=found.mark)
         if found.transaction:
-            fields["transaction"] = found.transaction.value
+            added += _members(transaction=found.transaction)
+        return kernel.json_lines(records, start, middle, added, not self._hide_payloads)
+
+    def _outline(self, found: FoundRecords, record: Record, added: dict[str, Any], long: StandIns) -> str:
+        """The line of one record with its added fields. The words of `long` stand in for what is long."""
+        if record.size > PIECE_BYTES and not self._hide_payloads:
+            key, value = (data and long.field(data) for data in (record.key, record.value))
+            headers = tuple((long.field(name), data and long.field(data)) for name, data in record.headers)
+            record = record._replace(key=key, value=value, headers=headers)
+        members = ", " + json.dumps(added, default=long.word, check_circular=False)[1:-1] if added else ""
+        return self._lines(found, [record], members.encode()).decode()
+
+    def _unusual(self, found: FoundRecords) -> Iterable[int]:
+        """Where the records are that may be long, or have added fields."""
+        records, topic = found.records, found.partition.topic
+        if topic in FAMILIES or self._registry.given or self._encoding != UTF_8 or self._columns:
+            return range(len(records))
+        # Only small batches come together.
+        long = [] if found.following else [at for at, record in enumerate(records) if record.size > PIECE_BYTES]
+        secret = secret_places(records, Masking.for_topic(topic, show_secrets=False))
+        return sorted({*long, *secret, *framed_places(records)})
+
+    def _added_fields(self, found: FoundRecords, record: Record) -> dict[str, Any]:
+        """What decoding adds to the stored key, value and headers."""
+        if self._hide_payloads:
+            return {}
+        topic = found.partition.topic
+        fields = _decoded_fields(topic, record, self._registry, self._encoding)
+        if self._encoding != UTF_8 and (texts := _recoded_fields(topic, record, self._registry, self._encoding)):
+            fields["decoded"] = fields.get("decoded", {}) | texts
+        if self._columns:
+            fields["columns"] = dict(zip(self._columns.names, self.cells(found, record), strict=True))
+        if is_masked(record, topic):
+            fields["masked"] = True
         return fields
 
     def _location(self, found: FoundRecords) -> dict[str, Any]:
@@ -147,21 +194,22 @@ class Export:
             return b"".join(_csv_cells(self._csv_names))
         return ",".join(self._csv_names).encode() + b"\r\n"
 
-    def json_lines(self, found: FoundRecords) -> Iterator[bytes]:
-        """A line for each record, in pieces. It is ASCII, so no character is taken for a line end or a command."""
-        for record in found.records:
-            yield from map(str.encode, json_pieces(self.fields(found, record)))
-            yield b"\n"
-
     def csv_rows(self, found: FoundRecords) -> Iterator[bytes]:
         """A row for each record, in pieces."""
-        names = self._csv_names
-        for record in found.records:
-            if self._columns:
-                yield from _csv_cells([*self.cells(found, record), *self._location(found).values()], numbers=True)
-            else:
-                fields = _csv_fields(self.fields(found, record), record)
-                yield from _csv_cells([fields.get(name) for name in names])
+        location = self._location(found).values()
+        if self._columns:
+            for record in found.records:
+                yield from _csv_cells([*self.cells(found, record), *location], numbers=True)
+            return
+        unusual, topic, index = set(self._unusual(found)), found.partition.topic, found.partition.index
+        timestamp_type = found.batch.timestamp_type
+        for at, record in enumerate(found.records):
+            time = None if record.timestamp == NO_TIMESTAMP else record.timestamp
+            decoded = self._added_fields(found, record).get("decoded", {}) if at in unusual else {}
+            payloads = (None,) * 5 if self._hide_payloads else _csv_payloads(record, decoded)
+            rest = json_pieces(decoded, ensure_ascii=False) if decoded else None
+            place = topic, index, record.offset, time, iso_time(time), timestamp_type
+            yield from _csv_cells((*place, *payloads, found.mark, rest, *location))
 
     def _pieces(self, item: FoundRecords | ReadProblem, as_csv: bool) -> Iterator[bytes]:
         if isinstance(item, FoundRecords):
@@ -188,17 +236,19 @@ class Export:
         yield bytes(block)
 
 
-def _csv_fields(fields: dict[str, Any], record: Record) -> dict[str, Any]:
-    for name, data in (("key", record.key), ("value", record.value)):
-        if name in fields and data and b"\0" in data:  # many readers of CSV stop at it
-            del fields[name]
-            fields[f"{name}_base64"] = LongText(data, as_base64=True)
-        if isinstance(fields.get("decoded", {}).get(name), LongText):  # its text, in the reader's encoding
-            fields[name] = fields["decoded"].pop(name)
-    for name in ("headers", "decoded"):
-        fields[name] = json_pieces(fields[name], ensure_ascii=False) if fields.get(name) else None
-    fields["time"] = iso_time(fields["timestamp"])
-    return fields
+def _csv_payloads(record: Record, decoded: dict[str, Any]) -> tuple[Cell, ...]:
+    """The cells from `key` to `value_base64`. A text in the reader's encoding moves here from `decoded`."""
+    long = record.size > PIECE_BYTES
+    cells: list[Cell] = [None] * 5
+    for at, name, data in ((0, "key", record.key), (1, "value", record.value)):
+        if data is not None:
+            as_base64 = b"\0" in data or first_invalid_byte(data) is not None  # Many readers of CSV stop at a zero.
+            cells[at + 3 * as_base64] = _text(data, as_base64, long)
+        if decoded and isinstance(decoded.get(name), LongText):
+            cells[at] = decoded.pop(name)
+    if record.headers:
+        cells[2] = json_pieces(_header_fields(record.headers, long), ensure_ascii=False)
+    return tuple(cells)
 
 
 def _csv_cells(cells: Sequence[Cell], *, numbers: bool = False) -> Iterator[bytes]:
@@ -206,25 +256,24 @@ def _csv_cells(cells: Sequence[Cell], *, numbers: bool = False) -> Iterator[byte
 
     With `numbers`, text that spells a number is written as it is.
     """
-    row = bytearray(b'""' if len(cells) == 1 and cells[0] is None else b"")  # Readers skip an empty line.
-    for number, value in enumerate(cells, 1):
-        if isinstance(value, int) or (numbers and isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value)):
-            row += str(value).encode()
-        elif value is not None:
-            pieces = _pieces_of(value)
-            first = next(pieces, "")
-            row += b"\"'" if _FORMULA.match(first) else b'"'
-            for piece in chain([first], pieces):
-                row += piece.encode(errors="backslashreplace").replace(b'"', b'""')
-                if len(row) >= _BLOCK_BYTES:
-                    yield bytes(row)
-                    row.clear()
-            row += b'"'
-        row += b"\r\n" if number == len(cells) else b","
-    yield bytes(row)
+    row: list[str] = []
+    for value in cells:
+        if value is None:
+            row.append("")
+        elif isinstance(value, str):
+            row.append(value if numbers and _PLAIN_NUMBER.fullmatch(value) else _opened(value) + '"')
+        elif isinstance(value, int):
+            row.append(str(value))
+        else:
+            pieces = value.pieces() if isinstance(value, LongText) else value
+            row.append(_opened(next(pieces, "")))
+            for piece in pieces:
+                yield ",".join(row).encode(errors="backslashreplace")
+                row = [piece.replace('"', '""')]
+            row[-1] += '"'
+    yield ((",".join(row) or '""') + "\r\n").encode(errors="backslashreplace")  # Readers skip an empty line.
 
 
-def _pieces_of(text: str | LongText | Iterator[str]) -> Iterator[str]:
-    if isinstance(text, str):
-        return iter([text])
-    return text.pieces() if isinstance(text, LongText) else text
+def _opened(text: str) -> str:
+    """The start of a cell, without its closing quote."""
+    return ("\"'" if _FORMULA.match(text) else '"') + text.replace('"', '""')

@@ -83,12 +83,12 @@ def collect_matches(
 
     A full page keeps its `next` only if there is a further match, so the search goes on until it finds one.
     """
-    matches, weight = Matches([], []), 0
+    matches, weight, weighed = Matches([], []), 0, None
 
     def items() -> Iterator[tuple[FoundRecords | ReadProblem, RecordQuery]]:
         for query, pairs in groupby(searches, lambda pair: pair[1]):
             for item in search([partition for partition, _ in pairs], query, on_read, threads=threads):
-                yield item, query
+                yield from ((each, query) for each in (item.by_batch() if isinstance(item, FoundRecords) else [item]))
 
     for item, query in items():
         if isinstance(item, ReadProblem):
@@ -97,7 +97,7 @@ def collect_matches(
             matches = matches._replace(obstacles=kept[:_MAX_OBSTACLES])
         else:
             where = (item.partition.log_dir.id, item.partition.name, item.segment.log.name, item.batch.position)
-            weight += item.batch.size
+            weight, weighed = weight + (item.batch.size if where != weighed else 0), where
             for record in item.records:
                 here = ResumePoint.at(item.partition, query, record.offset)
                 if matches.next:

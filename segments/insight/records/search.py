@@ -1,9 +1,11 @@
 """The records of a topic that meet a query, streamed in offset order, a partition at a time."""
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
-from itertools import cycle
+from itertools import chain, cycle
+from operator import attrgetter
 from typing import NamedTuple
 
 from segments.disk.inventory import Partition
@@ -16,7 +18,7 @@ from segments.format import codecs
 from segments.format.batch import HEADER_SIZE, Batch, iter_batches, parse_header
 from segments.format.damage import Damage
 from segments.format.kernel import kernel
-from segments.format.records import Record, iter_records
+from segments.format.records import Record, as_records, record_lists
 from segments.format.source import Source
 from segments.format.walk import Run
 from segments.insight.records.damaged import holds_match, match_in_damage, may_search, pieces_of
@@ -28,13 +30,11 @@ from segments.insight.records.log import NO_LIMIT, ReadProblem, read_log
 from segments.insight.records.marks import MarkFinder, RecordMark
 from segments.insight.records.query import LATEST, RecordQuery
 from segments.parallel import ordered_flat_map
-from segments.payloads.secrets import Masking, mask_record
+from segments.payloads.secrets import Masking, mask_record, secret_places
 from segments.progress import OnRead
 from segments.units import plural
 
-# Limits on the records of one `FoundRecords`. Their text takes several times as much memory.
-_MAX_GROUP_RECORDS = 1024
-_MAX_GROUP_BYTES = 1 << 20
+_PLAIN_BYTES = 128 << 10  # of the small batches whose records are taken together
 _MAX_NEWEST_BYTES = 32 << 20  # behind the newest records of a partition
 _BODY_BYTES = 2 << 20  # the reused buffer that a batch is decompressed into
 _TASK_BYTES = 16 << 20  # a thread takes whole segments, and at least this much of them
@@ -43,7 +43,7 @@ _RECORD_OVERHEAD = 300  # the memory that a record's Python objects take
 
 
 class FoundRecords(NamedTuple):
-    """Matching records of one batch, all with the same mark."""
+    """Matching records of one batch, or of several that are alike, all with the same mark."""
 
     partition: Partition
     segment: Segment
@@ -51,6 +51,28 @@ class FoundRecords(NamedTuple):
     records: list[Record]
     mark: RecordMark | None
     transaction: RecordMark | None = None  # for records below the log start or left over: the mark of their transaction
+    following: bytes = b""  # the batches after the first, which have its attributes and leader epoch
+
+    def by_batch(self) -> Iterator["FoundRecords"]:
+        """The same records, each with the batch that holds it."""
+        if not self.following:
+            yield self
+            return
+        done = 0
+        for batch in chain([self.batch], iter_batches(self.following, self.batch.end)):
+            if (end := bisect_right(self.records, batch.last_offset, done, key=attrgetter("offset"))) > done:
+                yield self._replace(batch=batch, records=self.records[done:end], following=b"")
+            if (done := end) == len(self.records):
+                return
+
+
+class _Candidate(NamedTuple):
+    """A batch that may hold a match, or several plain ones."""
+
+    batch: Batch
+    last_offset: int
+    records: Iterable[list[Record]]  # reading them may raise `FormatError`
+    following: bytes = b""
 
 
 class _Task(NamedTuple):
@@ -126,24 +148,11 @@ def _shares(partition: Partition, start: int, stop: int) -> Iterator[range]:
 def _memory_of(item: FoundRecords | ReadProblem) -> int:
     if isinstance(item, ReadProblem):
         return _RECORD_OVERHEAD
-    return item.batch.size + sum(record.size + _RECORD_OVERHEAD for record in item.records)
+    return item.batch.size + len(item.following) + sum(record.size + _RECORD_OVERHEAD for record in item.records)
 
 
-def _groups(records: Iterator[Record]) -> Iterator[list[Record]]:
-    """The records in small lists. Those before a malformed record are yielded before its error is raised."""
-    group, size = list[Record](), 0
-    try:
-        for record in records:
-            if group and (size + record.size > _MAX_GROUP_BYTES or len(group) == _MAX_GROUP_RECORDS):
-                yield group
-                group, size = [], 0
-            group.append(record)
-            size += record.size
-    except FormatError:
-        if group:
-            yield group
-        raise
-    yield group
+def _within(lists: Iterable[list[Record]], offsets: range) -> Iterator[list[Record]]:
+    return ([record for record in records if record.offset in offsets] for records in lists)
 
 
 def stable_limit(partition: Partition, on_read: OnRead | None = None, throttler: Throttler | None = None) -> int:
@@ -194,7 +203,8 @@ def _last_records(items: Iterable[FoundRecords | ReadProblem], limit: int) -> tu
     last, too_large = deque[FoundRecords](maxlen=limit), False
     for item in items:
         if isinstance(item, FoundRecords):
-            last.extend(item._replace(records=[record]) for record in item.records)
+            batches = item._replace(records=item.records[-limit:]).by_batch()
+            last.extend(each._replace(records=[record]) for each in batches for record in each.records)
             while len(last) > 1 and _bytes_held(last) > _MAX_NEWEST_BYTES:
                 last.popleft()
                 too_large = True
@@ -226,12 +236,15 @@ class Search:
         self._marks = marks or MarkFinder(partition, None, throttler)
         self._throttler = throttler
         self._log_start = partition.log_start_offset
-        self._selective, self._skips_batches = query.is_selective, query.skips_batches
+        self._selective = query._replace(where=None).is_selective
         self._masking = Masking.for_topic(partition.topic, query.show_secrets)
+        # The kernel sees secrets unmasked, so the time that it saves would tell whether one holds the text.
+        told = RecordQuery() if self._masking is Masking.STRICT else query
+        self._skips_batches = told.skips_batches
         self._body = memoryview(b"")
         self._cancel_checks = cycle(range(64))
-        since = -NO_LIMIT - 1 if query.since is None else query.since
-        self._wanted = (since, NO_LIMIT if query.until is None else query.until, *query.exact_bytes)
+        since = -NO_LIMIT - 1 if told.since is None else told.since
+        self._wanted = (since, NO_LIMIT if told.until is None else told.until, *told.exact_bytes)
         self._is_leftover = query.all_copies and bool(partition.stage or isinstance(partition, Leftover))
         self._untested, self._first_untested = 0, ReadProblem(NOT_TESTED, "", partition.path, is_damage=False)
 
@@ -255,10 +268,10 @@ class Search:
             copy, segment, run = item
             if segment not in listed:  # the cleaner may have merged it with one that was read, or is another's share
                 start, stop = max(start, low, self.reached), min(stop, high)
-            for batch, body in self._candidates(run):
+            for batch, last_offset, lists, following in self._candidates(run):
                 # A legacy wrapper's header does not tell its first offset.
                 is_beyond = batch.base_offset >= stop and not batch.is_wrapper
-                if batch.is_control or batch.last_offset < start or is_beyond:
+                if batch.is_control or last_offset < start or is_beyond:
                     continue
                 mark = RecordMark.LEFTOVER if self._is_leftover else self._marks.of_transaction(batch)
                 if self._query.committed and mark is RecordMark.PENDING and batch.last_offset >= self._log_start:
@@ -267,7 +280,11 @@ class Search:
                 if not (self._query.committed and mark):
                     # A leftover file need not hold the marker that ends a transaction.
                     fate = RecordMark.UNDECIDED if self._is_leftover and batch.is_transactional else None
-                    yield from self._records(FoundRecords(copy, segment, batch, [], mark, fate), body, start, stop)
+                    if batch.base_offset < start or last_offset >= stop or batch.is_wrapper:
+                        lists = _within(lists, range(start, stop))
+                    yield from self._records(
+                        FoundRecords(copy, segment, batch, [], mark, fate, following), lists, start
+                    )
             if copy.path == self._partition.path:
                 self._on_read(run.end - counted.get(segment, 0))
                 counted = {segment: run.end}
@@ -282,24 +299,26 @@ class Search:
                 yield match_in_damage(segment.log.path, damage.position)
                 return
 
-    def _candidates(self, run: Run) -> Iterator[tuple[Batch, memoryview | None]]:
-        """The batches that may hold a match, each with its decompressed records if they are at hand."""
-        # The kernel sees secrets unmasked, so the time that it saves would tell whether one holds the text.
-        if not self._skips_batches or self._masking is Masking.STRICT:
-            yield from ((batch, None) for batch in run.batches())
-            return
+    def _candidates(self, run: Run) -> Iterator[_Candidate]:
+        """The batches that may hold a match. Read the records of each before asking for the next."""
         at, body = 0, None
         while at < run.size:
-            skipped, needs_body = kernel.next_candidate(run.data[at:], body, *self._wanted)
-            if skipped:
-                at, body = at + skipped, None
-            if at == run.size:
-                return
-            if needs_body and (body := self._decompressed(run.data[at:])) is not None:
-                continue  # The kernel looks at the same batch again, now with its records.
+            if self._skips_batches:
+                skipped, needs_body = kernel.next_candidate(run.data[at:], body, *self._wanted)
+                if skipped:
+                    at, body = at + skipped, None
+                if at == run.size:
+                    return
+                if needs_body and (body := self._decompressed(run.data[at:])) is not None:
+                    continue  # The kernel looks at the same batch again, now with its records.
             batch = next(iter_batches(run.data[at:], run.position + at))
-            yield batch, body
-            at, body = at + batch.size, None
+            size, parsed = kernel.plain_records(run.data[at : at + _PLAIN_BYTES], *self._wanted)
+            if parsed:
+                records = as_records(parsed)
+                yield _Candidate(batch, records[-1].offset, [records], bytes(run.data[at + batch.size : at + size]))
+            else:
+                yield _Candidate(batch, batch.last_offset, record_lists(batch, body))
+            at, body = at + (size or batch.size), None
 
     def _decompressed(self, data: memoryview) -> memoryview | None:
         """The records of the first batch in `data`, in the reused buffer. None if they do not fit or are damaged."""
@@ -317,26 +336,26 @@ class Search:
         if failure and not holds:
             if not self._untested:
                 message, path = f"The first is at offset {record.offset}. {failure}", found.segment.log.path
-                self._first_untested = ReadProblem(NOT_TESTED, message, path, found.batch.position, is_damage=False)
+                (own,) = found._replace(records=[record]).by_batch()
+                self._first_untested = ReadProblem(NOT_TESTED, message, path, own.batch.position, is_damage=False)
             self._untested += 1
         if next(self._cancel_checks) == 0:  # An expression may be slow, and a run holds thousands of records.
             self._on_read(0)
         return holds
 
     def _records(
-        self, found: FoundRecords, body: memoryview | None, start: int, stop: int
+        self, found: FoundRecords, lists: Iterable[list[Record]], start: int
     ) -> Iterator[FoundRecords | ReadProblem]:
-        """The matching records of `found.batch`, and a problem if not all of its records can be read."""
+        """The matching ones of these records, and a problem if not all of the batch's records can be read."""
         batch = found.batch
-        records = (mask_record(record, self._masking) for record in iter_records(batch, body))
-        if batch.base_offset < start or batch.last_offset >= stop or batch.is_wrapper:
-            records = (record for record in records if start <= record.offset < stop)
-        if self._selective:
-            records = (record for record in records if self._query.matches(record))
-        if where := self._query.where:
-            records = (record for record in records if self._holds(where, found, record))
         try:
-            for group in _groups(records):
+            for group in lists:
+                for at in secret_places(group, self._masking):
+                    group[at] = mask_record(group[at], self._masking)
+                if self._selective:
+                    group = list(filter(self._query.matches, group))
+                if where := self._query.where:
+                    group = [record for record in group if self._holds(where, found, record)]
                 below = sum(record.offset < self._log_start for record in group) if start < self._log_start else 0
                 if below:
                     yield found._replace(records=group[:below], mark=RecordMark.BELOW_LOG_START, transaction=found.mark)

@@ -219,13 +219,8 @@ def test_segments_that_the_broker_removes_or_merges_meanwhile(tmp_path):
     for path in (paths[0], paths[1], paths[3]):
         path.unlink()
     seen += items
-    assert [item.records[0].offset if isinstance(item, FoundRecords) else item.code for item in seen] == [
-        0,
-        "deleted-meanwhile",
-        6,
-        9,
-        12,
-    ]
+    told = [[each.offset for each in item.records] if isinstance(item, FoundRecords) else item.code for item in seen]
+    assert told == [[0, 1, 2], "deleted-meanwhile", [6, 7, 8, 9, 10, 11], [12, 13, 14]]
 
 
 def test_avro_by_a_given_schema_and_the_reason_where_it_fails(run, tmp_path):
