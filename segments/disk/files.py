@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -44,6 +45,11 @@ class File(NamedTuple):
         return self.folder / (self.stored or self).name
 
     @property
+    def location(self) -> str:
+        """`path` as text. Making a `Path` takes longer than opening the file."""
+        return f"{self.folder}/{(self.stored or self).name}"
+
+    @property
     def modified(self) -> int:
         """The time of the last change, in epoch milliseconds."""
         return self.mtime_ns // 1_000_000
@@ -53,24 +59,24 @@ class File(NamedTuple):
         if self.stored and self.stored.start is not None:
             return FilePart(self.path, self.stored.start, self.size)
         try:
-            return FileSource(self.path)
+            return FileSource(self.location)
         except FileNotFoundError:
-            if not os.path.lexists(renamed := f"{self.path}.deleted"):
+            if not os.path.lexists(renamed := f"{self.location}.deleted"):
                 raise
             return FileSource(renamed)
 
     def parse(self, parser: Callable[[bytes], Parsed]) -> Parsed:
-        return parse_file(self.path, parser)
+        return parse_file(self.location, parser)
 
 
 def describe_file(folder: Path, name: str, status: os.stat_result) -> File:
     kind, base_offset, stage, _ = parse_file_name(name)
-    sizes, times = (status.st_size, status.st_blocks * 512), (status.st_mtime_ns, status.st_ctime_ns)
-    access = (status.st_mode, status.st_uid, status.st_gid)
-    return File(folder, name, kind, base_offset, stage, *sizes, *times, status.st_ino, *access)
+    mode, inode, _, _, uid, gid, size = status[:7]
+    allocated, mtime_ns, ctime_ns = status.st_blocks * 512, status.st_mtime_ns, status.st_ctime_ns
+    return File(folder, name, kind, base_offset, stage, size, allocated, mtime_ns, ctime_ns, inode, mode, uid, gid)
 
 
-def read_whole(path: Path, *, follow: bool = False) -> bytes:
+def read_whole(path: Path | str, *, follow: bool = False) -> bytes:
     """A small file's bytes. Raises `OSError`, or `FormatError` for a file over the limit."""
     with FileSource(path, follow=follow) as source:
         if source.size > limits.MAX_TEXT_BYTES:
@@ -79,7 +85,7 @@ def read_whole(path: Path, *, follow: bool = False) -> bytes:
         return read_bytes(source, 0, source.size)
 
 
-def parse_file(path: Path, parser: Callable[[bytes], Parsed], *, follow: bool = False) -> Parsed:
+def parse_file(path: Path | str, parser: Callable[[bytes], Parsed], *, follow: bool = False) -> Parsed:
     """Read a small file whole. Every failure is a `SegscopeError` that names the file."""
     try:
         return parser(read_whole(path, follow=follow))
@@ -103,19 +109,17 @@ def list_folder(folder: Path, only: Collection[str] | None = None) -> Listing:
     listing = Listing({}, [], [], [], None)
     try:
         with os.scandir(folder) as scan:
-            entries = sorted((entry for entry in scan if only is None or entry.name in only), key=lambda e: e.name)
-        for entry in entries:
-            if entry.is_symlink():
-                listing.links.append(entry.name)
-            elif entry.is_dir():
-                listing.folders.append(entry.name)
-            elif not entry.is_file():
-                listing.special.append(entry.name)
-            else:
+            entries = list(scan) if only is None else [entry for entry in scan if entry.name in only]
+        for entry in sorted(entries, key=attrgetter("name")):
+            if entry.is_file(follow_symlinks=False):
                 try:
                     listing.files[entry.name] = describe_file(folder, entry.name, entry.stat())
                 except FileNotFoundError:
                     continue  # a live broker removed it just now
+            elif entry.is_symlink():
+                listing.links.append(entry.name)
+            else:
+                (listing.folders if entry.is_dir() else listing.special).append(entry.name)
     except OSError as error:
         return listing._replace(error=unreadable(folder, error))
     return listing

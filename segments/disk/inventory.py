@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from segments.disk.archive.places import shown, unpacked_root
 from segments.disk.files import File, Listing, Parsed, list_folder, parse_file
@@ -54,6 +54,7 @@ class Partition:
         self.only = only  # the files that were asked for, where the PATH was narrower than the folder
         # Loose segment files may lie in a folder of any name.
         self.topic, self.index, self.stage = names.parse_folder_name(name) or FolderName(name, 0)
+        self._parsed: dict[object, Any] = {}
 
     def __repr__(self) -> str:
         return f"Partition({self.path})"
@@ -87,8 +88,9 @@ class Partition:
         """The segments in service, oldest first. The last is the active one."""
         files = self.files
         return [
-            Segment(log, *(files.get(f"{log.name[:-4]}.{suffix}") for suffix in ("index", "timeindex", "txnindex")))
+            Segment(log, files.get(f"{stem}.index"), files.get(f"{stem}.timeindex"), files.get(f"{stem}.txnindex"))
             for log in self.files_of(FileKind.LOG)
+            for stem in [log.name[:-4]]
         ]
 
     @property
@@ -98,7 +100,7 @@ class Partition:
 
     def files_of(self, kind: FileKind) -> list[File]:
         """The files of one kind that are in service, by offset."""
-        found = (file for file in self.files.values() if file.kind is kind and not file.stage)
+        found = [file for file in self.files.values() if file.kind is kind and not file.stage]
         return sorted(found, key=lambda file: file.base_offset or 0)
 
     def segments_from(self, offset: int) -> list[Segment]:
@@ -127,6 +129,14 @@ class Partition:
         """Drop what was read: to see the folder afresh, or to keep memory flat over thousands of partitions."""
         for cached in ("listing", "segments"):
             self.__dict__.pop(cached, None)
+        self._parsed.clear()
+
+    def parse(self, file: File, parser: Callable[[bytes], Parsed]) -> Parsed:
+        """`File.parse`, but a sound file is read only once."""
+        if (key := (file.name, parser)) not in self._parsed:
+            self._parsed[key] = file.parse(parser)
+        parsed: Parsed = self._parsed[key]
+        return parsed
 
     @cached_property
     def usage(self) -> Usage:
@@ -163,7 +173,7 @@ class Partition:
         """Parse one small file without listing the folder, which takes far longer."""
         with suppress(SegscopeError):
             if self.only is None or name in self.only:
-                return parse_file(self.path / name, parser)
+                return self._parsed.get((name, parser)) or parse_file(f"{self.path}/{name}", parser)
         return None
 
     def checkpointed(self, checkpoint: str) -> int | None:

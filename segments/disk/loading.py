@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 
 from segments.disk.files import File
 from segments.disk.inventory import Partition
@@ -18,8 +17,8 @@ from segments.policy.recovery.rules import Shutdown
 from segments.policy.retention import LogState, SegmentAge, largest_timestamp
 from segments.replay.survey import Survey
 
-# By the path of each `.log`.
-Surveys = Mapping[Path, Survey]
+# By the `location` of each `.log`.
+Surveys = Mapping[str, Survey]
 
 
 class PartitionFolder:
@@ -40,7 +39,7 @@ class PartitionFolder:
             raise LoadFailure("unreadable", f"we cannot read it: {error.strerror}", name, None, "unknown") from None
 
     def survey(self, name: str) -> Survey | None:
-        survey = self._surveys.get(self.files[name].path)
+        survey = self._surveys.get(self.files[name].location)
         return survey if survey and survey.size == self.sizes[name] else None
 
     def plan(self, shutdown: Shutdown, config: LogConfig) -> LoadPlan:
@@ -67,12 +66,11 @@ def load_partition(
     partition: Partition, shutdown: Shutdown, config: LogConfig, surveys: Surveys | None = None
 ) -> LoadPlan:
     """What a start would do to this folder: to its segments, and because of its small files."""
-    failure = _unlisted(partition) or bad_file(partition.files.get(names.LEADER_EPOCHS), parse_epoch_history)
-    if failure:
+    epochs, identity = partition.files.get(names.LEADER_EPOCHS), partition.files.get(names.PARTITION_METADATA)
+    if failure := _unlisted(partition) or bad_file(epochs, parse_epoch_history, partition.parse):
         return LoadPlan(steps=(), cuts=(), bytes_to_read=0, failure=failure)
     plan = PartitionFolder(partition, surveys).plan(shutdown, config)
-    identity = partition.files.get(names.PARTITION_METADATA)
-    failure = plan.failure or bad_file(identity, checkpoints.parse_partition_metadata)
+    failure = plan.failure or bad_file(identity, checkpoints.parse_partition_metadata, partition.parse)
     return plan._replace(failure=failure, segments=()) if failure else plan
 
 
@@ -87,12 +85,14 @@ def state_after_load(partition: Partition, plan: LoadPlan, now: int) -> LogState
     return LogState.caught_up([age(segment) for segment in plan.segments], plan.log_start_offset, plan.log_end_offset)
 
 
-def bad_file(file: File | None, parser: Callable[[bytes], object]) -> LoadFailure | None:
+def bad_file(
+    file: File | None, parser: Callable[[bytes], object], read: Callable[..., object] = File.parse
+) -> LoadFailure | None:
     """How one of Kafka's small text files stops a start, if it does."""
     if file is None:
         return None
     try:
-        file.parse(parser)
+        read(file, parser)
     except FormatError as error:
         if effect := effect_of_bad_file(file.name, error):
             cause = f"line {error.line}: {error.cause}" if error.line else error.cause

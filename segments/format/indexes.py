@@ -20,6 +20,7 @@ OFFSET_ENTRY = struct.Struct(">ii")
 TIME_ENTRY = struct.Struct(">qi")
 TXN_ENTRY = struct.Struct(">hqqqq")
 _AT_ONCE = 8192
+_NEAR = 1024  # bytes that are read together, since a search ends on neighbouring slots
 
 
 class OffsetEntry(NamedTuple):
@@ -61,14 +62,18 @@ class Index(Generic[Entry]):
         self.base_offset = base_offset
         # Kafka itself takes every slot for an entry.
         self.slots, self.spare_bytes = divmod(source.size, self.layout.size)
+        self._read_at, self._read = 0, b""
 
     def _entry(self, fields: tuple[int, ...], slot: int) -> Entry:
         raise NotImplementedError
 
     def _bytes(self, slot: int, count: int = 1) -> bytes:
-        size = count * self.layout.size
+        start, size = slot * self.layout.size, count * self.layout.size
+        if not 0 <= start - self._read_at <= len(self._read) - size:
+            self._read_at, self._read = start - start % _NEAR, b""
+            self._read = read_bytes(self.source, self._read_at, max(_NEAR, start % _NEAR + size))
         # A live broker trims the file when it rolls; what went was padding.
-        return read_bytes(self.source, slot * self.layout.size, size).ljust(size, b"\0")
+        return self._read[start - self._read_at :][:size].ljust(size, b"\0")
 
     @cached_property
     def _used(self) -> int:

@@ -24,12 +24,12 @@ _RECOVERY = "The broker cuts it off when it recovers. Nothing needs doing."
 
 
 def judge_damage(scanned: ScannedPartition, segment: ScannedSegment) -> Iterator[Finding]:
-    path, scan = segment.log.path, segment.scan
+    log, scan = segment.log, segment.scan
     if scan.unreadable:
-        yield finding("unreadable", path, f"It cannot be opened: {scan.unreadable}.")
+        yield finding("unreadable", log.path, f"It cannot be opened: {scan.unreadable}.")
     if segment.size > INT_MAX:
         message = f"It has {segment.size:,} bytes. The broker refuses to start beside a segment of 2 GiB or more."
-        yield finding("segment-too-large", path, message)
+        yield finding("segment-too-large", log.path, message)
     for damage in _merged(scan.damages):
         # A file that was merely stretched to that size has one fault, not two.
         stretched = segment.size > INT_MAX and damage.kind == "zeros" and damage.end == scan.survey.size
@@ -38,7 +38,7 @@ def judge_damage(scanned: ScannedPartition, segment: ScannedSegment) -> Iterator
     if scan.cut_short_at is not None:
         rest = scan.survey.size - scan.cut_short_at
         message = f"It has too many faults or breaks to list. Those in its last {units.size(rest)} are left out."
-        yield finding("over-limit", path, message, span=(scan.cut_short_at, rest), advice=CODES["garbage"].advice)
+        yield finding("over-limit", log.path, message, span=(scan.cut_short_at, rest), advice=CODES["garbage"].advice)
 
 
 def _merged(damages: tuple[ScannedDamage, ...]) -> list[ScannedDamage]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
+from segments.disk.files import File
 from segments.doctor.check.scan.result import BatchHeader
 from segments.doctor.check.scanned import ScannedPartition
 from segments.doctor.findings.finding import Finding, finding
@@ -19,7 +19,7 @@ class EpochRun(NamedTuple):
     epoch: int
     first: BatchHeader
     last: BatchHeader
-    path: Path  # of the segment that holds `first`
+    log: File  # that holds `first`
 
     @property
     def is_one_batch(self) -> bool:
@@ -34,7 +34,7 @@ def judge_epochs(scanned: ScannedPartition, history: list[EpochEntry] | None) ->
     found = []
     for epoch, group in groupby(placed, key=lambda each: each[1].leader_epoch):
         logs, headers = zip(*group, strict=True)
-        found.append(EpochRun(epoch, headers[0], headers[-1], logs[0].path))
+        found.append(EpochRun(epoch, headers[0], headers[-1], logs[0]))
     recorded = LeaderEpochs(history or ())
     runs: list[EpochRun] = []
     findings = []
@@ -80,16 +80,20 @@ def _bad_epoch(run: EpochRun, clause: str) -> Finding:
         "recovery rewrites the epoch history from it, and replicas may then truncate in the wrong place."
     )
     offsets = header.base_offset, header.last_offset
-    return finding("bad-epoch", run.path, message, span=(header.position, header.size), offsets=offsets)
+    return finding("bad-epoch", run.log.path, message, span=(header.position, header.size), offsets=offsets)
 
 
 def _judge_history(scanned: ScannedPartition, runs: list[EpochRun], history: list[EpochEntry]) -> Iterator[Finding]:
     partition, recorded = scanned.partition, LeaderEpochs(history)
-    path, start = partition.path / names.LEADER_EPOCHS, partition.log_start_offset
+    start = partition.log_start_offset
+
+    def bad(message: str, offsets: tuple[int, int] | None = None) -> Finding:
+        return finding("bad-epoch-history", partition.path / names.LEADER_EPOCHS, message, offsets=offsets)
+
     if not history:
         if runs and scanned.shutdown and runs[-1].last.last_offset >= start:
             state = "empty" if names.LEADER_EPOCHS in partition.files else "missing"
-            yield finding("bad-epoch-history", path, f"It is {state}, but the batches reach epoch {runs[-1].epoch}.")
+            yield bad(f"It is {state}, but the batches reach epoch {runs[-1].epoch}.")
         return
     # The history is trimmed when the log start offset rises, which is checkpointed only later.
     may_be_trimmed = scanned.shutdown != "clean" or scanned.is_metadata or not scanned.start_is_known
@@ -99,5 +103,5 @@ def _judge_history(scanned: ScannedPartition, runs: list[EpochRun], history: lis
             if said != run.epoch and offset >= start and not (said is None and may_be_trimmed):
                 claim = "has no epoch" if said is None else f"has epoch {said}"
                 message = f"It {claim} for offset {offset}, but that batch was written in epoch {run.epoch}."
-                yield finding("bad-epoch-history", path, message, offsets=(offset, run.last.last_offset))
+                yield bad(message, (offset, run.last.last_offset))
                 return

@@ -21,6 +21,7 @@ from segments.doctor.check.scanned import LogDirContext, ScannedPartition, known
 from segments.doctor.check.scheduler import ScanScheduler
 from segments.doctor.findings.claims import Doubt, Ground
 from segments.doctor.findings.finding import Finding, folded
+from segments.doctor.forecast.loader import Loaded, PartitionLoader
 from segments.doctor.forecast.log_dirs import gaps_in_copy
 from segments.doctor.forecast.result import Forecast, is_partial_copy
 from segments.doctor.forecast.run import forecast_broker
@@ -31,8 +32,6 @@ from segments.replay.survey import Survey
 
 # What a live broker has half done looks like damage. A finding there stands only if it is seen again after each pause.
 PAUSES = (0.3, 1.2)
-# The forecast can read a smaller segment again for less than it costs to remember a hundred thousand of them.
-_WORTH_REMEMBERING = 256 << 10
 Blame = tuple[CheckedReplica, Finding]
 
 
@@ -48,7 +47,8 @@ class ClusterCheck:
         self.forecasts: list[Forecast] = []
         self.grounds: list[Ground] = []
         self.read: Counter[str] = Counter()
-        self._surveys: dict[Path, Survey] = {}
+        self._surveys: dict[str, Survey] = {}  # only of the folders that a forecast has yet to load
+        self._loaded: dict[Path, Loaded] = {}
         self._so_far: Counter[str] = Counter()
         self._changed = False  # a folder with findings changed while it was read
 
@@ -104,6 +104,8 @@ class ClusterCheck:
             if forecast.outcome in ("starts", "unknown") or not broker.live:
                 break
             time.sleep(pause)
+            for path in (path for each in forecast.reasons for path in (each.path, each.path.parent)):
+                self._loaded.pop(path, None)
             forecast = self._forecast(self._afresh(broker))
             standing &= {(each.code, each.path) for each in forecast.reasons}
         reasons = tuple(each for each in forecast.reasons if (each.code, each.path) in standing)
@@ -111,8 +113,10 @@ class ClusterCheck:
 
     def _forecast(self, broker: Broker) -> Forecast:
         self.scheduler.report()
-        crash = self.options.assume_crash
-        return forecast_broker(broker, now=self.now, assume_crash=crash, surveys=self._surveys, settings=self.settings)
+        now, crash, settings = self.now, self.options.assume_crash, self.settings
+        return forecast_broker(
+            broker, now=now, assume_crash=crash, surveys=self._surveys, settings=settings, loaded=self._loaded
+        )
 
     def _afresh(self, broker: Broker) -> Broker:
         return self.cluster.afresh().brokers[self.cluster.brokers.index(broker)]
@@ -138,7 +142,8 @@ class ClusterCheck:
         self, broker: Broker, earlier: list[CheckedReplica], suspects: Collection[Path] | None
     ) -> tuple[list[CheckedReplica], list[Finding]]:
         """Scan and judge a broker's folders. Of those judged `earlier`, only the `suspects` are read again."""
-        live, running = broker.live, broker.running
+        loader = PartitionLoader(broker, self.now, self.options.assume_crash, self.settings)
+        live, running = loader.live, loader.running
         partial = is_partial_copy(gaps_in_copy(broker))
         known = {each.partition.path: each for each in earlier if each.partition.path not in (suspects or ())}
         findings: list[Finding] = []
@@ -160,16 +165,19 @@ class ClusterCheck:
         for partition, segments, scans in self.scheduler.partitions(unread, contexts, afresh=suspects is not None):
             log_dir = partition.log_dir
             replica = judge_partition(ScannedPartition(partition, segments, scans, contexts[log_dir]))
-            for at, scan in scans.items():
-                if scan.survey.size >= _WORTH_REMEMBERING or (scan.survey.size and replica.findings):
-                    self._surveys[segments[at].log.path] = scan.survey
+            given = log_dir.partitions[partition.name]
+            surveys = {segments[at].log.location: scan.survey for at, scan in scans.items() if scan.survey.size}
+            if partition.is_metadata or (live and replica.findings):
+                self._surveys |= surveys
+            if self.options.forecast and not partition.is_metadata:
+                self._loaded[given.path] = loader.load(given, surveys)
             if replica.findings and live:
                 self.scheduler.hold(segments, scans)
             elif replica.findings:
                 self._changed |= list_folder(partition.path, partition.only).files != partition.files
             if self.options.fold:
                 replica.findings[:] = folded(replica.findings, self._so_far)
-            replicas.append(_within_path(replica, log_dir.partitions[partition.name]))
+            replicas.append(_within_path(replica, given))
             self._tell(replicas[-1].findings, live)
             partition.forget()
         findings += judge_broker(broker, replicas, self._surveys, partial)

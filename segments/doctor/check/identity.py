@@ -228,9 +228,9 @@ def _topic_ids(broker: Broker, quorum: MetadataForecast, replicas: list[CheckedR
     metadata_is_cut = any(each.findings for each in replicas if each.partition.is_metadata)
     for replica in replicas:
         partition = replica.partition
-        if partition.stage or partition.is_metadata or partition.listing.error:
+        if partition.stage or partition.is_metadata or not replica.is_listed:
             continue
-        assigned, path = (quorum.replicas or {}).get(partition.key), partition.path / names.PARTITION_METADATA
+        assigned = (quorum.replicas or {}).get(partition.key)
         has_records = replica.end_offset is None or replica.end_offset > replica.start_offset
         severity: Severity = "error" if has_records else "warning"
         right = f" The id of {partition.topic} is {assigned.topic_id}." if assigned else ""
@@ -244,6 +244,7 @@ def _topic_ids(broker: Broker, quorum: MetadataForecast, replicas: list[CheckedR
             yield finding("unassigned-partition", partition.path, message)
         elif not replica.has_id_file and (has_records or not live):  # it is written before the first record
             message = f"It is missing. {_SET_ASIDE} and serves the partition empty.{right}"
+            path = partition.path / names.PARTITION_METADATA
             yield finding("missing-topic-id", path, message + ahead, severity=severity, advice=advice)
         elif assigned and replica.topic_id not in (None, assigned.topic_id):
             other = metadata.image.topics_by_id.get(replica.topic_id or "") if metadata else None
@@ -251,6 +252,7 @@ def _topic_ids(broker: Broker, quorum: MetadataForecast, replicas: list[CheckedR
             unnamed = "that of a deleted topic" if gone else "no known topic's"
             whose = f"that of {other.name}" if other else unnamed
             message = f"It has the id {replica.topic_id}, which is {whose}.{right} {_SET_ASIDE}, or does not serve it."
+            path = partition.path / names.PARTITION_METADATA
             yield finding("wrong-topic-id", path, message + ahead, severity=severity, advice=advice)
         elif ahead and not metadata_is_cut and not replica.findings:
             message = "A consumer that commits the higher epoch reads nothing more after its own restart."

@@ -58,7 +58,8 @@ def _judge_checkpoint(log_dir: LogDir, file: File) -> list[Finding]:
         return finding("bad-checkpoint", file.path, message, severity=severity, span=span)
 
     findings: list[Finding] = []
-    small_files.parse(file, checkpoints.parse_offset_checkpoint, blame, findings)
+    if not log_dir.checkpoint(file.name):  # only a sound one has rows
+        small_files.parse(file, checkpoints.parse_offset_checkpoint, blame, findings)
     if not file.size and file.name in (names.RECOVERY_POINTS, names.LOG_START_OFFSETS):
         # A new log dir starts with empty files. A minute later, or at a clean stop, they are written together.
         is_recovery_points = file.name == names.RECOVERY_POINTS

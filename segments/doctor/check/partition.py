@@ -16,7 +16,8 @@ from segments.doctor.check.transactions import judge_transactions
 from segments.doctor.findings.claims import Doubt
 from segments.doctor.findings.finding import Finding, finding
 from segments.doctor.offsets import Cleaning
-from segments.format import checkpoints, names
+from segments.format import names
+from segments.format.checkpoints import parse_partition_metadata
 
 _ROWS = {
     names.RECOVERY_POINTS: "recovery point",
@@ -46,6 +47,7 @@ class CheckedReplica(NamedTuple):
     doubts: tuple[Doubt, ...] = ()
     read: Mapping[str, int] = {}  # how many folders, segments, batches, records and decoded ones
     cleaning: Cleaning | None = None  # None where it was not all read
+    is_listed: bool = True
 
 
 def judge_partition(scanned: ScannedPartition) -> CheckedReplica:
@@ -53,12 +55,12 @@ def judge_partition(scanned: ScannedPartition) -> CheckedReplica:
     findings = [*folder.judge_names(scanned)]
     findings += folder.judge_ownership(partition.path, partition.files.values(), scanned.owner)
     id_file, blame = partition.files.get(names.PARTITION_METADATA), small_files.bad_text("bad-partition-metadata")
-    topic_id = id_file and small_files.parse(id_file, checkpoints.parse_partition_metadata, blame, findings)
+    topic_id = id_file and small_files.parse(id_file, parse_partition_metadata, blame, findings, partition.parse)
     history = small_files.read_history(scanned, findings)
     size = sum(file.size for file in partition.files.values())
     replica = CheckedReplica(partition, findings, topic_id, id_file is not None, partition.log_start_offset, size=size)
     if partition.stage == "delete" or partition.listing.error:  # its records are about to go, and are not read
-        return replica
+        return replica._replace(is_listed=not partition.listing.error)
 
     for segment in scanned.judged.values():
         judge_order(scanned, segment)
@@ -85,10 +87,14 @@ def judge_partition(scanned: ScannedPartition) -> CheckedReplica:
     batches, records = sum(each.batch_count for each in surveys), sum(each.record_count for each in surveys)
     read = {"folders": 1, "segments": len(surveys), "batches": batches, "records": records}
     read["decoded"] = sum(each.scan.payloads.decoded for each in scanned.judged.values())
-    replica = replica._replace(doubts=(*holes.doubts[:1], *payload_doubts(scanned)), read=read)
-    if scanned.is_whole and partition.only is None:
-        replica = replica._replace(cleaning=scanned.cleaning)
-    return replica._replace(end_offset=end if scanned.is_whole else None, epochs=epochs, has_open_transaction=is_open)
+    return replica._replace(
+        end_offset=end if scanned.is_whole else None,
+        epochs=epochs,
+        has_open_transaction=is_open,
+        doubts=(*holes.doubts[:1], *payload_doubts(scanned)),
+        read=read,
+        cleaning=scanned.cleaning if scanned.is_whole and partition.only is None else None,
+    )
 
 
 def _judge_rows(scanned: ScannedPartition, end: int, explained: set[str]) -> Iterator[Finding]:
@@ -98,8 +104,8 @@ def _judge_rows(scanned: ScannedPartition, end: int, explained: set[str]) -> Ite
         return
 
     def row(name: str) -> tuple[int, int] | None:
-        file, start = log_dir.files.get(name), f"{partition.topic} {partition.index} ".encode(errors="replace")
-        return file and small_files.line_span(file, None, start)
+        file, key = log_dir.files.get(name), f"{partition.topic} {partition.index}".encode(errors="replace")
+        return file and small_files.row_spans(file).get(key)
 
     for name, what in _ROWS.items():
         offset = partition.checkpointed(name) or 0
@@ -110,8 +116,8 @@ def _judge_rows(scanned: ScannedPartition, end: int, explained: set[str]) -> Ite
             yield finding("checkpoint-beyond-log", log_dir.path / name, message, span=row(name), offsets=offsets)
 
     first_base, start = scanned.segments[0].base_offset, partition.checkpointed(names.LOG_START_OFFSETS) or 0
-    path = log_dir.path / names.LOG_START_OFFSETS
     if start > end > first_base and names.LOG_START_OFFSETS not in explained:
+        path = log_dir.path / names.LOG_START_OFFSETS
         message = (
             f"{partition.name} is said to start at {start}, but ends at {end}. The next start deletes all its segments."
         )

@@ -1,17 +1,23 @@
 """Findings and the forecast, made to agree: a restart that fails always has an error to show for it."""
 
 from functools import partial
+from pathlib import Path
 
 from segments import units
 from segments.disk.inventory import Broker, LogDir
 from segments.doctor.check.log_dir import judge_space
 from segments.doctor.findings.finding import Finding, finding
-from segments.doctor.forecast.result import Forecast, PartitionForecast, Removal
+from segments.doctor.forecast.result import Forecast, PartitionForecast, Reason, Removal
 
 # Minutes on a spinning disk: longer than a liveness probe waits.
 _LONG_RECOVERY = 16 << 30
 _MAX_REMOVALS = 5000
 _EXPLAIN_A_LOSS = ("checkpoint-beyond-log", "unreadable")
+# Where two things clash, the forecast and the check may each name a different one of them.
+_CLASHES = {
+    "identity-mismatch": {"node-id-mismatch", "cluster-id-mismatch", "duplicate-directory-id"},
+    "duplicate-partition": {"duplicate-partition"},
+}
 
 
 def with_forecast(broker: Broker, findings: list[Finding], forecast: Forecast | None) -> list[Finding]:
@@ -22,29 +28,12 @@ def with_forecast(broker: Broker, findings: list[Finding], forecast: Forecast | 
     if forecast is None:
         return findings
 
-    for reason in forecast.reasons:
-        if reason.effect not in ("fatal", "offline") or forecast.outcome == "unknown":
-            continue
-        near = [
-            each for each in findings if reason.path in (each.path, each.path.parent) or each.path == reason.path.parent
-        ]
-        if any(each.severity == "error" for each in near) or any(_covers(each, reason.code) for each in findings):
-            continue
-        if same := next((each for each in near if each.path == reason.path and each.severity == "warning"), None):
-            findings[findings.index(same)] = _as_error(same, f"It stops the next start: {reason.message}")
-        else:
-            findings.append(finding("restart-fails", reason.path, reason.message, span=(reason.position, None)))
-
+    if forecast.outcome != "unknown":
+        _add_failures(findings, [each for each in forecast.reasons if each.effect in ("fatal", "offline")])
     # One fault can cost every partition its records, so this is only for a loss that no error accounts for.
     accounted_for = any(each.severity == "error" or each.code in _EXPLAIN_A_LOSS for each in findings)
     if forecast.outcome == "loses-data" and not accounted_for:
-        for reason in (each for each in forecast.reasons if each.effect == "loss"):
-            in_segment = (each for each in findings if reason.path in (each.path, each.path.with_suffix(".log")))
-            if same := next(in_segment, None):
-                findings[findings.index(same)] = _as_error(same, f"At the next start {reason.message}")
-            else:
-                span = reason.position, None
-                findings.append(finding("restart-loses-data", reason.path, reason.message, span=span))
+        _add_losses(findings, [each for each in forecast.reasons if each.effect == "loss"])
 
     if forecast.assumes.shutdown == "unclean" and forecast.recovery_bytes and not broker.partial:
         crashed = next((each for each in broker.log_dirs if not each.clean_shutdown), broker.log_dirs[0])
@@ -56,6 +45,38 @@ def with_forecast(broker: Broker, findings: list[Finding], forecast: Forecast | 
             message += " A start that is killed before it has finished begins again."
         findings.append(finding("unclean-shutdown", crashed.path, message, severity="warning" if is_long else "note"))
     return findings
+
+
+def _add_failures(findings: list[Finding], reasons: list[Reason]) -> None:
+    """Give each reason an error, unless there is one at its file, in its folder or at the folder itself."""
+    if not reasons:
+        return
+    codes, errors = {each.code for each in findings}, {each.path for each in findings if each.severity == "error"}
+    folders = {path.parent for path in errors}
+    warnings = {each.path: at for at, each in reversed(list(enumerate(findings))) if each.severity == "warning"}
+    for reason in reasons:
+        path = reason.path
+        if path in errors or path in folders or path.parent in errors or codes & _CLASHES.get(reason.code, set()):
+            continue
+        if (at := warnings.get(path)) is not None:
+            findings[at] = _as_error(findings[at], f"It stops the next start: {reason.message}")
+        else:
+            findings.append(finding("restart-fails", path, reason.message, span=(reason.position, None)))
+        errors.add(path)
+        folders.add(path.parent)
+
+
+def _add_losses(findings: list[Finding], reasons: list[Reason]) -> None:
+    """Make an error of the first finding in each reason's segment, or else add one."""
+    firsts: dict[Path, int] = {}
+    for at, each in enumerate(findings):
+        for path in (each.path, each.path.with_suffix(".log")):
+            firsts.setdefault(path, at)
+    for reason in reasons:
+        if (at := firsts.setdefault(reason.path, len(findings))) < len(findings):
+            findings[at] = _as_error(findings[at], f"At the next start {reason.message}")
+        else:
+            findings.append(finding("restart-loses-data", reason.path, reason.message, span=(reason.position, None)))
 
 
 def with_fewer_removals(forecast: Forecast) -> Forecast:
@@ -75,13 +96,6 @@ def with_fewer_removals(forecast: Forecast) -> Forecast:
 
 def _as_error(found: Finding, consequence: str) -> Finding:
     return found._replace(severity="error", message=f"{found.message} {consequence}")
-
-
-def _covers(found: Finding, reason: str) -> bool:
-    """Where two things clash, the forecast and the check may each name a different one of them."""
-    if reason == "identity-mismatch":
-        return found.code in ("node-id-mismatch", "cluster-id-mismatch", "duplicate-directory-id")
-    return found.code == reason == "duplicate-partition"
 
 
 def _expired(log_dir: LogDir, forecast: Forecast | None) -> int:

@@ -1,6 +1,8 @@
 """Kafka's small files, each by itself: do they parse, and what does a broker do if they do not?"""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from itertools import pairwise
 
 from segments.disk.files import File, Parsed
@@ -21,11 +23,15 @@ EFFECTS = {
 
 
 def parse(
-    file: File, parser: Callable[[bytes], Parsed], blame: Callable[[File, FormatError], Finding], into: list[Finding]
+    file: File,
+    parser: Callable[[bytes], Parsed],
+    blame: Callable[[File, FormatError], Finding],
+    into: list[Finding],
+    read: Callable[[File, Callable[[bytes], Parsed]], Parsed] = File.parse,
 ) -> Parsed | None:
     """The parsed file. None where it has gone, or where a finding that says why was added to `into`."""
     try:
-        return file.parse(parser)
+        return read(file, parser)
     except FormatError as error:
         into.append(blame(file, error))
     except SegscopeError as error:
@@ -46,21 +52,24 @@ def bad_line(error: FormatError) -> str:
     return f"Line {error.line}: {error.cause}." if error.line else sentence(error.cause)
 
 
-def line_span(file: File, line: int | None, starting: bytes = b"") -> tuple[int, int] | None:
-    """The bytes of the line with that number, or else of the first that has that start."""
+def line_span(file: File, line: int | None) -> tuple[int, int] | None:
+    """The bytes of the line with that number."""
+    return next(((at, len(text)) for number, (at, text) in enumerate(_lines(file), 1) if number == line), None)
 
-    def find(data: bytes) -> tuple[int, int] | None:
-        position = 0
-        for number, text in enumerate(data.splitlines(keepends=True), 1):
-            if number == line or (starting and text.startswith(starting)):
-                return position, len(text.rstrip(b"\r\n"))
+
+@lru_cache(maxsize=len(names.OFFSET_CHECKPOINTS))  # every partition of a log dir may ask
+def row_spans(checkpoint: File) -> dict[bytes, tuple[int, int]]:
+    """The bytes of each row of an offset checkpoint, by its topic and partition as they are written."""
+    return {b" ".join(text.split(b" ")[:2]): (at, len(text)) for at, text in reversed(list(_lines(checkpoint)))}
+
+
+def _lines(file: File) -> Iterator[tuple[int, bytes]]:
+    """Each line with its position. A file that cannot be read has none."""
+    position = 0
+    with suppress(SegscopeError):
+        for text in file.parse(bytes).splitlines(keepends=True):
+            yield position, text.rstrip(b"\r\n")
             position += len(text)
-        return None
-
-    try:
-        return file.parse(find)
-    except SegscopeError:
-        return None
 
 
 def read_history(scanned: ScannedPartition, into: list[Finding]) -> list[checkpoints.EpochEntry] | None:
@@ -68,7 +77,7 @@ def read_history(scanned: ScannedPartition, into: list[Finding]) -> list[checkpo
     file = scanned.partition.files.get(names.LEADER_EPOCHS)
     if file is None:
         return []
-    history = parse(file, parse_epoch_history, bad_text("bad-checkpoint"), into)
+    history = parse(file, parse_epoch_history, bad_text("bad-checkpoint"), into, scanned.partition.parse)
     for line, (before, entry) in enumerate(pairwise(history or ()), 4):
         if entry.epoch <= before.epoch or entry.start_offset < before.start_offset:
             message = f"Line {line}: epoch {entry.epoch} at offset {entry.start_offset} does not follow the row before."

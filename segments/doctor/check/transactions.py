@@ -27,7 +27,7 @@ def judge_transactions(scanned: ScannedPartition, explained: set[str]) -> tuple[
             if not txn_marker.is_first or is_misindexed(txn_marker, txn_marker.first_offset):
                 wrong.append(txn_marker)
         still_open = {each.producer_id: each for each in scan.open_txns} | still_open
-        if segment.was_read:
+        if segment.was_read and (scan.txn_index or wrong):
             findings += _judge_index(scanned, segment, wrong, is_sound)
         hole = next_base is not None and scan.survey.last_offset + 1 < next_base and not scanned.looks_compacted
         if not is_sound or hole or (next_base is not None and segment.at + 1 not in scanned.judged):

@@ -10,7 +10,7 @@ from segments.disk.archive.places import unpacked_root
 from segments.disk.files import File
 from segments.disk.inventory import Broker, LogDir
 from segments.disk.loading import bad_file
-from segments.disk.ownership import owner_of
+from segments.disk.ownership import Owner, owner_of
 from segments.doctor.forecast.result import Reason, reason_for
 from segments.errors import SegscopeError
 from segments.format import checkpoints, names
@@ -145,12 +145,13 @@ def root_faults(log_dir: LogDir, *, cleaner_runs: bool) -> Iterator[Reason]:
         yield Reason("foreign-folder", "fatal", log_dir.path / name, message)
     unread = {names.CLEANER_OFFSETS: not cleaner_runs, names.HIGH_WATERMARKS: not log_dir.partitions}
     for name in names.OFFSET_CHECKPOINTS:
-        file = None if unread.get(name) else log_dir.files.get(name)
+        # Only a sound one has rows.
+        file = None if unread.get(name) or log_dir.checkpoint(name) else log_dir.files.get(name)
         if failure := bad_file(file, checkpoints.parse_offset_checkpoint):
             reason = reason_for(failure, log_dir.path)
             stays_up = name == names.HIGH_WATERMARKS and reason.effect == "fatal"
             yield reason._replace(message=f"{reason.message} {_STAYS_UP}") if stays_up else reason
-        elif file and name in _RESET and not log_dir.checkpoint(name) and file.size > len("0\r\n0\r\n"):
+        elif file and name in _RESET and file.size > len("0\r\n0\r\n"):
             message = f"{log_dir.path.name}/{name} has a row that is not a number and is ignored, {_RESET[name]}."
             yield Reason("checkpoint-ignored", "note", file.path, message)
 
@@ -181,9 +182,8 @@ def lack_of_room(log_dir: LogDir) -> Reason | None:
     return Reason("disk-full", "offline", log_dir.path, message)
 
 
-def barred_file(log_dir: LogDir, files: Iterable[File]) -> Reason | None:
+def barred_file(owner: Owner | None, files: Iterable[File]) -> Reason | None:
     """The first file that the log dir's owner, whom we take for the broker, must open and cannot."""
-    owner = owner_of(log_dir.path)
     if owner is None or (file := next(filter(owner.is_stopped_by, files), None)) is None:
         return None
     message = (

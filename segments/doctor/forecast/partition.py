@@ -16,7 +16,7 @@ from segments.format.damage import Damage, DamageKind
 from segments.format.walk import walk
 from segments.policy.config.effective import LogConfig
 from segments.policy.recovery.load import LoadedSegment, LoadPlan, LogCut
-from segments.policy.retention import LogState, RetentionPlan, plan_retention
+from segments.policy.retention import RetentionPlan, plan_retention
 from segments.replay.survey import Survey
 
 _CUT_CODES = {
@@ -51,7 +51,7 @@ class PartitionForecaster:
         ]
         retention = RetentionPlan((), False, plan.log_start_offset)
         if config and not plan.failure:
-            retention = plan_retention(self._log_state(plan.segments, now), config, now)
+            retention = plan_retention(state_after_load(partition, plan, now), config, now)
             losses += self._early_deletions(retention, config, now)
             for deletion in retention.deletions:
                 path = partition.path / names.segment_file_name(deletion.base_offset)
@@ -89,7 +89,7 @@ class PartitionForecaster:
         # A batch that was being written. By now it may be whole, and would pass for records that a start drops.
         if self.live and (cut.kind == "stranded" or (cut.torn and file == self.partition.segments[-1].log)):
             return None
-        known = None if cut.position else self.surveys.get(file.path)
+        known = None if cut.position else self.surveys.get(file.location)
         found, damage = (known, []) if known and known.flawless else _contents(file, cut.position)
         if cut.kind == "replaced":
             if not damage:
@@ -111,17 +111,15 @@ class PartitionForecaster:
         length, code = file.size - cut.position, _CUT_CODES[cut.kind]
         return Loss(code, file.path, cut.position, length, cut.first_offset, last, found.record_count, cut.reason)
 
-    def _log_state(self, segments: tuple[LoadedSegment, ...], now: int) -> LogState:
-        return state_after_load(self.partition, self.plan._replace(segments=segments), now)
-
     def _early_deletions(self, retention: RetentionPlan, config: LogConfig, now: int) -> Iterator[Loss]:
         """The segments that go only because their time index misstates their age."""
         count, segments = len(retention.deletions), self.plan.segments
         if not count or retention.deletions[-1].rule != "time" or config.tiered:  # tiered records outlive their files
             return
-        believed = self._log_state(segments, now)
+        believed = state_after_load(self.partition, self.plan, now)
         truthful = tuple(self._truly_dated(segment) for segment in segments[:count]) + segments[count:]
-        due = len(plan_retention(self._log_state(truthful, now), config, now).deletions)
+        true_state = state_after_load(self.partition, self.plan._replace(segments=truthful), now)
+        due = len(plan_retention(true_state, config, now).deletions)
         for index in range(due, count):
             file = self.partition.files.get(segments[index].stored_as)
             if file and file.size:
@@ -129,7 +127,7 @@ class PartitionForecaster:
                     f"Its time index is padded, missing or wrong, so the broker dates segment {file.base_offset} "
                     f"{units.date(believed.segments[index].largest_timestamp)}, and retention deletes it early."
                 )
-                records = (self.surveys.get(file.path) or _contents(file, 0)[0]).record_count
+                records = (self.surveys.get(file.location) or _contents(file, 0)[0]).record_count
                 offsets = segments[index].base_offset, believed.end_of(index) - 1
                 yield Loss("early-retention", file.path, 0, file.size, *offsets, records, message)
 
@@ -138,7 +136,7 @@ class PartitionForecaster:
         file = self.partition.files.get(segment.stored_as)
         if file is None or file.size != segment.size:
             return segment
-        dated = self.surveys.get(file.path) or Segment(file).first_batch
+        dated = self.surveys.get(file.location) or Segment(file).first_batch
         return segment._replace(max_timestamp=max(segment.max_timestamp, dated.max_timestamp if dated else -1))
 
 

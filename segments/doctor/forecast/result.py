@@ -66,6 +66,14 @@ class PartitionForecast(NamedTuple):
         """Whether the first retention check after the start raises the log start offset."""
         return self.log_start_offset_after_retention != self.log_start_offset
 
+    def unserved(self) -> "PartitionForecast":
+        return self._replace(
+            log_start_offset=None,
+            log_end_offset=None,
+            log_start_offset_after_retention=None,
+            bytes_after_retention=None,
+        )
+
 
 class Assumptions(NamedTuple):
     """What a forecast takes for granted."""

@@ -4,18 +4,18 @@ The steps are the broker's own: identities, the metadata log, each log dir's che
 first retention check. A broker stops at its first fault; the forecast goes on, so that all of them are named at once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import get_args
 
 from segments import units
-from segments.disk.inventory import Broker, LogDir, Partition
-from segments.disk.loading import Surveys, load_partition
+from segments.disk.inventory import Broker, Partition
+from segments.disk.loading import Surveys
 from segments.doctor.forecast import log_dirs
 from segments.doctor.forecast.cluster_id import cluster_id_fault
+from segments.doctor.forecast.loader import Loaded, PartitionLoader
 from segments.doctor.forecast.majority import load_metadata
 from segments.doctor.forecast.metadata import AssignedReplica, MetadataForecast
-from segments.doctor.forecast.partition import PartitionForecaster
 from segments.doctor.forecast.result import (
     Assumptions,
     Effect,
@@ -27,14 +27,10 @@ from segments.doctor.forecast.result import (
     Removal,
     is_partial_copy,
     loss_reason,
-    reason_for,
 )
-from segments.doctor.forecast.settings import config_faults, lacks_tiering
+from segments.doctor.forecast.settings import config_faults
 from segments.format.checkpoints import TopicPartition
 from segments.insight.settings.sources import Settings
-from segments.policy.config.effective import LogConfig
-from segments.policy.recovery.rules import Shutdown
-from segments.policy.retention import retention_runs
 
 KRAFT_RULES, ZOOKEEPER_RULES = "4.4", "3.9"
 _OUTCOMES: dict[Effect, Outcome] = {
@@ -60,9 +56,14 @@ def forecast_broker(
     assume_crash: bool = False,
     surveys: Surveys | None = None,
     settings: Settings | None = None,
+    loaded: Mapping[Path, Loaded] | None = None,
 ) -> Forecast:
-    """Forecast a broker's next start. `surveys` spares a second reading of the segments that were found flawless."""
-    return _BrokerForecaster(broker, now, assume_crash, surveys or {}, settings or Settings(broker.cluster)).forecast()
+    """Forecast a broker's next start.
+
+    `surveys` spares a second reading of the segments that were found flawless, and `loaded` that of whole folders.
+    """
+    settings = settings or Settings(broker.cluster)
+    return _BrokerForecaster(broker, now, assume_crash, surveys or {}, settings).forecast(loaded or {})
 
 
 class _BrokerForecaster:
@@ -74,7 +75,8 @@ class _BrokerForecaster:
         self.assume_crash = assume_crash
         self.surveys = surveys
         self.settings = settings
-        self.live, self.running = broker.live, broker.running
+        self.loader = PartitionLoader(broker, now, assume_crash, settings)
+        self.live, self.running = self.loader.live, self.loader.running
         self.fragment = log_dirs.is_fragment(broker)
         self.kraft = broker.presumed_kraft
         self.data_dirs = log_dirs.data_dirs(broker)
@@ -82,16 +84,18 @@ class _BrokerForecaster:
         self.reasons: list[Reason] = []
         self.metadata = MetadataForecast(None, [])
         self.recovery_bytes = 0
+        self.is_partial = False
 
-    def forecast(self) -> Forecast:
+    def forecast(self, known: Mapping[Path, Loaded]) -> Forecast:
         self._prepare()
-        partitions = self._load_partitions()
+        self.is_partial = is_partial_copy(self.reasons)
+        partitions = self._load_partitions(known)
         offline = self._offline_dirs()
         reasons = sorted(self.reasons, key=lambda reason: get_args(Effect).index(reason.effect))
         if self.fragment:
             reasons.sort(key=lambda reason: reason.code != "partial-copy")
         outcome = _OUTCOMES[reasons[0].effect] if reasons else "starts"
-        partitions = [_unserved(each) if outcome == "fails" or each.log_dir in offline else each for each in partitions]
+        partitions = [each.unserved() if outcome == "fails" or each.log_dir in offline else each for each in partitions]
         return Forecast(
             broker=self.broker.id,
             assumes=self._assumptions(),
@@ -101,9 +105,6 @@ class _BrokerForecaster:
             reasons=tuple(reasons),
             partitions=tuple(partitions),
         )
-
-    def _shutdown(self, log_dir: LogDir) -> Shutdown:
-        return log_dir.shutdown(running=self.running, assume_crash=self.assume_crash)
 
     def _prepare(self) -> None:
         """Judge all that comes before the partitions: identities, the metadata log and the checkpoints."""
@@ -137,22 +138,27 @@ class _BrokerForecaster:
             )
             yield Reason("deleted-folder", "note", self.broker.log_dirs[0].path, message)
 
-    def _load_partitions(self) -> list[PartitionForecast]:
+    def _load_partitions(self, known: Mapping[Path, Loaded]) -> list[PartitionForecast]:
         replicas = self.metadata.replicas
         assigned_ids = {(replica.topic_id, number) for (_, number), replica in (replicas or {}).items()}
         current: dict[TopicPartition, PartitionForecast] = {}
         future: dict[TopicPartition, PartitionForecast] = {}
         strays: dict[TopicPartition, PartitionForecast] = {}
-        for partition in (each.afresh() for log_dir in self.data_dirs for each in log_dir.partitions.values()):
+        for partition in (each for log_dir in self.data_dirs for each in log_dir.partitions.values()):
             if partition.is_metadata:
                 continue
-            loaded, key = self._load(partition), partition.key
-            topic_id = partition.topic_id if self.kraft and not self.fragment else ""
+            folder = known.get(partition.path)
+            if not folder or folder.live != self.live or (self.live and not partition.path.exists()):
+                folder = self.loader.load(partition.afresh(), self.surveys)
+            loaded, key = folder.forecast, partition.key
+            self.reasons += folder.reasons
+            self.recovery_bytes += loaded.recovery_bytes
+            topic_id = folder.topic_id if self.kraft and not self.fragment else ""
             if partition.stage in ("delete", "stray"):
                 continue
             is_stray = topic_id is None or (replicas is not None and (topic_id, partition.index) not in assigned_ids)
             if is_stray and loaded.log_end_offset is not None:
-                strays[key] = self._set_aside(partition, loaded)
+                strays[key] = self._set_aside(partition, folder)
             elif (twin := (future if partition.stage else current).setdefault(key, loaded)) is not loaded:
                 self.reasons.append(self._duplicate(partition, twin.log_dir))
             elif replicas and key in replicas and topic_id not in (None, replicas[key].topic_id):
@@ -160,7 +166,7 @@ class _BrokerForecaster:
                     f"{partition.name} has the id of another topic on this broker, so it is loaded but not served."
                 )
                 self.reasons.append(Reason("wrong-topic-id", "loss", partition.path, message))
-                current[key] = _unserved(loaded)
+                current[key] = loaded.unserved()
 
         by_id = {log_dir.identity.directory_id: log_dir.path for log_dir in self.data_dirs}
         for key, replica in (replicas or {}).items():
@@ -199,40 +205,12 @@ class _BrokerForecaster:
         message += " The start fails if log.dirs names both: give server.properties as the PATH."
         return Reason("duplicate-partition", "unknown", partition.path, message)
 
-    def _load(self, partition: Partition) -> PartitionForecast:
-        config, shutdown = self.settings.log_config(partition.topic, self.broker), self._shutdown(partition.log_dir)
-        if config.remote_storage_enable and lacks_tiering(self.broker):
-            config = config._replace(remote_storage_enable=False)
-        for _ in range(3 if self.live else 1):  # a live broker may remove a file between our listing and our reading
-            if self.live:
-                partition = partition.afresh()
-            plan = load_partition(partition, shutdown, config, self.surveys)
-            if not plan.failure:
-                break
-        self.recovery_bytes += plan.bytes_to_read
-        forecaster = PartitionForecaster(partition, plan, self.surveys, crashed=shutdown == "unclean", live=self.live)
-        forecast = forecaster.forecast(config if self._retention_comes(partition, config) else None, self.now)
-        if barred := log_dirs.barred_file(partition.log_dir, partition.files.values()):
-            self.reasons.append(barred)
-        if plan.failure and not (self.live and not partition.path.exists()):
-            self.reasons.append(reason_for(plan.failure, partition.path))
-        return _unserved(forecast) if plan.failure else forecast
-
-    def _retention_comes(self, partition: Partition, config: LogConfig) -> bool:
-        if not (config.compact and self.broker.cluster.sandbox):  # after a real start, damage stops no first check
-            return retention_runs(config, self.config)
-        # Imported here, since they would add a twentieth to the start of every check.
-        from segments.insight.retention.blockers import ReplicaContext
-        from segments.insight.retention.cleaner import retention_is_stopped
-        from segments.insight.retention.facts import Budget
-
-        return not retention_is_stopped(ReplicaContext.of(partition, self.settings, self.now), Budget(None))
-
-    def _set_aside(self, partition: Partition, loaded: PartitionForecast) -> PartitionForecast:
+    def _set_aside(self, partition: Partition, folder: Loaded) -> PartitionForecast:
         """The forecast for a folder that the broker renames to `-stray`."""
+        loaded, records = folder.forecast, folder.record_count
         replicas, start, end = self.metadata.replicas, loaded.log_start_offset or 0, loaded.log_end_offset or 0
         wanted = replicas is None or partition.key in replicas
-        if partition.topic_id is None:
+        if folder.topic_id is None:
             why = "It has no partition.metadata"
         elif wanted:
             why = "Its topic id is not the topic's"
@@ -241,12 +219,10 @@ class _BrokerForecaster:
         message = f"{why}, so the folder is renamed to -stray{' and the partition starts empty' if wanted else ''}."
         losses: tuple[Loss, ...] = ()
         if end > start and not partition.stage and (wanted or self.metadata.forgets):
-            logs = (self.surveys.get(segment.log.path) for segment in partition.segments)
-            records = sum(survey.record_count for survey in logs if survey)
             losses = (Loss("stray", partition.path, 0, partition.usage.log_bytes, start, end - 1, records, message),)
         elif not self.live:
             self.reasons.append(Reason("stray", "note", partition.path, f"{partition.name}: {message}"))
-        stray = _unserved(loaded)._replace(
+        stray = loaded.unserved()._replace(
             losses=losses, removals=(Removal(partition.path, message),), retention_frees=0
         )
         return _emptied(stray) if wanted else stray
@@ -255,7 +231,7 @@ class _BrokerForecaster:
         """The forecast for an assigned partition that has no folder."""
         log_dir = assigned or self.data_dirs[0].path
         empty = PartitionForecast(log_dir, *key)
-        if is_partial_copy(self.reasons):
+        if self.is_partial:
             return empty
         reached = max(log_dirs.checkpointed_end(each, key) for each in self.data_dirs)
         disk_is_gone = replica.directory_id is not None and assigned is None
@@ -291,12 +267,12 @@ class _BrokerForecaster:
                     ending = ", which holds the metadata log"
                 message = f"{reason.message} That takes the log dir offline{ending}."
                 # In a partial copy, the last dir that we have need not be the broker's last.
-                fatal = holds_metadata or (none_left and not is_partial_copy(self.reasons))
+                fatal = holds_metadata or (none_left and not self.is_partial)
                 self.reasons[at] = reason._replace(effect="fatal" if fatal else "offline", message=message)
         return offline
 
     def _assumptions(self) -> Assumptions:
-        crashed = not self.data_dirs or any(self._shutdown(log_dir) == "unclean" for log_dir in self.data_dirs)
+        crashed = not self.data_dirs or any(self.loader.shutdowns[log_dir] == "unclean" for log_dir in self.data_dirs)
         version = ZOOKEEPER_RULES if self.kraft is False else KRAFT_RULES
         return Assumptions(version, "unclean" if crashed else "clean", tuple(self._assumed_in_words(version, crashed)))
 
@@ -323,15 +299,6 @@ class _BrokerForecaster:
             return f"{verdict}{reading}."
         others = sum(reason.effect == reasons[0].effect for reason in reasons) - 1
         return f"{verdict}. {reasons[0].message}" + (f" ({units.plural(others, 'more reason')}.)" if others else "")
-
-
-def _unserved(forecast: PartitionForecast) -> PartitionForecast:
-    return forecast._replace(
-        log_start_offset=None,
-        log_end_offset=None,
-        log_start_offset_after_retention=None,
-        bytes_after_retention=None,
-    )
 
 
 def _emptied(forecast: PartitionForecast) -> PartitionForecast:

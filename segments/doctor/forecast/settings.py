@@ -8,6 +8,7 @@ from segments.disk.remote import remote_offsets
 from segments.disk.server_properties import ServerProperties
 from segments.doctor.forecast.result import Effect, Reason
 from segments.errors import SegscopeError
+from segments.format.names import LOG_START_OFFSETS
 from segments.policy.config.checks import refused_at_start, refused_by_kafka_4
 from segments.policy.config.listeners import contradictions
 from segments.units import names_text
@@ -43,7 +44,8 @@ def config_faults(broker: Broker) -> Iterator[Reason]:
     for error in refused_by_kafka_4(values) if broker.kraft else ():
         metadata = broker_metadata(broker)
         yield _bad_setting(config, error, "fatal" if metadata and metadata.image.runs_kafka_4(broker.id) else "note")
-    if lacks_tiering(broker) and (cut := [each.name for each in broker.partitions if remote_offsets(each)]):
+    with_row = (each for each in broker.partitions if each.checkpointed(LOG_START_OFFSETS) is not None)
+    if lacks_tiering(broker) and (cut := [each.name for each in with_row if remote_offsets(each.afresh())]):
         message = (
             f"{_TIERING} is not true, but {names_text(cut, 5)} had records in remote storage. "
             "The broker raises the log start to the first local segment, and those records are given up."

@@ -39,7 +39,7 @@ def forecasts(bases, tmp_path_factory):
         if not STARTS[number][0][1]:
             return unaided, unaided
         surveys = {
-            each.log.path: reduce(Survey.plus, each.walk(), Survey())
+            each.log.location: reduce(Survey.plus, each.walk(), Survey())
             for folder in broker.partitions
             for each in folder.segments
         }

@@ -1,8 +1,10 @@
 """Reading a segment into a `Scan`, in one piece or in several side by side."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from itertools import pairwise
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from segments.disk.files import File
@@ -30,6 +32,7 @@ MAX_HEADERS = 20_000
 MAX_DAMAGES = 1000
 _CUT_REACH = 8 << 20
 CHUNK = 1 << 20  # larger than the walk's own: threads take turns at the interpreter once a chunk
+_header_fields = attrgetter(*BatchHeader._fields)
 
 
 class Cut(NamedTuple):
@@ -108,6 +111,7 @@ def scan_piece(
     start: Cut,
     stop: Cut | None = None,
     registry: "Registry | None" = None,
+    on_item: Callable[[Run | Damage], None] = lambda item: None,
 ) -> PieceScan:
     """Scan a segment from one cut to the next. `Depth.PAYLOADS` goes by the schemas in `registry`."""
     payloads = None
@@ -129,6 +133,7 @@ def scan_piece(
         log.size = min(log.size, stop.position) if stop else log.size
         scanner = _Scanner(segment.base_offset, log.plain, offsets, times)
         for item in walk(log, start.position, base_offset=segment.base_offset, chunk=CHUNK, scan=scanner.scan):
+            on_item(item)
             if isinstance(item, Damage):
                 scanner.add_damage(item)
                 if stop or start.position:  # `join` will have the whole file read again
@@ -204,7 +209,7 @@ class _Scanner:
     def _keep_headers(self, positions: list[int]) -> None:
         for position in positions:
             if position >= 0 and position not in self.headers and (batch := self._header(position)):
-                self.headers[position] = BatchHeader._make(getattr(batch, name) for name in BatchHeader._fields)
+                self.headers[position] = BatchHeader(*_header_fields(batch))
 
     def finish(self) -> Scan:
         state, end = Audit(*self.state), self.survey.size
