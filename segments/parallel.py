@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from contextvars import ContextVar, copy_context
+from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from segments.progress import OnRead
@@ -16,9 +18,11 @@ from segments.progress import OnRead
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MAX_THREADS = 4  # each has buffers of its own, which must fit the bound on memory together
+MAX_THREADS = 8  # by default: each has buffers of its own, which must fit the bound on memory together
 MAX_BYTES_PER_THREAD = 4 << 20  # every thread may hold a buffer of this size within the bound on memory
+WORTH_A_THREAD = 512 << 10  # with fewer bytes to read, the work is mostly Python's, which threads only slow down
 _TASKS_PER_THREAD = 2
+_MAX_WAITING = 256  # small items, behind a large one
 _PREFETCH_BYTES = 2 << 20
 _REPORT_SECONDS = 0.1
 
@@ -45,24 +49,36 @@ def wait_for_memory(size: int) -> None:
 
 
 def ordered_map(
-    work: Callable[[Item, OnRead], Result], items: Iterable[Item], threads: int, on_read: OnRead | None = None
+    work: Callable[[Item, OnRead], Result],
+    items: Iterable[Item],
+    threads: int,
+    on_read: OnRead | None = None,
+    size_of: Callable[[Item], int] = lambda _: WORTH_A_THREAD,
 ) -> Generator[Result, None, None]:
     """Yield `work(item, report)` for each item, in order. An exception, of `items` too, is raised in its place.
 
     `items` is read lazily, a few for each thread ahead. What the tasks `report` reaches `on_read` in the caller's
     thread. If that raises, or the generator is closed, each running task ends at its next `report`.
+    `size_of` gives the bytes that an item's work reads. The caller's thread does the small items itself.
     """
     # Once glibc has freed a block this large, it reuses the tasks' buffers rather than page each one in anew.
     bytes(2 * MAX_BYTES_PER_THREAD)
     on_read = on_read or (lambda _: None)
-    if threads < 2:
-        yield from (work(item, on_read) for item in items)
-        return
+    sized = ((item, threads > 1 and size_of(item) >= WORTH_A_THREAD) for item in items)
+    for item, is_large in sized:
+        if is_large:
+            yield from _on_threads(work, chain([(item, True)], sized), threads, on_read)
+        else:
+            yield work(item, on_read)
+
+
+def _on_threads(
+    work: Callable[[Item, OnRead], Result], items: Iterator[tuple[Item, bool]], threads: int, on_read: OnRead
+) -> Iterator[Result]:
     from concurrent.futures import Future, ThreadPoolExecutor, wait  # a tenth of a small command's start
 
-    threads = min(threads, MAX_THREADS)
     cancelled, reported = threading.Event(), deque[int]()
-    tasks = deque[tuple[Future[Result], threading.Event]]()
+    results, turns = deque[Callable[[], Result]](), deque[threading.Event]()  # only a large item has a turn
 
     def report(size: int) -> None:
         if cancelled.is_set():
@@ -82,34 +98,36 @@ def ordered_map(
         _turn.set(wait_for_turn)
         return work(item, report)
 
-    def next_result() -> Result:
-        future, turn = tasks.popleft()
-        turn.set()
+    def result_of(future: Future[Result]) -> Result:
+        turns.popleft().set()
         while wait([future], _REPORT_SECONDS).not_done:
             pass_on_reports()
         pass_on_reports()
         return future.result()
 
-    caller, pool, remaining = threading.get_ident(), ThreadPoolExecutor(threads), iter(items)
+    caller, pool = threading.get_ident(), ThreadPoolExecutor(threads)
     failure: Exception | None = None
     try:
         while True:
             try:
-                item = next(remaining)
+                item, is_large = next(items)
             except Exception as error:
                 failure = None if isinstance(error, StopIteration) else error
                 break
-            turn = threading.Event()
-            tasks.append((pool.submit(copy_context().run, run, item, turn), turn))
-            if len(tasks) >= _TASKS_PER_THREAD * threads:
-                yield next_result()
-        while tasks:
-            yield next_result()
+            if is_large:
+                turns.append(threading.Event())
+                results.append(partial(result_of, pool.submit(copy_context().run, run, item, turns[-1])))
+            else:
+                results.append(partial(work, item, report))
+            while results and (not 0 < len(turns) < _TASKS_PER_THREAD * threads or len(results) > _MAX_WAITING):
+                yield results.popleft()()
+        while results:
+            yield results.popleft()()
         if failure:
             raise failure
     finally:
         cancelled.set()
-        for _, turn in tasks:
+        for turn in turns:
             turn.set()
         pool.shutdown(cancel_futures=True)
 

@@ -3,7 +3,14 @@ from itertools import count, islice
 
 import pytest
 
-from segments.parallel import MAX_BYTES_PER_THREAD, ordered_flat_map, ordered_map, wait_for_memory
+from segments.parallel import (
+    MAX_BYTES_PER_THREAD,
+    MAX_THREADS,
+    WORTH_A_THREAD,
+    ordered_flat_map,
+    ordered_map,
+    wait_for_memory,
+)
 
 any_threads = pytest.mark.parametrize("threads", [1, 3])
 
@@ -87,3 +94,22 @@ def test_large_buffers_are_held_by_one_task_at_a_time():
         threading.Event().wait(0.005)
         assert holders == [number]
         holders.clear()
+
+
+def test_more_threads_than_the_default_are_used_if_asked_for():
+    threads = MAX_THREADS + 2
+    together = threading.Barrier(threads, timeout=30)
+    assert sorted(ordered_map(lambda *_: together.wait(), range(threads), threads)) == list(range(threads))
+
+
+def test_small_items_stay_in_the_callers_thread_while_the_large_ones_between_them_overlap():
+    sizes, together = [1, WORTH_A_THREAD, *[2] * 50, WORTH_A_THREAD, 3], threading.Barrier(2, timeout=30)
+
+    def work(size, _):
+        if size == WORTH_A_THREAD:
+            together.wait()
+        return size, threading.get_ident()
+
+    done = list(ordered_map(work, sizes, 2, size_of=lambda size: size))
+    assert [size for size, _ in done] == sizes
+    assert all((thread == threading.get_ident()) == (size < WORTH_A_THREAD) for size, thread in done)
