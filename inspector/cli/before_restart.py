@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Sequence
 
 from inspector.cli import options, output
-from inspector.cli.check_text import heading, paragraph, print_result
+from inspector.cli.check_text import print_result
+from inspector.cli.output import heading, paragraph
 from inspector.serialize import fields_of
 from segments.disk.discovery import narrowed
 from segments.disk.inventory import Inventory
@@ -42,16 +43,16 @@ class Gate:
 
 def _print(safety: RestartSafety) -> None:
     heading(SAFETIES[safety.outcome][0], "", f"{safety.headline}.")
-    paragraph("", safety.why)
+    paragraph("  ", safety.why)
     for risk in safety.stop.risks:
-        paragraph("- ", f"{risk.message} [{risk.code}]")
+        paragraph("  - ", f"{risk.message} [{risk.code}]")
         for each in risk.partitions[:_MAX_PARTITIONS]:
-            paragraph("    ", each.described)
+            paragraph("      ", each.described)
         if len(risk.partitions) > _MAX_PARTITIONS:
-            paragraph("    ", f"… and {len(risk.partitions) - _MAX_PARTITIONS:,} more. --json lists them all.")
-        paragraph("  Do: ", risk.advice)
+            paragraph("      ", f"… and {len(risk.partitions) - _MAX_PARTITIONS:,} more. --json lists them all.")
+        paragraph("    Do: ", risk.advice)
     for reason in safety.stop.incomplete_because:
-        paragraph("Incomplete: ", reason.message)
+        paragraph("  Incomplete: ", reason.message)
     if safety.outcome == "safe":
-        paragraph("Assumed: ", " ".join(safety.stop.assumes))
+        paragraph("  Assumed: ", " ".join(safety.stop.assumes))
     output.line()

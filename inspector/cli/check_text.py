@@ -1,13 +1,10 @@
 """A check's result for a terminal: the verdict, the findings worst first, each broker's next start, and the claims."""
 
-import os
-import sys
-import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from inspector.cli import output
-from inspector.escaping import escape_line
+from inspector.cli.output import heading, paragraph
 from segments import units
 from segments.doctor.check.result import OUTCOMES, CheckResult, headline_of, place_of
 from segments.doctor.findings.claims import Claim
@@ -17,15 +14,14 @@ from segments.doctor.forecast.result import Forecast
 
 _MAX_PER_CODE = 20
 _MAX_REASONS = 10
-_COLOURS = {"error": "1;31", "warning": "1;33", "unknown": "1;33", "ok": "1;32", "note": "1;34"}
 
 
 def print_result(result: CheckResult) -> None:
     verdict = result.verdict
     heading(verdict.tone, "", f"{verdict.headline}.")
-    paragraph("", verdict.why)
+    paragraph("  ", verdict.why)
     if sum(each.severity != "note" for each in result.findings) > 1:
-        paragraph("Next: ", verdict.next_step)
+        paragraph("  Next: ", verdict.next_step)
 
     shown: Counter[tuple[str, str]] = Counter()
     listed = []
@@ -58,9 +54,9 @@ def print_findings(findings: Iterable[Finding]) -> None:
         output.line()
         heading(found.severity, f"{found.severity.upper()} ", f"{found.title} [{found.code}]")
         output.line(f"  {found.path}")
-        paragraph("", place_of(found))
-        paragraph("", found.message)
-        paragraph("Do: ", "" if found.advice in advised else found.advice)
+        paragraph("  ", place_of(found))
+        paragraph("  ", found.message)
+        paragraph("  Do: ", "" if found.advice in advised else found.advice)
         advised.add(found.advice)
 
 
@@ -74,9 +70,9 @@ def print_timeline(timeline: Timeline) -> None:
         details = ", ".join(filter(None, (event.repeats, event.file.name if has_several_files and event.file else "")))
         columns = filter(None, (event.first_at, f"{label:<11}", event.title + (f" ({details})" if details else "")))
         output.line(f"{mark} {'  '.join(columns)}")
-        paragraph("     > ", event.text)
+        paragraph("       > ", event.text)
     for note in timeline.notes:
-        paragraph("Note: ", note)
+        paragraph("  Note: ", note)
 
 
 def _claims(claims: Sequence[Claim]) -> None:
@@ -91,12 +87,12 @@ def _claims(claims: Sequence[Claim]) -> None:
             groups.setdefault((each.because, each.supply), []).append(each.statement)
         for (because, supply), statements in groups.items():
             if state == "holds":
-                paragraph("- ", f"{'. '.join(statements)}. {because}")
+                paragraph("  - ", f"{'. '.join(statements)}. {because}")
                 continue
             for statement in statements:
-                paragraph("- ", f'{"Failed" if state == "fails" else "Unknown"}: "{statement}"')
-            paragraph("    Why: ", because)
-            paragraph("    Do: ", supply)
+                paragraph("  - ", f'{"Failed" if state == "fails" else "Unknown"}: "{statement}"')
+            paragraph("      Why: ", because)
+            paragraph("      Do: ", supply)
 
 
 def _restart(forecasts: list[Forecast]) -> None:
@@ -107,7 +103,7 @@ def _restart(forecasts: list[Forecast]) -> None:
         _forecast(forecast, shared)
     if shared:
         output.line()
-        paragraph("Assumed of each: ", " ".join(shared))
+        paragraph("  Assumed of each: ", " ".join(shared))
 
 
 def _forecast(forecast: Forecast, shared: list[str]) -> None:
@@ -116,33 +112,10 @@ def _forecast(forecast: Forecast, shared: list[str]) -> None:
     output.line()
     heading(tone, "RESTART ", f"{headline_of(forecast)} ({assumed})")
     for reason in forecast.reasons[:_MAX_REASONS]:
-        paragraph("- ", reason.message)
+        paragraph("  - ", reason.message)
     if len(forecast.reasons) > _MAX_REASONS:
-        paragraph("- ", f"… and {len(forecast.reasons) - _MAX_REASONS:,} more.")
+        paragraph("  - ", f"… and {len(forecast.reasons) - _MAX_REASONS:,} more.")
     if forecast.outcome != "unknown":
         if count := sum(each.expires for each in forecast.partitions):
-            paragraph("- ", f"The first retention check then deletes segments of {units.plural(count, 'partition')}.")
-        paragraph("Assumed: ", " ".join(note for note in forecast.assumes.notes if note not in shared))
-
-
-def heading(tone: str, label: str, text: str) -> None:
-    text = escape_line(text)
-    if not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
-        print(label + text)
-    elif label:
-        print(f"\x1b[{_COLOURS[tone]}m{label}\x1b[0;1m{text}\x1b[0m")
-    else:
-        print(f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m")
-
-
-def paragraph(lead: str, text: str) -> None:
-    """Print indented text. It is wrapped on a terminal only, and never inside a command, so that it can be pasted."""
-    if text and sys.stdout.isatty():
-        parts = escape_line(text).split("`")
-        parts[1::2] = (part.replace(" ", "\xa0") for part in parts[1::2])
-        width = min(os.get_terminal_size(1).columns or 80, 110) - 1
-        wrapper = textwrap.TextWrapper(width, f"  {lead}", "  " + " " * len(lead), break_long_words=False)
-        wrapper.break_on_hyphens = False
-        output.line(*(line.replace("\xa0", " ") for line in wrapper.wrap("`".join(parts))))
-    elif text:
-        output.line(f"  {lead}{text}")
+            paragraph("  - ", f"The first retention check then deletes segments of {units.plural(count, 'partition')}.")
+        paragraph("  Assumed: ", " ".join(note for note in forecast.assumes.notes if note not in shared))

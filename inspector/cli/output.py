@@ -2,6 +2,7 @@
 
 import os
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -13,11 +14,40 @@ from segments.errors import SegscopeError
 from segments.insight.caveats import Caveat, remarks
 
 _MAX_COLUMN_WIDTH = 120
+_MAX_PARAGRAPH_WIDTH = 110
+_COLOURS = {"error": "1;31", "warning": "1;33", "unknown": "1;33", "ok": "1;32", "note": "1;34"}
 
 
 def line(*texts: str) -> None:
     """Print each text as one line, or else an empty line. No name in a text can start a line or drive a terminal."""
     print("\n".join(map(escape_line, texts)))
+
+
+def heading(tone: str, label: str, text: str) -> None:
+    """Print a line that stands out. On a terminal, the label has the colour of `tone`, or without one the text."""
+    text = escape_line(text)
+    if not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
+        print(label + text)
+    elif label:
+        print(f"\x1b[{_COLOURS[tone]}m{label}\x1b[0;1m{text}\x1b[0m")
+    else:
+        print(f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m")
+
+
+def paragraph(lead: str, text: str) -> None:
+    """Print `text`, unless it is empty, after `lead`.
+
+    It is wrapped on a terminal only, so that piped text can be searched by line. A command is never wrapped, so that
+    it can be pasted.
+    """
+    if text and sys.stdout.isatty():
+        parts = escape_line(text).split("`")
+        parts[1::2] = (part.replace(" ", "\xa0") for part in parts[1::2])
+        width = min(os.get_terminal_size(1).columns or 80, _MAX_PARAGRAPH_WIDTH) - 1
+        wrapper = textwrap.TextWrapper(width, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False)
+        line(*(each.replace("\xa0", " ") for each in wrapper.wrap("`".join(parts))))
+    elif text:
+        line(lead + text)
 
 
 def tell(*texts: str) -> None:

@@ -2,9 +2,6 @@
 
 import argparse
 import os
-import shutil
-import sys
-import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from inspector.cli import flags, given_settings, options, output
+from inspector.cli.output import paragraph
 from inspector.cli.signals import termination_as_interrupt
-from inspector.escaping import escape_line
 from segments.disk.archive.places import unpacked_root
 from segments.disk.unfinished_repair import undo_command
 from segments.doctor.check.options import CheckOptions
@@ -60,14 +57,6 @@ def working(request: Scope) -> Iterator[Progress]:
         yield progress
 
 
-def say(text: str, lead: str = "") -> None:
-    """Wrapped on a terminal only, so that piped text can be searched by line."""
-    width = min(shutil.get_terminal_size().columns, 120) if sys.stdout.isatty() else sys.maxsize
-    indents = {"initial_indent": lead, "subsequent_indent": " " * len(lead)}
-    for line in textwrap.wrap(escape_line(text), width, **indents, break_long_words=False, break_on_hyphens=False):  # type: ignore[arg-type]
-        output.line(line)
-
-
 def command_line(request: Scope, args: argparse.Namespace) -> str:
     """The command that makes the same plan again, from any working directory."""
     settings = (_settings_flag(name) for name in args.settings)
@@ -90,7 +79,7 @@ def print_next_step(tally: str, request: Scope, args: argparse.Namespace) -> Non
 
 def print_notes(done: Outcome[Any]) -> None:
     for note in done.notes:
-        say(note, "Note: ")
+        paragraph("Note: ", note)
 
 
 def print_outcome(done: Outcome[Any], did: str, tally: str) -> None:
@@ -110,9 +99,9 @@ def print_recheck(done: Outcome[Any]) -> None:
     unread = "" if done.after.complete else " Not everything could be read."
     output.line(f"Checked again: {plural(errors, 'error')}, {plural(len(findings) - errors, 'warning')}.{unread}")
     for each in findings:
-        say(f"{each.path.parent.name}/{each.path.name}: {each.severity} [{each.code}]: {each.message}", "  - ")
+        paragraph("  - ", f"{each.path.parent.name}/{each.path.name}: {each.severity} [{each.code}]: {each.message}")
     for restart in done.after.restart:
-        say(restart.summary, "  ")
+        paragraph("  ", restart.summary)
 
 
 def _settings_flag(name: str) -> str:

@@ -4,7 +4,7 @@ import argparse
 from itertools import groupby
 
 from inspector.cli import output, plans
-from inspector.cli.plans import say
+from inspector.cli.output import paragraph
 from segments.doctor.offsets import Offsets, merged, ranges_text
 from segments.doctor.plan.result import LossComparison, Plan, Request, Step, Unrepaired
 from segments.repair.run import Outcome
@@ -20,29 +20,29 @@ def print_plan(plan: Plan, *, done: bool) -> None:
     if plan.advice and not (done and plan.suffices):
         output.line("First")
         for advice in plan.advice:
-            say(advice.message, "  - ")
+            paragraph("  - ", advice.message)
         output.line()
     if plan.steps:
         output.line("Steps taken" if done else "Plan")
         for folder, numbered in groupby(enumerate(plan.steps, 1), lambda each: each[1].path.parent):
             output.line(f"  {folder}")
             for number, step in numbered:
-                say(f"{_place(step)}: {step.message} Loses {ranges_text(step.loses)}.", f"  {number:>3}. ")
+                paragraph(f"  {number:>3}. ", f"{_place(step)}: {step.message} Loses {ranges_text(step.loses)}.")
                 for warning in step.warnings:
-                    say(warning, "       Warning: ")
+                    paragraph("       Warning: ", warning)
         output.line()
     if plan.unrepaired:
         output.line("Left alone")
         for folder, items in groupby(plan.unrepaired, lambda each: each.path.parent):
             output.line(f"  {folder}")
             for item in items:
-                say(f"{_place(item)}: {item.severity} [{item.code}]: {item.message}", "    - ")
-                say(item.advice, "      ")
+                paragraph("    - ", f"{_place(item)}: {item.severity} [{item.code}]: {item.message}")
+                paragraph("      ", item.advice)
         output.line()
     if plan.steps or plan.unrepaired:
         output.line("Without the repair")
         for restart in plan.restart:
-            say(restart.summary, "  ")
+            paragraph("  ", restart.summary)
         if plan.partitions:
             output.line()
             failing = {each.broker for each in plan.restart if each.outcome == "fails"}
@@ -97,4 +97,4 @@ def print_result(done: Outcome[Plan]) -> None:
     plans.print_recheck(done)
     for advice in done.plan.advice:
         if advice.code == "do-not-start":
-            say(advice.message)
+            paragraph("", advice.message)

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import cast
 
 from inspector.cli import flags, options, output
-from inspector.cli.check_text import heading, paragraph, print_findings, print_timeline
+from inspector.cli.check_text import print_findings, print_timeline
 from inspector.cli.logs import take_logs
+from inspector.cli.output import heading, paragraph
 from segments.disk.inventory import Inventory
 from segments.doctor.check.options import CheckOptions
 from segments.doctor.explain.entries import split_entries
@@ -83,11 +84,11 @@ def _inputs(args: argparse.Namespace) -> tuple[Inventory, list[Path]]:
 def _print_incident(incident: Incident) -> None:
     repeats = f" (logged {incident.times:,} times)" if incident.times > 1 else ""
     heading(incident.findings[0].severity if incident.findings else "unknown", "", f"{incident.title}.{repeats}")
-    paragraph("> ", _shortened(incident.text))
-    paragraph("Root cause: ", _shortened(incident.root_cause or ""))
-    paragraph("", incident.meaning)
-    paragraph("Also matches: ", " ".join(f"{each.title}." for each in incident.other_matches))
-    paragraph("", f"{incident.evidence_text}. {incident.conclusion}")
+    paragraph("  > ", _shortened(incident.text))
+    paragraph("  Root cause: ", _shortened(incident.root_cause or ""))
+    paragraph("  ", incident.meaning)
+    paragraph("  Also matches: ", " ".join(f"{each.title}." for each in incident.other_matches))
+    paragraph("  ", f"{incident.evidence_text}. {incident.conclusion}")
     if not incident.findings:
         for place in incident.places:
             output.line(f"  - {_describe(place)}")
@@ -102,7 +103,7 @@ def _print_incident(incident: Incident) -> None:
         output.line(f"  - {found.title} [{found.code}]: {found.path}")
     if incident.findings or incident.other_findings:
         output.line()
-    paragraph("Do: ", incident.advice)
+    paragraph("  Do: ", incident.advice)
 
 
 def _shortened(text: str) -> str:

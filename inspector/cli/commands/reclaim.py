@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from inspector.cli import flags, output, plans
+from inspector.cli.output import paragraph
 from segments.doctor.reclaim.prevention import ADVICE
 from segments.doctor.reclaim.result import Kept, Plan, Request, Step
 from segments.doctor.reclaim.run import make_plan
@@ -73,7 +74,7 @@ def _print_plan(plan: Plan) -> None:
         _print_steps(f"Another log dir has room. With --move, {total} go there, and lose no record", plan.moves)
     output.line()
     for warning in plan.warnings:
-        plans.say(warning, "Warning: ")
+        paragraph("Warning: ", warning)
 
 
 def _print_kept(kept: Iterable[Kept]) -> None:
@@ -84,7 +85,7 @@ def _print_kept(kept: Iterable[Kept]) -> None:
         output.line("", "Left alone")
     for reason, own in by_reason.items():
         folders = names_text(list(dict.fromkeys(each.path.name for each in own)), 5)
-        plans.say(f"{size(sum(each.bytes for each in own))} in {folders}: {reason}", "  - ")
+        paragraph("  - ", f"{size(sum(each.bytes for each in own))} in {folders}: {reason}")
 
 
 def _print_steps(title: str, steps: Iterable[Step]) -> None:
@@ -100,7 +101,7 @@ def _print_steps(title: str, steps: Iterable[Step]) -> None:
                 what = f"{step.files[0]} and its indexes, {step.offsets}"
             else:
                 what = ", ".join(step.files) if step.code == "leftovers" else f"all {plural(len(step.files), 'file')}"
-            plans.say(f"{what}, {size(step.bytes)} [{step.code}]: {step.message}", "    - ")
+            paragraph("    - ", f"{what}, {size(step.bytes)} [{step.code}]: {step.message}")
 
 
 def _print_result(done: Outcome[Plan], request: Request, args: argparse.Namespace) -> None:
@@ -128,7 +129,7 @@ def _print_result(done: Outcome[Plan], request: Request, args: argparse.Namespac
 def _print_settings(plan: Plan) -> None:
     output.line("", "To keep the disk from filling again")
     if plan.settings:
-        plans.say("Run these once the broker is up. They delete older records on every replica, so review them.", "  ")
+        paragraph("  ", "Run these once the broker is up. They delete older records on every replica, so review them.")
     for each in plan.settings:
         output.line(f"  {each.command}")
-    plans.say(ADVICE, "  ")
+    paragraph("  ", ADVICE)

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Iterable
 
 from inspector.cli import flags, output, plans
+from inspector.cli.output import paragraph
 from segments.doctor.rescue.result import SETTINGS_SOURCES, RescuePlan, RescueRequest
 from segments.doctor.rescue.run import make_plan
 from segments.engine.sandbox import open_sandbox
@@ -57,9 +58,9 @@ def run(args: argparse.Namespace) -> int:
 def _print_plan(plan: RescuePlan) -> None:
     _print_list("Why a rescue is needed:", plan.reasons)
     voters = names_text([str(node.id) for node in plan.nodes if node.voter])
-    plans.say(f"Cluster {plan.cluster_id} has a {plan.quorum} quorum with these voters: {voters}.")
+    paragraph("", f"Cluster {plan.cluster_id} has a {plan.quorum} quorum with these voters: {voters}.")
     if plan.metadata_from:
-        plans.say(f"All other metadata is kept as {plan.metadata_from} has it.")
+        paragraph("", f"All other metadata is kept as {plan.metadata_from} has it.")
     output.line()
     output.table(
         ("TOPIC", "ID", "PARTITIONS", "REPLICAS", "OFFSETS", "SETTINGS"),
@@ -94,5 +95,5 @@ def _print_list(heading: str, sentences: Iterable[str]) -> None:
     if lines := list(sentences):
         output.line(heading)
         for text in lines:
-            plans.say(text, "  - ")
+            paragraph("  - ", text)
         output.line()

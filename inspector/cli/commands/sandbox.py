@@ -1,7 +1,6 @@
 """`segscope sandbox`: make a sandbox, or list its runs."""
 
 import argparse
-import textwrap
 from pathlib import Path
 
 from inspector.cli import archives, flags, given_settings, options, output, runs
@@ -110,8 +109,7 @@ def _scenario(args: argparse.Namespace) -> int:
         output.line("", f"{number}. {step.title}")
         for each in its_runs:
             output.line(f"   > {each.summary}")
-        text = f"{observed} {step.text}".strip()
-        output.line(*textwrap.wrap(text, 100, initial_indent="   ", subsequent_indent="   "))
+        output.paragraph("   ", f"{observed} {step.text}".strip())
     for command, lines in transcript:
         output.line("", f"$ {shell_line(command)}", *lines)
     output.line("", f"See it with: {shell_line(['segscope', 'serve', root])}")
