@@ -2,8 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,17 +12,23 @@ from inspector.cli.output import paragraph
 from inspector.cli.signals import termination_as_interrupt
 from segments.disk.archive.places import unpacked_root
 from segments.disk.unfinished_repair import undo_command
+from segments.doctor.changes import P
 from segments.doctor.check.options import CheckOptions
 from segments.doctor.scope import Scope
+from segments.engine.sandbox import open_sandbox
 from segments.errors import SegscopeError
 from segments.format.limits import batch_limit_flags
 from segments.format.shell import shell_line
 from segments.insight.settings.sources import Settings
-from segments.progress import Progress
-from segments.repair.run import Outcome
+from segments.repair.run import Outcome, Planner, R, plan_only
 from segments.units import plural
 
 _PIPED_SETTINGS = "--settings=SETTINGS_FILE"
+_BACKUP = "--in-place and --backup DIR go together: the originals are kept there for undo."
+_BACKUP_OR_NONE = (
+    "To carry out the plan, give either --in-place --backup DIR with a folder on another disk, or --in-place "
+    "--no-backup to delete for good."
+)
 
 
 def add_flags(parser: argparse.ArgumentParser, *, out: bool = True) -> None:
@@ -39,8 +44,8 @@ def scope(args: argparse.Namespace, **checking: Any) -> dict[str, Any]:
     """The fields of a `Scope`. It refuses flags that do not go together."""
     if getattr(args, "out", None) and (args.in_place or args.backup):
         raise SegscopeError("usage", "Choose one: --out DIR for a changed copy, or --in-place --backup DIR.")
-    if args.in_place != bool(args.backup or getattr(args, "no_backup", False)):
-        raise SegscopeError("usage", "--in-place and --backup DIR go together: the originals are kept there for undo.")
+    if bool(args.backup) + getattr(args, "no_backup", False) != args.in_place:
+        raise SegscopeError("usage", _BACKUP_OR_NONE if "no_backup" in args else _BACKUP)
     return {
         "paths": tuple(Path(os.path.abspath(path)) for path in options.paths(args, writing=args.in_place)),
         "broker": getattr(args, "broker", None),
@@ -50,11 +55,20 @@ def scope(args: argparse.Namespace, **checking: Any) -> dict[str, Any]:
     }
 
 
-@contextmanager
-def working(request: Scope) -> Iterator[Progress]:
-    """Show progress, and let a SIGTERM clean up as Ctrl-C does."""
+def run(
+    args: argparse.Namespace,
+    request: R,
+    planner: Planner[R, P],
+    in_place: Callable[..., Outcome[P]],
+    on_copy: Callable[..., Outcome[P]] | None = None,
+) -> Outcome[P]:
+    """Make the plan, and carry it out if the flags say so. A SIGTERM cleans up as Ctrl-C does."""
     with termination_as_interrupt(), output.ProgressBar(request.command.capitalize()) as progress:
-        yield progress
+        if on_copy and args.out:
+            return on_copy(request, args.out, progress=progress)
+        if args.in_place:
+            return in_place(request, args.backup, open_sandbox, progress=progress)
+        return plan_only(request, planner, progress)
 
 
 def command_line(request: Scope, args: argparse.Namespace) -> str:

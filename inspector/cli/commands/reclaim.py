@@ -10,10 +10,8 @@ from inspector.cli.output import paragraph
 from segments.doctor.reclaim.prevention import ADVICE
 from segments.doctor.reclaim.result import Kept, Plan, Request, Step
 from segments.doctor.reclaim.run import make_plan
-from segments.engine.sandbox import open_sandbox
-from segments.errors import SegscopeError
 from segments.repair.reclaim import reclaim_in_place
-from segments.repair.run import Outcome, plan_only
+from segments.repair.run import Outcome
 from segments.units import names_text, plural, size
 
 
@@ -31,16 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if bool(args.backup) + args.no_backup != args.in_place:
-        advice = "--in-place --backup DIR with a folder on another disk, or --in-place --no-backup to delete for good"
-        raise SegscopeError("usage", f"To carry out the plan, give either {advice}.")
     scope = plans.scope(args, now=args.now)
     request = Request(**scope, size=args.bytes, allow_loss=args.allow_loss, topics=tuple(args.topic), move=args.move)
-    with plans.working(request) as progress:
-        if args.in_place:
-            done = reclaim_in_place(request, args.backup, open_sandbox, progress=progress)
-        else:
-            done = plan_only(request, make_plan, progress)
+    done = plans.run(args, request, make_plan, reclaim_in_place)
     if args.json:
         deleted = args.no_backup and bool(done.plan.steps)
         notes = ("The files were deleted for good: there is no backup.",) if deleted else ()

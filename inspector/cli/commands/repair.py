@@ -7,8 +7,7 @@ from pathlib import Path
 from inspector.cli import archives, flags, output, plans, repair_text
 from segments.doctor.plan.result import Request
 from segments.doctor.plan.run import make_plan
-from segments.engine.sandbox import open_sandbox
-from segments.repair.run import plan_only, repair_copy, repair_in_place
+from segments.repair.run import repair_copy, repair_in_place
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,13 +36,7 @@ def run(args: argparse.Namespace) -> int:
         allow_loss=args.allow_loss,
         allow_guess=args.allow_guess,
     )
-    with plans.working(request) as progress:
-        if args.out:
-            done = repair_copy(request, args.out, progress=progress)
-        elif args.in_place:
-            done = repair_in_place(request, args.backup, open_sandbox, progress=progress)
-        else:
-            done = plan_only(request, make_plan, progress)
+    done = plans.run(args, request, make_plan, repair_in_place, repair_copy)
     if args.json:
         output.print_json(done.as_json())
     else:

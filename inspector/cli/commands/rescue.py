@@ -7,9 +7,7 @@ from inspector.cli import flags, output, plans
 from inspector.cli.output import paragraph
 from segments.doctor.rescue.result import SETTINGS_SOURCES, RescuePlan, RescueRequest
 from segments.doctor.rescue.run import make_plan
-from segments.engine.sandbox import open_sandbox
 from segments.repair.rescue import rescue_copy, rescue_in_place
-from segments.repair.run import plan_only
 from segments.units import names_text
 
 
@@ -36,13 +34,7 @@ def run(args: argparse.Namespace) -> int:
     request = RescueRequest(
         **plans.scope(args), topics=tuple(args.topic), replace=args.replace, allow_loss=args.allow_loss
     )
-    with plans.working(request) as progress:
-        if args.out:
-            done = rescue_copy(request, args.out, progress=progress)
-        elif args.in_place:
-            done = rescue_in_place(request, args.backup, open_sandbox, progress=progress)
-        else:
-            done = plan_only(request, make_plan, progress)
+    done = plans.run(args, request, make_plan, rescue_in_place, rescue_copy)
     if args.json:
         output.print_json(done.as_json())
     else:
