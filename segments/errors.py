@@ -49,3 +49,8 @@ class FormatError(SegscopeError):
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence for the end of a message that names the closest of `known`. It is empty if none is close."""
     return "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, list(known), 1))
+
+
+def nearest_name(name: str, known: Iterable[str]) -> str:
+    """A sentence that names the closest of `known`, however far it is."""
+    return f"The nearest name is {get_close_matches(name[:200], list(known), 1, 0)[0]}."

@@ -16,6 +16,7 @@ from segments.disk.broker_memory import Memory
 from segments.disk.sandbox_root import STATE_FILE
 from segments.disk.stored import from_stored, read_stored
 from segments.errors import FormatError, SegscopeError
+from segments.policy.config.effective import Layers
 
 VERSION = 1
 RUNS_FOLDER = "runs"
@@ -95,6 +96,12 @@ class SandboxState:
 
     def topic(self, name: str) -> TopicState | None:
         return next((topic for topic in self.topics if topic.name == name), None)
+
+    def layers(self, broker_id: int | None = None, topic: str | None = None) -> Layers:
+        """The settings at each level, with those of this broker and this topic."""
+        broker, known = None if broker_id is None else self.broker(broker_id), self.topic(topic or "")
+        own = known.configs if known else {}, broker.configs if broker else {}
+        return Layers(*own, self.cluster_configs, self.static_configs)
 
 
 @dataclass(frozen=True)

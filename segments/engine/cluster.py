@@ -10,7 +10,7 @@ from segments.engine.log import Host, Log
 from segments.errors import SegscopeError
 from segments.format import names
 from segments.format.checkpoints import encode_offset_checkpoint
-from segments.policy.config.effective import Layers, LogConfig, broker_config, log_config
+from segments.policy.config.effective import LogConfig, broker_config, log_config
 
 
 class SandboxCluster:
@@ -67,24 +67,15 @@ class SandboxCluster:
         brokers = tuple(broker if other.id == broker.id else other for other in self.state.brokers)
         self.state = replace(self.state, brokers=brokers)
 
-    def layers(self, broker_id: int | None = None, topic: str | None = None) -> Layers:
-        known = self.state.topic(topic) if topic else None
-        return Layers(
-            topic=known.configs if known else {},
-            broker={} if broker_id is None else self.broker(broker_id).configs,
-            cluster=self.state.cluster_configs,
-            static=self.state.static_configs,
-        )
-
     def config(self, broker_id: int, topic: str) -> LogConfig:
         if (broker_id, topic) not in self._configs:
-            self._configs[broker_id, topic] = log_config(self.layers(broker_id, topic))
+            self._configs[broker_id, topic] = log_config(self.state.layers(broker_id, topic))
         return self._configs[broker_id, topic]
 
     def host(self, broker_id: int) -> Host:
         if broker_id not in self._hosts:
             memory = self.memory.brokers[str(broker_id)]
-            self._hosts[broker_id] = Host(self.context, broker_id, memory, broker_config(self.layers(broker_id)))
+            self._hosts[broker_id] = Host(self.context, broker_id, memory, broker_config(self.state.layers(broker_id)))
             self._checkpoints.setdefault(broker_id, self._checkpoint_files(broker_id))
         return self._hosts[broker_id]
 

@@ -41,9 +41,8 @@ def why_unused(name: str, layers: Layers) -> str | None:
 
 def _layers(state: SandboxState, topic: str | None) -> Iterator[Layers]:
     """The settings of the topic, or of every topic, on each broker."""
-    for own in [each.configs for each in state.topics if topic in (None, each.name)] or [{}]:
-        for broker in state.brokers:
-            yield Layers(own, broker.configs, state.cluster_configs, state.static_configs)
+    topics = [each.name for each in state.topics if topic in (None, each.name)] or [""]
+    return (state.layers(broker.id, name) for name in topics for broker in state.brokers)
 
 
 def _in_force(name: str, layers: Layers) -> Setting:

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import Any, Literal
 
-from segments.errors import SegscopeError
+from segments.errors import SegscopeError, nearest_name
 from segments.format import limits
 from segments.format.batch import CODECS
 from segments.format.cursor import INT_MAX
@@ -107,8 +106,7 @@ def with_properties(options: ProducerOptions, properties: Mapping[str, str]) -> 
         elif name.startswith(_IGNORED):
             ignored.append(name)
         else:
-            nearest = get_close_matches(name[:200], _PROPERTIES, 1, 0)[0]
-            message = f"Unknown producer property: {name}. The nearest name is {nearest}."
+            message = f"Unknown producer property: {name}. {nearest_name(name, _PROPERTIES)}"
             raise SegscopeError("unknown-config", message, field=name)
     # As in Kafka, weaker acks turn off an idempotence that was only the default.
     if values.get("acks") in ("0", "1"):

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from segments.engine.lines import read_lines
 from segments.engine.producer import ProducerRecord
-from segments.errors import FormatError, SegscopeError
+from segments.errors import FormatError, SegscopeError, nearest_name
 from segments.format.batch import NO_TIMESTAMP
 from segments.format.record_layout import Header
 from segments.payloads.pieces import first_invalid_byte
@@ -62,9 +61,6 @@ class RecordReader:
             self._settings[name] == b"true" for name in ("parse.key", "parse.headers", "ignore.error")
         )
         self._null = self._settings["null.marker"] if "null.marker" in (properties or {}) else None
-
-    def read(self, file: int) -> Iterator[ProducerRecord | None]:
-        return self.records(read_lines(file))
 
     def records(self, lines: Iterable[bytes | None]) -> Iterator[ProducerRecord | None]:
         """Yield the record of each line. A None among the lines, a pause, is passed on."""
@@ -154,8 +150,7 @@ def _reader_settings(properties: Mapping[str, str]) -> dict[str, bytes]:
     settings = dict(READER_PROPERTIES)
     for name, value in properties.items():
         if name not in settings:
-            nearest = get_close_matches(name[:200], READER_PROPERTIES, 1, 0)[0]
-            message = f"Unknown property: {name}. The nearest name is {nearest}."
+            message = f"Unknown property: {name}. {nearest_name(name, READER_PROPERTIES)}"
             raise SegscopeError("unknown-config", message, field=name)
         if READER_PROPERTIES[name] == "false":
             value = Key(name, "boolean", None, "").check(value)

@@ -65,10 +65,10 @@ def create(
     assignment: Sequence[Sequence[int]] | None,
 ) -> str:
     check_topic_name(topic, (other.name for other in cluster.state.topics))
-    checked = check_topic_config(configs, cluster.layers())
+    checked = check_topic_config(configs, cluster.state.layers())
     refuse_without_effect(checked)
     if assignment is None:
-        defaults = broker_config(cluster.layers())
+        defaults = broker_config(cluster.state.layers())
         count = defaults.num_partitions if partitions is None else partitions
         factor = defaults.default_replication_factor if replication_factor is None else replication_factor
         assignment = _place(cluster, 0, count, factor)
@@ -76,14 +76,14 @@ def create(
         _check_assignment(cluster, assignment)
     _add(cluster, TopicState(topic, new_id(), (), checked), assignment)
     for name in checked:
-        if why := why_unused(name, cluster.layers(topic=topic)):
+        if why := why_unused(name, cluster.state.layers(topic=topic)):
             cluster.context.note("no-effect", f"{name} has no effect now: {why}.", name, topic=topic)
     replicas = units.plural(len(assignment[0]), "replica")
     return f"Created topic {topic} with {units.plural(len(assignment), 'partition')} of {replicas}."
 
 
 def auto_create(cluster: SandboxCluster, topic: str) -> None:
-    if broker_config(cluster.layers()).auto_create_topics_enable:
+    if broker_config(cluster.state.layers()).auto_create_topics_enable:
         summary = create(cluster, topic, None, None, {}, None)
         cluster.context.note("create", summary, "auto.create.topics.enable", topic=topic)
 
@@ -136,7 +136,7 @@ def _add(cluster: SandboxCluster, topic: TopicState, assignment: Sequence[Sequen
 
 def delete(cluster: SandboxCluster, name: str) -> str:
     topic = cluster.topic(name)
-    if not broker_config(cluster.layers()).delete_topic_enable:
+    if not broker_config(cluster.state.layers()).delete_topic_enable:
         message = "Topics cannot be deleted: delete.topic.enable is false."
         raise SegscopeError("deletion-disabled", message, field="topic")
     for partition in topic.partitions:
@@ -181,9 +181,9 @@ def alter(
 def _alter_settings(cluster: SandboxCluster, name: str, values: Mapping[str, str], delete: list[str]) -> str:
     topic = cluster.topic(name)
     merged = _merged(topic.configs, values, [topic_key(key).name for key in delete])
-    configs = check_topic_config(merged, cluster.layers())
+    configs = check_topic_config(merged, cluster.state.layers())
     refuse_without_effect(configs)
-    state, layers = cluster.state, cluster.layers(topic.partitions[0].replicas[0], name)
+    state, layers = cluster.state, cluster.state.layers(topic.partitions[0].replicas[0], name)
     cluster.set_topic(replace(topic, configs=configs))
     before, after = (
         {key: setting.value for key, setting in topic_settings(each).items()}
@@ -213,7 +213,7 @@ def alter_broker(
     else:
         cluster.state, whose = replace(state, cluster_configs=after), "the default settings of all brokers"
     for topic in state.topics:
-        check_topic_config(topic.configs, cluster.layers(broker))
+        check_topic_config(topic.configs, cluster.state.layers(broker))
     asked = {broker_key(key).name for key in (*configs, *delete)}
     idle = idle_changes(state, cluster.state, asked, "static" if static else "broker" if chosen else "cluster")
     _note_changes(cluster, before, after, idle, broker=None if static else broker)

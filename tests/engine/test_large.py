@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from segments.engine.lines import read_lines
 from segments.engine.options import ProducerOptions
 from segments.engine.producer import ProducerRecord
 from segments.engine.record_input import RecordReader
@@ -23,7 +24,7 @@ LONG = "größe 😀 " * 100_000
 def test_a_line_that_takes_many_reads(tmp_path, format, line, encoding):
     (path := tmp_path / "input").write_bytes(f"{line}\r\n{line}".encode(encoding))
     with path.open("rb") as file:
-        records = list(RecordReader(format, {"parse.key": "true"}).read(file.fileno()))
+        records = list(RecordReader(format, {"parse.key": "true"}).records(read_lines(file.fileno())))
     assert [(record.key, record.value) for record in records] == [(b"k", LONG.encode())] * 2
 
 

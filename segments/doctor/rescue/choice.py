@@ -1,6 +1,5 @@
 """Which folders make up each topic, where several topics have had the same name."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -14,8 +13,7 @@ from segments.doctor.rescue.result import RescueRequest
 from segments.errors import SegscopeError, did_you_mean
 from segments.format.names import MAX_FOLDER_NAME
 from segments.payloads.internal import FAMILIES
-
-_LEGAL_NAME = re.compile(r"[a-zA-Z0-9._-]{1,249}")
+from segments.policy.config.checks import is_legal_topic_name
 
 
 class Generation(NamedTuple):
@@ -188,7 +186,7 @@ def require_servable(topics: Sequence[Generation], image: FullImage) -> None:
         raise SegscopeError("usage", "Two of the topics that --topic asks for have the same name.", field="topic")
     for topic in topics:
         path = topic.replicas[0].folder.path
-        if not _LEGAL_NAME.fullmatch(topic.name) or topic.name in (".", ".."):
+        if not is_legal_topic_name(topic.name):
             raise SegscopeError("bad-folder", f"{path}: no topic can have this name. Move it out of the log dir.")
         if (other := names.setdefault(topic.id, topic.name)) != topic.name:
             message = f"{path}: has the id of topic {other}. If one of them is a copy, move it out of the log dir."

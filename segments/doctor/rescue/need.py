@@ -8,6 +8,7 @@ from segments.doctor.rescue.replica import Replica
 from segments.errors import SegscopeError
 from segments.format.batch import Batch
 from segments.payloads.internal import FAMILIES, OFFSETS_TOPIC, TRANSACTIONS_TOPIC
+from segments.policy.availability import majority
 from segments.units import names_text
 
 _HEALTHY = (
@@ -96,7 +97,7 @@ def best_history(nodes: Sequence[Node], replicas: Sequence[Replica]) -> History 
 def reasons_for_rescue(quorum: Quorum, replicas: Sequence[Replica]) -> list[str]:
     """What is wrong with each voter's metadata. It refuses where most voters are sound, since they mend the others."""
     reasons = [reason for id in quorum.voters if (reason := _fault_of(quorum, quorum.nodes[id], replicas))]
-    if 2 * len(reasons) < len(quorum.voters):
+    if len(quorum.voters) - len(reasons) >= majority(quorum.voters):
         raise SegscopeError("healthy-quorum", " ".join([_HEALTHY, *reasons]))
     return reasons
 
@@ -122,7 +123,7 @@ def agreed_history(quorum: Quorum) -> History:
     """The metadata that the quorum would go on with. Among most voters, one has every committed record."""
     histories = (quorum.nodes[id].history for id in quorum.voters)
     whole = [history for history in histories if history and not history.fault]
-    if 2 * len(whole) <= len(quorum.voters):
+    if len(whole) < majority(quorum.voters):
         message = (
             "--topic keeps all other metadata, and most voters have none, or none that is whole. Keep the nodes "
             "stopped. Run the rescue without --topic first, and then with it."

@@ -3,11 +3,10 @@
 Each check returns the values as Kafka reports them, and raises `SegscopeError` with the key as its `field`.
 """
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from segments.errors import SegscopeError
+from segments.errors import SegscopeError, nearest_name
 from segments.format.limits import MIB
 from segments.format.properties import to_integer
 from segments.policy.config.effective import Layers, log_config
@@ -121,9 +120,13 @@ def _zero_retention(values: Mapping[str, str]) -> SegscopeError | None:
     return None
 
 
+def is_legal_topic_name(name: str) -> bool:
+    return name not in (".", "..") and len(name) <= MAX_TOPIC_NAME and bool(re.fullmatch(r"[a-zA-Z0-9._-]+", name))
+
+
 def check_topic_name(name: str, existing: Iterable[str] = ()) -> None:
     """Refuse a topic name that Kafka refuses. Dots and underscores collide, as metrics cannot tell them apart."""
-    if name in ("", ".", "..") or len(name) > MAX_TOPIC_NAME or not re.fullmatch(r"[a-zA-Z0-9._-]+", name):
+    if not is_legal_topic_name(name):
         message = (
             f"Topic name {name!r} is invalid: use 1 to {MAX_TOPIC_NAME} ASCII letters, digits, '.', '_' and '-', "
             "and neither '.' nor '..' alone."
@@ -139,8 +142,7 @@ def check_topic_name(name: str, existing: Iterable[str] = ()) -> None:
 
 
 def _nearest(name: str, names: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name.lower().replace("_", ".")[:200], list(names), n=1, cutoff=0.0)
-    return f"The nearest name is {close[0]}."
+    return nearest_name(name.lower().replace("_", "."), names)
 
 
 def _check(key: Key, text: str) -> str:

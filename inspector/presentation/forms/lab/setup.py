@@ -10,7 +10,7 @@ from inspector.presentation.forms.fields import number, settings_field
 from inspector.presentation.forms.lab.action import Action, broker_field
 from segments.disk.sandbox import SandboxRun
 from segments.engine.sandbox import Sandbox
-from segments.policy.config.effective import Layers, broker_config
+from segments.policy.config.effective import broker_config
 from segments.units import duration, plural
 
 _HOW = "key=value, one a line. A key with no value goes back to its default."
@@ -85,11 +85,8 @@ class DeleteTopic(Action):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        state = self.state
-        layers = (Layers({}, each.configs, state.cluster_configs, state.static_configs) for each in state.brokers)
-        delays = " or ".join(
-            map(duration, sorted({broker_config(each).log_segment_delete_delay_ms for each in layers}))
-        )
+        configs = (broker_config(self.state.layers(each.id)) for each in self.state.brokers)
+        delays = " or ".join(map(duration, sorted({each.log_segment_delete_delay_ms for each in configs})))
         self.about = (
             "Its folders are renamed to -delete at once, and removed after the broker's log.segment.delete.delay.ms, "
             f"which is {delays}."

@@ -15,7 +15,7 @@ from segments.format.batch import CODECS
 from segments.format.cursor import LONG_MAX
 from segments.lab import shop
 from segments.lab.scenarios.classic import RECORD_SIZE, RECORDS
-from segments.policy.config.effective import Layers, log_config
+from segments.policy.config.effective import log_config
 
 _ENDINGS = {"commit": "Commit", "abort": "Abort", "hang": "Let it hang"}
 
@@ -63,8 +63,7 @@ class Produce(Action):
 def _is_classic(state: SandboxState, topic: str) -> bool:
     if (known := state.topic(topic)) is None or len(known.partitions) > 1:
         return False
-    layers = Layers(topic=known.configs, cluster=state.cluster_configs, static=state.static_configs)
-    return log_config(layers).segment_bytes == log_config(Layers()).segment_bytes
+    return log_config(state.layers(topic=topic)).segment_bytes == log_config().segment_bytes
 
 
 class Perf(Action):
