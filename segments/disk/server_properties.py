@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from segments.disk.archive.places import unpacked_root
 from segments.disk.files import parse_file
-from segments.format.properties import Properties, Property, parse_properties, to_integer
+from segments.format.properties import Properties, Property, parse_properties, to_integer, to_list
 from segments.units import names_text
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class ServerProperties(NamedTuple):
 
     def listed(self, key: str) -> list[str]:
         """The items of a setting that is a list."""
-        return [item.strip() for item in (self.properties.get(key) or "").split(",") if item.strip()]
+        return to_list(self.properties.get(key))
 
     @property
     def kraft(self) -> bool | None:
@@ -132,7 +132,7 @@ def read_server_properties(path: Path) -> ServerProperties:
     if not listed and not (metadata and properties.get("process.roles") == "controller"):
         listed = DEFAULT_LOG_DIR
         notes.append(Note("default-log-dir", path, f"neither log.dirs nor log.dir is set, so Kafka uses {listed}"))
-    written = [name.strip() for name in f"{listed or ''},{metadata or ''}".split(",") if name.strip()]
+    written = to_list(listed) + to_list(metadata)
     places = {name: _locate(name, path, notes) for name in dict.fromkeys(written)}
     missing = [name for name, place in places.items() if place is None]
     notes.extend(Note("missing-log-dir", path, f"the log dir {name!r} is not on this machine") for name in missing)

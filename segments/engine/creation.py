@@ -21,7 +21,7 @@ from segments.engine.options import check_range
 from segments.engine.topics import new_id, refuse_without_effect, why_without_effect
 from segments.errors import SegscopeError
 from segments.format import names
-from segments.format.properties import encode_properties, parse_properties
+from segments.format.properties import encode_properties, parse_properties, to_list
 from segments.insight.settings.pasted import Pasted
 from segments.policy.config.checks import check_broker_config, check_server_properties
 from segments.progress import Progress
@@ -110,9 +110,8 @@ def _read_properties(path: Path) -> tuple[dict[str, str], list[str], list[str]]:
     properties = parse_file(path, parse_properties, follow=True)
     values = check_server_properties(properties.values)
     notes = [f"{path.name}, line {note.line}: {note.message}." for note in properties.notes]
-    places = (properties.get("log.dirs") or properties.get("log.dir") or "").split(",")
     folders: list[str] = []
-    for place in filter(None, map(str.strip, places[:MAX_LOG_DIRS])):
+    for place in to_list(properties.get("log.dirs") or properties.get("log.dir"))[:MAX_LOG_DIRS]:
         name = re.sub(r"[^A-Za-z0-9_-]", "", re.split(r"[/\\]", place.rstrip("/\\"))[-1])[:60] or DEFAULT_LOG_DIR
         # A name that ends in a number after a dash would read as a partition.
         name = re.sub(r"-(?=[0-9]+$)", "_", name)

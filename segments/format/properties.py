@@ -115,6 +115,11 @@ def _doubts(entry: Property, earlier: Property | None) -> Iterator[tuple[str, st
         yield "odd-key", f"the key on line {entry.line} holds the character U+{ord(odd):04X}, so Kafka ignores it"
 
 
+def to_list(text: str | None) -> list[str]:
+    """The items of a value that is a list, without the empty ones."""
+    return [item.strip() for item in (text or "").split(",") if item.strip()]
+
+
 def to_integer(text: str | None) -> int | None:
     """A property's value as a whole number, or None if it is absent or is no number."""
     return int(text) if text and re.fullmatch(r"[+-]?[0-9]{1,19}", text) else None

@@ -65,8 +65,7 @@ def _configured_listeners(broker: Broker) -> dict[str, bool]:
     """The same by its `server.properties`."""
 
     def listed(key: str) -> list[str]:
-        value = broker.config.properties.get(key) if broker.config else None
-        return [item.strip() for item in (value or "").split(",") if item.strip()]
+        return broker.config.listed(key) if broker.config else []
 
     protocols = dict(item.upper().partition(":")[::2] for item in listed("listener.security.protocol.map"))
     for_controllers = [

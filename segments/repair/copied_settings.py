@@ -49,8 +49,7 @@ def _dir_settings(config: ServerProperties) -> dict[str, list[Path | str]]:
         return {"log.dirs": every}
     holders = (each for each in config.log_dirs if os.path.isdir(each / f"{names.METADATA_TOPIC}-0"))
     metadata = config.metadata_log_dir or next(holders, None) or written
-    listed = (properties.get("log.dirs") or properties.get("log.dir") or "").split(",")
-    also_holds_data = written in map(str.strip, listed)
+    also_holds_data = written in (config.listed("log.dirs") or config.listed("log.dir"))
     return {"log.dirs": [each for each in every if each != metadata or also_holds_data], "metadata.log.dir": [metadata]}
 
 

@@ -13,7 +13,7 @@ from segments.disk.node_settings import NodeSettings
 from segments.disk.server_properties import Note, ServerProperties
 from segments.errors import SegscopeError
 from segments.format import names
-from segments.format.properties import Properties, Property
+from segments.format.properties import Properties, Property, to_list
 from segments.units import names_text
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ def as_properties(node: NodeSettings) -> ServerProperties:
     listed = "" if "log.dirs" in node.unknown else values.get("log.dirs") or values.get("log.dir") or ""
     if values.get("process.roles") == "controller" and values.get("metadata.log.dir"):
         listed = ""
-    named = dict.fromkeys(filter(None, map(str.strip, f"{listed},{values.get('metadata.log.dir', '')}".split(","))))
+    named = dict.fromkeys(to_list(listed) + to_list(values.get("metadata.log.dir")))
     lead = f"in {node.name}, " if node.name else ""
     notes = [Note("container-settings", path, lead + remark) for remark in node.remarks]
     if node.mounts and (loose := [name for name in named if _mount_of(node, name) is None]):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from segments.errors import SegscopeError
-from segments.format.properties import to_integer
+from segments.format.properties import to_integer, to_list
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _LISTENER = re.compile(r"(.*)://\[?([0-9a-zA-Z%._:-]*)\]?:(-?[0-9]+)")
@@ -36,14 +36,14 @@ def contradictions(values: Mapping[str, str]) -> Iterator[SegscopeError]:
 
 def _check_voters(values: Mapping[str, str]) -> None:
     ids = []
-    for voter in _listed(values, _VOTERS):
+    for voter in to_list(values.get(_VOTERS)):
         id, _, address = voter.partition("@")
         found = _ADDRESS.fullmatch(address)
         _require(found and to_integer(id) is not None, _VOTERS, f"has {voter!r}, which is not like 1@host:9093")
         is_reachable = found and found[1] != _EVERYWHERE
         _require(is_reachable or "process.roles" not in values, _VOTERS, f"has {voter!r}: no node can connect to that")
         ids.append(to_integer(id))
-    roles, own = _listed(values, "process.roles"), to_integer(values.get("node.id") or values.get("broker.id"))
+    roles, own = to_list(values.get("process.roles")), to_integer(values.get("node.id") or values.get("broker.id"))
     if ids and own is not None and "controller" in roles:
         _require(own in ids, _VOTERS, f"must name this controller, whose node.id is {own}")
     elif roles:
@@ -51,7 +51,7 @@ def _check_voters(values: Mapping[str, str]) -> None:
 
 
 def _check_listeners(values: Mapping[str, str]) -> None:
-    roles, controllers = _listed(values, "process.roles"), {name.upper() for name in _listed(values, _NAMES)}
+    roles, controllers = to_list(values.get("process.roles")), {name.upper() for name in to_list(values.get(_NAMES))}
     if roles:
         _require(controllers, _NAMES, "must be set on a KRaft node")
         _require(values.get(_VOTERS) or values.get(_SERVERS), _VOTERS, f"or {_SERVERS} must be set on a KRaft node")
@@ -64,7 +64,7 @@ def _check_listeners(values: Mapping[str, str]) -> None:
         are_two_families = len(sharing) == 2 and sum(":" in host for host in sharing) == 1
         _require(len(sharing) < 2 or are_two_families, "listeners", f"has the port {each.port} more than once")
 
-    mapped = {pair.partition(":")[0].strip().upper() for pair in _listed(values, _MAP)}
+    mapped = {pair.partition(":")[0].strip().upper() for pair in to_list(values.get(_MAP))}
     if _MAP not in values:
         is_secured = not (own | controllers).isdisjoint(_PROTOCOLS[1:])
         mapped = {*_PROTOCOLS, *(() if is_secured else controllers)}
@@ -92,16 +92,12 @@ def _check_listeners(values: Mapping[str, str]) -> None:
 
 def _listeners(values: Mapping[str, str], key: str) -> list[_Listener]:
     listeners: dict[str, _Listener] = {}
-    for text in dict.fromkeys(_listed(values, key)):
+    for text in dict.fromkeys(to_list(values.get(key))):
         if not (found := _LISTENER.fullmatch(text)):
             raise _refusal(key, f"has {text!r}, which is not like PLAINTEXT://host:9092")
         listener = _Listener(found[1].upper(), found[2], found[3])
         _require(listeners.setdefault(listener.name, listener) is listener, key, f"has two named {listener.name}")
     return list(listeners.values())
-
-
-def _listed(values: Mapping[str, str], key: str) -> list[str]:
-    return [item.strip() for item in values.get(key, "").split(",") if item.strip()]
 
 
 def _require(holds: object, key: str, fault: str) -> None:
