@@ -16,6 +16,7 @@ from segments.engine import replication
 from segments.engine.cluster import SandboxCluster
 from segments.engine.loading import load
 from segments.engine.log import Log
+from segments.engine.options import check_choice
 from segments.engine.reading import opened
 from segments.engine.topics import set_aside_name
 from segments.errors import SegscopeError
@@ -36,13 +37,14 @@ _ENDINGS: dict[str, tuple[BrokerStatus, str]] = {
 _CLEAN_SHUTDOWN = b'{"version":0,"brokerEpoch":0}'
 
 
-def act(cluster: SandboxCluster, broker_id: int, action: str) -> str:
-    """Start, stop or kill a broker, or cut its power. Returns a summary."""
-    broker = cluster.broker(broker_id)
-    if broker.running == (action == "start"):
-        state = "running already" if broker.running else f"not running ({broker.status}). Start it first"
-        raise SegscopeError("broker-state", f"Broker {broker_id} is {state}.", field="action")
-    summary = _start(cluster, broker) if action == "start" else _end(cluster, broker, action)
+def act(cluster: SandboxCluster, broker: int, action: str) -> str:
+    """Start, stop or kill a broker, or cut its power. One that cannot start stays down, with `start-failed` events."""
+    check_choice("action", action, (*_ENDINGS, "start"))
+    known = cluster.broker(broker)
+    if known.running == (action == "start"):
+        state = "running already" if known.running else f"not running ({known.status}). Start it first"
+        raise SegscopeError("broker-state", f"Broker {broker} is {state}.", field="action")
+    summary = _start(cluster, known) if action == "start" else _end(cluster, known, action)
     replication.reconcile(cluster)
     return summary
 

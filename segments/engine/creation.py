@@ -18,7 +18,7 @@ from segments.engine.cluster import SandboxCluster
 from segments.engine.copying import CopySource
 from segments.engine.jobs import LATEST_TIME
 from segments.engine.options import check_range
-from segments.engine.topics import new_id, refuse_without_effect, why_without_effect
+from segments.engine.topics import as_texts, new_id, refuse_without_effect, why_without_effect
 from segments.errors import SegscopeError
 from segments.format import names
 from segments.format.properties import encode_properties, parse_properties, to_list
@@ -63,7 +63,7 @@ def create_sandbox(
     root = Path(path).resolve()
     source = None if copy is None else CopySource(copy, topic, root, pasted)
     read, folders, notes = _read_properties(server_properties) if server_properties else ({}, [], [])
-    own = check_broker_config({name: str(value) for name, value in (settings or {}).items()}, dynamic=False)
+    own = check_broker_config(as_texts(settings), dynamic=False)
     refuse_without_effect(own)
     inherited = source.static_configs if source and not server_properties else {}
     static = check_broker_config({**inherited, **_OWN_SETTINGS, **read, **own}, dynamic=False)

@@ -29,8 +29,8 @@ _EXPIRY_CHECK_MS = 600_000
 _Job = Callable[[Log], object]
 
 
-def move_clock(cluster: SandboxCluster, advance: int, jobs: bool) -> str:
-    """Move the clock forward by `advance` milliseconds, with or without the brokers' jobs. Returns a summary."""
+def move_clock(cluster: SandboxCluster, advance: int, *, jobs: bool = True) -> str:
+    """Move the clock forward by `advance` milliseconds. Jobs that are passed over without `jobs` run at the next move."""
     context = cluster.context
     start, target = context.clock, context.clock + advance
     if advance < 0 or target > LATEST_TIME:

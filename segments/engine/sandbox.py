@@ -11,23 +11,23 @@ the parameter or the setting as its `field`, and changes nothing.
 """
 
 import contextlib
+import inspect
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
-from segments import units
 from segments.disk import sandbox as stored
 from segments.disk.archive.places import refuse_writing
 from segments.disk.sandbox import SandboxRun, SandboxState
 from segments.disk.sandbox_root import STATE_FILE, enclosing_sandbox
 from segments.disk.stored import read_stored, to_stored
 from segments.engine import brokers, jobs, producer, retention, store, topics, transactions
-from segments.engine.cleaner.rounds import compact
+from segments.engine.cleaner import rounds
 from segments.engine.cluster import SandboxCluster
 from segments.engine.journal import make_private
-from segments.engine.options import ProducerOptions, check_choice
+from segments.engine.options import ProducerOptions
 from segments.engine.perf.workload import PerfTest, Window, Workload
 from segments.engine.producer import ProducerRecord, Sender
 from segments.engine.store import AtomicRun
@@ -35,10 +35,8 @@ from segments.errors import SegscopeError
 from segments.insight.retention.report import SegmentVerdict
 from segments.progress import Progress
 
-BROKER_ACTIONS = ("stop", "kill", "power-cut", "start")
 PERF_OPTIONS = ProducerOptions(idempotent=True, client_id="perf-producer-client")
 _P = ParamSpec("_P")
-_Operation = Callable[Concatenate[SandboxCluster, _P], str]  # returns a summary
 
 
 def find_sandbox(path: Path) -> Path:
@@ -69,8 +67,36 @@ def settle(root: Path) -> None:
             pass
 
 
+def _operation(
+    name: str, function: Callable[Concatenate[SandboxCluster, _P], str]
+) -> Callable[Concatenate["Sandbox", _P], SandboxRun]:
+    """A method of `Sandbox` that runs `function`, which changes the cluster and returns a summary.
+
+    The history stores the arguments under the names of the function's parameters, so those must not change.
+    """
+
+    def method(box: "Sandbox", /, *args: _P.args, **kwargs: _P.kwargs) -> SandboxRun:
+        call = inspect.signature(function).bind(None, *args, **kwargs)
+        call.apply_defaults()
+        del call.arguments["cluster"]
+        return box._run(name, lambda run: function(run.cluster, *args, **kwargs), **call.arguments)
+
+    return method
+
+
 class Sandbox:
     """An open sandbox, with a method for each operation. Get one from `open_sandbox`."""
+
+    create_topic = _operation("create-topic", topics.create)
+    alter_topic = _operation("alter-topic", topics.alter)
+    delete_topic = _operation("delete-topic", topics.delete)
+    alter_broker = _operation("alter-broker", topics.alter_broker)
+    roll = _operation("roll", topics.roll)
+    compact = _operation("compact", rounds.compact)
+    end_transaction = _operation("end-transaction", transactions.end_open)
+    abort_hanging = _operation("abort-transaction", transactions.abort_hanging)
+    advance_clock = _operation("clock", jobs.move_clock)
+    broker = _operation("broker", brokers.act)
 
     def __init__(self, root: Path, progress: Progress | None, cancelled: Callable[[], bool] | None) -> None:
         self.root = root
@@ -79,53 +105,6 @@ class Sandbox:
     @property
     def state(self) -> SandboxState:
         return stored.read_state(self.root)
-
-    def create_topic(
-        self,
-        topic: str,
-        partitions: int | None = None,
-        replication_factor: int | None = None,
-        configs: Mapping[str, object] | None = None,
-        assignment: Sequence[Sequence[int]] | None = None,
-    ) -> SandboxRun:
-        """Create a topic. `assignment` lists each partition's brokers, and replaces the two counts."""
-        return self._call(
-            "create-topic",
-            topics.create,
-            topic=topic,
-            partitions=partitions,
-            replication_factor=replication_factor,
-            configs=_texts(configs),
-            assignment=assignment and [list(replicas) for replicas in assignment],
-        )
-
-    def alter_topic(
-        self,
-        topic: str,
-        configs: Mapping[str, object] | None = None,
-        delete: Iterable[str] = (),
-        partitions: int | None = None,
-    ) -> SandboxRun:
-        """Change a topic's settings, or raise its number of partitions to `partitions`, or both."""
-        return self._call(
-            "alter-topic", topics.alter, topic=topic, configs=_texts(configs), delete=[*delete], partitions=partitions
-        )
-
-    def delete_topic(self, topic: str) -> SandboxRun:
-        return self._run("delete-topic", lambda run: topics.delete(run.cluster, topic), topic=topic)
-
-    def alter_broker(
-        self,
-        broker: int | None,
-        configs: Mapping[str, object] | None = None,
-        delete: Iterable[str] = (),
-        *,
-        static: bool = False,
-    ) -> SandboxRun:
-        """Change one broker's dynamic settings, or with None the cluster's defaults. `static` is server.properties."""
-        return self._call(
-            "alter-broker", topics.alter_broker, broker=broker, configs=_texts(configs), delete=[*delete], static=static
-        )
 
     def produce(
         self,
@@ -180,45 +159,15 @@ class Sandbox:
         shape = {"num_records": num_records, "record_size": record_size, "throughput": throughput}
         return self._run("perf", action, topic=topic, partition=partition, **shape, **_non_default(options))
 
-    def end_transaction(self, transactional_id: str, ending: str) -> SandboxRun:
-        """End a transaction with `commit` or `abort`. With `hang`, the coordinator forgets it."""
-        check_choice("ending", ending, ("commit", "abort", "hang"))
-        return self._call("end-transaction", transactions.end_open, transactional_id=transactional_id, ending=ending)
-
-    def abort_hanging(self, topic: str, partition: int, start_offset: int) -> SandboxRun:
-        return self._call(
-            "abort-transaction", transactions.abort_hanging, topic=topic, partition=partition, start_offset=start_offset
-        )
-
-    def roll(self, topic: str, partition: int | None = None) -> SandboxRun:
-        return self._call("roll", _roll, topic=topic, partition=partition)
-
     def retention(
         self, topic: str | None = None, on_verdict: Callable[[SegmentVerdict], object] | None = None
     ) -> SandboxRun:
         return self._run("retention", lambda run: retention.check(run.cluster, topic, on_verdict), topic=topic)
 
-    def compact(self, topic: str | None = None, partition: int | None = None, *, force: bool = False) -> SandboxRun:
-        """Run the log cleaner. `force` ignores the dirty ratio. A log with damage gets an `uncleanable` event."""
-        return self._call("compact", compact, topic=topic, partition=partition, force=force)
-
-    def delete_records(self, topic: str, partition: int | None, offset: int) -> SandboxRun:
-        """Raise the log start to `offset`; -1 is the log end."""
-        return self.delete_records_in([(topic, partition, offset)])
-
-    def delete_records_in(self, requests: list[tuple[str, int | None, int]]) -> SandboxRun:
+    def delete_records(self, requests: list[tuple[str, int | None, int]]) -> SandboxRun:
         named = [dict(zip(("topic", "partition", "offset"), request, strict=True)) for request in requests]
         arguments = named[0] if len(named) == 1 else {"partitions": named}
         return self._run("delete-records", lambda run: retention.delete_records(run.cluster, requests), **arguments)
-
-    def advance_clock(self, millis: int, *, with_jobs: bool = True) -> SandboxRun:
-        """Move the clock. Jobs that are passed over without `with_jobs` run at the next move."""
-        return self._call("clock", jobs.move_clock, advance=millis, jobs=with_jobs)
-
-    def broker(self, broker: int, action: str) -> SandboxRun:
-        """Carry out one of `BROKER_ACTIONS`. A broker that cannot start stays down, with `start-failed` events."""
-        check_choice("action", action, BROKER_ACTIONS)
-        return self._run("broker", lambda run: brokers.act(run.cluster, broker, action), broker=broker, action=action)
 
     def change_files(self, operation: str, change: Callable[[], str], **arguments: Any) -> SandboxRun:
         """Record a change that is made behind the brokers' backs, such as damage. `change` returns its summary."""
@@ -239,21 +188,15 @@ class Sandbox:
         paths = (Path(folder, name) for log_dir in log_dirs for folder, _, names in os.walk(log_dir) for name in names)
         return {path: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path in paths for s in [path.lstat()]}
 
-    def _call(self, name: str, function: _Operation[_P], /, *args: _P.args, **kwargs: _P.kwargs) -> SandboxRun:
-        """Run a function on the cluster. The history stores its keyword arguments, so their names must not change."""
-        return self._run(name, lambda run: function(run.cluster, *args, **kwargs), **kwargs)
-
     def _run(self, operation: str, action: Callable[[AtomicRun], str], /, **arguments: Any) -> SandboxRun:
         state, memory = store.load(self.root)
         store.refuse_live_broker(self.root, state)
         if state.holds_real_data:
             make_private(self.root)  # An earlier release may have made it.
-        given = {name: value for name, value in arguments.items() if value not in (None, [], {})}
+        given = {name: value for name, value in arguments.items() if value not in (None, (), [], {})}
+        if "configs" in given:
+            given["configs"] = topics.as_texts(given["configs"])
         return AtomicRun(self.root, state, memory, operation, given, *self._watchers).run(action)
-
-
-def _texts(configs: Mapping[str, object] | None) -> dict[str, str]:
-    return {name: str(value) for name, value in (configs or {}).items()}
 
 
 def _non_default(options: ProducerOptions) -> dict[str, object]:
@@ -277,13 +220,3 @@ def _sender(run: AtomicRun, topic: str, options: ProducerOptions) -> Sender:
     sender = Sender(run.cluster, topic, options)
     run.produced = sender.produced
     return sender
-
-
-def _roll(cluster: SandboxCluster, topic: str, partition: int | None) -> str:
-    for _, state in cluster.select(topic, partition):
-        for log in cluster.in_sync(topic, state):
-            if log.end > log.active.base_offset:
-                log.roll("requested", "it was asked for")
-            else:
-                log.note("skip", "Not rolled: the active segment is still empty.", "empty", log.end)
-    return f"Rolled {units.plural(cluster.context.counts['roll'], 'segment')}."

@@ -1,4 +1,4 @@
-"""Creating, growing and deleting topics, and changing the settings of topics and brokers."""
+"""Creating, growing, rolling and deleting topics, and changing the settings of topics and brokers."""
 
 import base64
 import uuid
@@ -24,6 +24,8 @@ from segments.policy.config.effective import broker_config, topic_settings
 from segments.policy.config.keys import BROKER_KEYS, TOPIC_KEY_OF, TOPIC_KEYS
 from segments.policy.placement import classic_placement
 
+Configs = Mapping[str, object] | None  # a value may be given as a number
+
 MAX_REPLICAS = 30_000  # of one topic: each is a folder of five files
 
 # A setting that nothing here could act on is refused, not stored.
@@ -45,6 +47,10 @@ def new_id() -> str:
     return new_id() if text.startswith("-") else text
 
 
+def as_texts(configs: Configs) -> dict[str, str]:
+    return {name: str(value) for name, value in (configs or {}).items()}
+
+
 def why_without_effect(name: str) -> str | None:
     name = TOPIC_KEY_OF.get(name, name)
     return next((why for prefixes, why in _WITHOUT_EFFECT.items() if name.startswith(prefixes)), None)
@@ -59,13 +65,14 @@ def refuse_without_effect(values: Mapping[str, str]) -> None:
 def create(
     cluster: SandboxCluster,
     topic: str,
-    partitions: int | None,
-    replication_factor: int | None,
-    configs: Mapping[str, str],
-    assignment: Sequence[Sequence[int]] | None,
+    partitions: int | None = None,
+    replication_factor: int | None = None,
+    configs: Configs = None,
+    assignment: Sequence[Sequence[int]] | None = None,
 ) -> str:
+    """Create a topic. `assignment` lists each partition's brokers, and replaces the two counts."""
     check_topic_name(topic, (other.name for other in cluster.state.topics))
-    checked = check_topic_config(configs, cluster.state.layers())
+    checked = check_topic_config(as_texts(configs), cluster.state.layers())
     refuse_without_effect(checked)
     if assignment is None:
         defaults = broker_config(cluster.state.layers())
@@ -84,7 +91,7 @@ def create(
 
 def auto_create(cluster: SandboxCluster, topic: str) -> None:
     if broker_config(cluster.state.layers()).auto_create_topics_enable:
-        summary = create(cluster, topic, None, None, {}, None)
+        summary = create(cluster, topic)
         cluster.context.note("create", summary, "auto.create.topics.enable", topic=topic)
 
 
@@ -134,22 +141,32 @@ def _add(cluster: SandboxCluster, topic: TopicState, assignment: Sequence[Sequen
         leader.note("create", f"Placed on broker {brokers}; broker {partition.leader} leads.")
 
 
-def delete(cluster: SandboxCluster, name: str) -> str:
-    topic = cluster.topic(name)
+def roll(cluster: SandboxCluster, topic: str, partition: int | None = None) -> str:
+    for _, state in cluster.select(topic, partition):
+        for log in cluster.in_sync(topic, state):
+            if log.end > log.active.base_offset:
+                log.roll("requested", "it was asked for")
+            else:
+                log.note("skip", "Not rolled: the active segment is still empty.", "empty", log.end)
+    return f"Rolled {units.plural(cluster.context.counts['roll'], 'segment')}."
+
+
+def delete(cluster: SandboxCluster, topic: str) -> str:
+    known = cluster.topic(topic)
     if not broker_config(cluster.state.layers()).delete_topic_enable:
         message = "Topics cannot be deleted: delete.topic.enable is false."
         raise SegscopeError("deletion-disabled", message, field="topic")
-    for partition in topic.partitions:
-        for log in cluster.replicas(name, partition):
+    for partition in known.partitions:
+        for log in cluster.replicas(topic, partition):
             _delete_log(cluster, log)
     state = cluster.state
     transactions = tuple(
-        replace(transaction, partitions=tuple(p for p in transaction.partitions if p.topic != name))
+        replace(transaction, partitions=tuple(p for p in transaction.partitions if p.topic != topic))
         for transaction in state.transactions
     )
-    cluster.state = replace(state, topics=tuple(t for t in state.topics if t is not topic), transactions=transactions)
-    cluster.memory.sticky_partitions.pop(name, None)
-    return f"Deleted topic {name}."
+    cluster.state = replace(state, topics=tuple(t for t in state.topics if t is not known), transactions=transactions)
+    cluster.memory.sticky_partitions.pop(topic, None)
+    return f"Deleted topic {topic}."
 
 
 def set_aside_name(topic: str, partition: int, stage: str) -> str:
@@ -168,17 +185,22 @@ def _delete_log(cluster: SandboxCluster, log: Log) -> None:
 
 
 def alter(
-    cluster: SandboxCluster, topic: str, configs: Mapping[str, str], delete: list[str], partitions: int | None
+    cluster: SandboxCluster,
+    topic: str,
+    configs: Configs = None,
+    delete: Sequence[str] = (),
+    partitions: int | None = None,
 ) -> str:
+    """Change a topic's settings, or raise its number of partitions to `partitions`, or both."""
     summaries = []
     if configs or delete or partitions is None:
-        summaries.append(_alter_settings(cluster, topic, configs, delete))
+        summaries.append(_alter_settings(cluster, topic, as_texts(configs), delete))
     if partitions is not None:
         summaries.append(_add_partitions(cluster, topic, partitions))
     return " ".join(summaries)
 
 
-def _alter_settings(cluster: SandboxCluster, name: str, values: Mapping[str, str], delete: list[str]) -> str:
+def _alter_settings(cluster: SandboxCluster, name: str, values: Mapping[str, str], delete: Sequence[str]) -> str:
     topic = cluster.topic(name)
     merged = _merged(topic.configs, values, [topic_key(key).name for key in delete])
     configs = check_topic_config(merged, cluster.state.layers())
@@ -197,13 +219,19 @@ def _alter_settings(cluster: SandboxCluster, name: str, values: Mapping[str, str
 
 
 def alter_broker(
-    cluster: SandboxCluster, broker: int | None, configs: Mapping[str, str], delete: list[str], static: bool
+    cluster: SandboxCluster,
+    broker: int | None,
+    configs: Configs = None,
+    delete: Sequence[str] = (),
+    *,
+    static: bool = False,
 ) -> str:
-    state = cluster.state
+    """Change one broker's dynamic settings, or with None the cluster's defaults. `static` is server.properties."""
+    state, values = cluster.state, as_texts(configs)
     chosen = None if broker is None else cluster.broker(broker)
     dynamic = chosen.configs if chosen else state.cluster_configs
     before = state.static_configs if static else dynamic
-    after = check_broker_config(_merged(before, configs, [broker_key(key).name for key in delete]), dynamic=not static)
+    after = check_broker_config(_merged(before, values, [broker_key(key).name for key in delete]), dynamic=not static)
     refuse_without_effect(after)
     if static:
         cluster.state, whose = replace(state, static_configs=after), "every broker's server.properties"
@@ -214,7 +242,7 @@ def alter_broker(
         cluster.state, whose = replace(state, cluster_configs=after), "the default settings of all brokers"
     for topic in state.topics:
         check_topic_config(topic.configs, cluster.state.layers(broker))
-    asked = {broker_key(key).name for key in (*configs, *delete)}
+    asked = {broker_key(key).name for key in (*values, *delete)}
     idle = idle_changes(state, cluster.state, asked, "static" if static else "broker" if chosen else "cluster")
     _note_changes(cluster, before, after, idle, broker=None if static else broker)
     replication.reconcile(cluster)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from segments import units
 from segments.disk.sandbox import PartitionState, TopicPartition, TransactionState
 from segments.engine.cluster import SandboxCluster
+from segments.engine.options import check_choice
 from segments.errors import SegscopeError
 from segments.format.batch import Trait
 from segments.format.build import Producer
@@ -48,7 +49,8 @@ def age(cluster: SandboxCluster, transactional_id: str) -> int:
 
 
 def end_open(cluster: SandboxCluster, transactional_id: str, ending: str) -> str:
-    """As `end`, for a user who takes the transaction to be open."""
+    """End a transaction that the user takes to be open. With `hang`, the coordinator forgets it."""
+    check_choice("ending", ending, ("commit", "abort", "hang"))
     if (known := _find(cluster, transactional_id)) and not known.partitions:
         message = f"The transactional id {transactional_id!r} has no open transaction. Its last one has ended already."
         raise SegscopeError("unknown-transaction", message, field="transactional_id")

@@ -174,7 +174,7 @@ class History:
         if "delete" in self.config["cleanup.policy"]:
             partition = replica(self.box)
             offset = self.random.randint(partition.log_start_offset, partition.log_end_offset)
-            self.box.delete_records("t", 0, offset)
+            self.box.delete_records([("t", 0, offset)])
             self.say("delete-records", offset)
 
     def restart(self):

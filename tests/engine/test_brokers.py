@@ -197,7 +197,7 @@ def test_replicas_agree_and_are_healthy_after_any_failures(make, segscope, seed)
         elif action == "clock":
             box.advance_clock(HOUR)
         elif (leader := state(box).leader) and action == "delete-records":
-            box.delete_records("t", 0, max(0, replica(box, broker=leader).log_end_offset - 15))
+            box.delete_records([("t", 0, max(0, replica(box, broker=leader).log_end_offset - 15))])
         elif leader:
             transaction = ProducerOptions(transactional_id="x", ending=pick(["commit", "abort"]))
             box.produce("t", keyed(pick([1, 5, 12]), first=100 * step), pick([SINGLY, transaction]))

@@ -58,7 +58,7 @@ def test_one_long_move_equals_many_short_ones(make):
 def test_jobs_that_were_passed_over_run_at_the_next_move(make):
     box = make()
     box.produce("t", keyed(3))
-    assert not box.advance_clock(8 * DAY, with_jobs=False).events
+    assert not box.advance_clock(8 * DAY, jobs=False).events
     assert reasons(box.advance_clock(0), "delete") == ["time"]
 
 
@@ -83,12 +83,12 @@ def test_each_broker_goes_by_its_own_settings(make):
 def test_delete_records_moves_the_start_and_retention_follows(make):
     box = make({"segment.bytes": 1000}, brokers=2)
     box.produce("t", keyed(20), SINGLY)
-    box.delete_records("t", 0, 10)
+    box.delete_records([("t", 0, 10)])
     assert [replica(box, broker=broker).log_start_offset for broker in (1, 2)] == [10, 10]
     assert reasons(box.retention(), "delete") == ["log-start-offset"] * 2
     assert bases(box) == [8, 16]
     with pytest.raises(SegscopeError, match="from 0 to 20"):
-        box.delete_records("t", 0, 21)
+        box.delete_records([("t", 0, 21)])
 
 
 def test_a_deleted_topic_lingers_for_the_delay_and_its_name_is_free(make):

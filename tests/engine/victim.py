@@ -21,7 +21,7 @@ STEPS = [
     lambda box: box.broker(2, "power-cut"),
     lambda box: box.produce("t", keyed(12, keys=20), FEW),
     lambda box: box.broker(2, "start"),
-    lambda box: box.delete_records("plain", 0, 200),
+    lambda box: box.delete_records([("plain", 0, 200)]),
     lambda box: box.advance_clock(2 * MINUTE),
     lambda box: box.broker(1, "stop"),
     lambda box: box.advance_clock(3 * HOUR),

@@ -134,7 +134,7 @@ def test_the_chart_shows_every_segment_and_a_lane_its_partition(page, live, tmp_
             for partition in (0, 1):
                 box.produce(topic, [ProducerRecord(None, b"v", partition=partition)])
             box.roll(topic)
-            box.advance_clock(wait, with_jobs=False)
+            box.advance_clock(wait, jobs=False)
     page.goto(live(tmp_path / "box").url + "/lab")
     settle(page)
     expect(page.locator("#tried-words")).to_contain_text("6 segments")

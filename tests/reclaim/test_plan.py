@@ -177,7 +177,7 @@ def write(box, topic, segments, options=SINGLY):
     for _ in range(segments):
         box.produce(topic, keyed(10), options)
         box.roll(topic)
-        box.advance_clock(60_000, with_jobs=False)
+        box.advance_clock(60_000, jobs=False)
 
 
 def test_what_is_read_and_replicated_goes_before_what_is_older(box):
@@ -216,7 +216,7 @@ def test_an_open_transaction_keeps_its_segments_even_past_retention(box, snapsho
     write(box, "t", 1, ProducerOptions(transactional_id="done"))
     write(box, "t", 1, ProducerOptions(transactional_id="stuck", ending="hang"))
     write(box, "t", 2)
-    box.advance_clock(8 * DAY, with_jobs=False)
+    box.advance_clock(8 * DAY, jobs=False)
     for path in folder(box).glob("*.snapshot") if snapshots != "kept" else ():
         path.unlink() if snapshots == "lost" else path.write_bytes(b"")
     found = plan(box.root, allow_loss=True)
@@ -227,7 +227,7 @@ def test_a_compacted_topic_loses_only_what_its_own_retention_condemns(box):
     for policy in ("compact", "compact,delete"):
         box.create_topic(policy.replace(",", "."), assignment=[[1]], configs={"cleanup.policy": policy})
         write(box, policy.replace(",", "."), 1)
-    box.advance_clock(8 * DAY, with_jobs=False)
+    box.advance_clock(8 * DAY, jobs=False)
     write(box, "compact.delete", 1)
     assert taken(plan(box.root, allow_loss=True)) == [("expired", "compact.delete-0", 0)]
 

@@ -27,6 +27,6 @@ def run(args: argparse.Namespace) -> int:
         return 0
     with runs.sandbox(args) as box:
         millis = args.advance if args.to is None else args.to - box.state.clock
-        result = box.advance_clock(millis, with_jobs=not args.no_jobs)
+        result = box.advance_clock(millis, jobs=not args.no_jobs)
     runs.show(result, args)
     return 0

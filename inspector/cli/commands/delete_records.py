@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         raise SegscopeError("usage", "Give either --topic and --offset, or --offset-json-file.")
     with runs.sandbox(args) as box:
-        result = box.delete_records_in(requests)
+        result = box.delete_records(requests)
     if args.json:
         runs.show(result, args)
         return 0

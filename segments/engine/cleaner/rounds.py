@@ -39,8 +39,10 @@ def dirty_range_of(log: Log, segments: Sequence[CleanerSegment], now: int) -> Di
     )
 
 
-def compact(cluster: SandboxCluster, topic: str | None, partition: int | None, force: bool) -> str:
-    """Run the cleaner, and return a summary.
+def compact(
+    cluster: SandboxCluster, topic: str | None = None, partition: int | None = None, *, force: bool = False
+) -> str:
+    """Run the cleaner. A log with damage gets an `uncleanable` event.
 
     `force` cleans whatever the dirty ratio; the active segment, open transactions and the minimum lag still hold.
     """

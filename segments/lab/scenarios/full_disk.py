@@ -19,11 +19,11 @@ _STRIP = StepLink("The partition's strip", "partition")
 
 def _fill(box: Sandbox) -> None:
     box.create_topic(OFFSETS_TOPIC, consumers.PARTITIONS, configs={"cleanup.policy": "compact"})
-    pass_days(box, 5, 40, with_jobs=False)
+    pass_days(box, 5, 40, jobs=False)
     box.produce(OFFSETS_TOPIC, consumers.commits(_GROUP, TOPIC, {0: log_shape(box.root, TOPIC).end}, box.state.clock))
-    pass_days(box, 2, 40, with_jobs=False)
+    pass_days(box, 2, 40, jobs=False)
     box.broker(1, "kill")
-    box.advance_clock(2 * DAY, with_jobs=False)
+    box.advance_clock(2 * DAY, jobs=False)
 
 
 def _reclaim(box: Sandbox, *, allow_loss: bool) -> None:

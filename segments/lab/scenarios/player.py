@@ -161,7 +161,7 @@ def _begin(root: Path, scenario: Scenario, clock: int) -> Bookmark:
     create_sandbox(root, brokers=scenario.brokers, clock=clock)
     with open_sandbox(root) as box:
         _write(box, Bookmark(scenario.name, clock, finished=False))
-        box.create_topic(scenario.topic, assignment=[range(1, scenario.brokers + 1)], configs=scenario.configs)
+        box.create_topic(scenario.topic, assignment=[[*range(1, scenario.brokers + 1)]], configs=scenario.configs)
         return _write(box, Bookmark(scenario.name, clock))
 
 

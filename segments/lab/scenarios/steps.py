@@ -50,9 +50,9 @@ def write_orders(box: Sandbox, count: int, options: ProducerOptions | None = Non
     box.produce(TOPIC, records, options or ProducerOptions(batch_records=5))
 
 
-def pass_days(box: Sandbox, count: int, orders_a_day: int, *, with_jobs: bool) -> None:
+def pass_days(box: Sandbox, count: int, orders_a_day: int, *, jobs: bool) -> None:
     """Let days pass, and write each day's orders after it."""
     for day in range(count):
         start = box.state.clock
-        end = box.advance_clock(DAY, with_jobs=with_jobs).clock_after
+        end = box.advance_clock(DAY, jobs=jobs).clock_after
         box.produce(TOPIC, Shop(day).history("orders", orders_a_day, start, end), ProducerOptions(batch_records=5))

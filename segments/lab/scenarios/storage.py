@@ -133,7 +133,7 @@ RETENTION = Scenario(
             "Six days of orders",
             "retention.ms is three days, and no check has run yet. The grey segments are due. The next one holds some "
             "records older than three days too, but its newest is younger, and that one decides.",
-            lambda box: pass_days(box, 6, 80, with_jobs=False),
+            lambda box: pass_days(box, 6, 80, jobs=False),
             (_WHY,),
             lambda seen: f"The oldest of the {seen.written} orders is {duration(seen.oldest_age)} old.",
         ),
@@ -173,7 +173,7 @@ QUIET_PARTITION = Scenario(
             "Six days of a trickle",
             "The check has run every five minutes and deleted nothing. All records share one segment, and each new one "
             "makes that segment young again, however old the first is.",
-            lambda box: pass_days(box, 6, 5, with_jobs=True),
+            lambda box: pass_days(box, 6, 5, jobs=True),
             (_WHY,),
             _oldest_record,
         ),
@@ -182,7 +182,7 @@ QUIET_PARTITION = Scenario(
             "At last a batch arrives more than segment.ms, seven days, after the first, and the segment rolls. No "
             "newer record can join it now. It goes when its newest record is two days old, counted from that record's "
             "timestamp and not from the roll.",
-            lambda box: pass_days(box, 3, 5, with_jobs=True),
+            lambda box: pass_days(box, 3, 5, jobs=True),
             (_WHY,),
             _oldest_record,
         ),
@@ -190,7 +190,7 @@ QUIET_PARTITION = Scenario(
             "Two more days",
             "The old segment is gone. A record can stay for segment.ms plus retention.ms, so where data must go on "
             "time, lower segment.ms too.",
-            lambda box: pass_days(box, 2, 5, with_jobs=True),
+            lambda box: pass_days(box, 2, 5, jobs=True),
             (_FILES,),
             _oldest_record,
         ),
@@ -199,7 +199,7 @@ QUIET_PARTITION = Scenario(
 
 
 def _microseconds(box: Sandbox) -> None:
-    pass_days(box, 1, 100, with_jobs=True)
+    pass_days(box, 1, 100, jobs=True)
     box.produce(TOPIC, [Shop().order()._replace(timestamp=box.state.clock * 1000)])
 
 
@@ -231,7 +231,7 @@ FUTURE_TIMESTAMP = Scenario(
             "Six ordinary days",
             "What lay before the bad record's segment went on time. But retention works from the oldest segment on and "
             "stops at the first survivor, so all that follows that record stays, however old.",
-            lambda box: pass_days(box, 6, 80, with_jobs=True),
+            lambda box: pass_days(box, 6, 80, jobs=True),
             (_WHY,),
             _deleted,
         ),

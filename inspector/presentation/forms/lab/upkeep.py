@@ -56,7 +56,7 @@ class Clock(Action):
     no_jobs = forms.BooleanField(label="Skip the jobs", required=False)
 
     def run(self, box: Sandbox, advance: int, no_jobs: bool) -> SandboxRun:
-        return box.advance_clock(advance, with_jobs=not no_jobs)
+        return box.advance_clock(advance, jobs=not no_jobs)
 
     def command(self, advance: int, no_jobs: bool) -> list[str]:
         return ["clock", *flags(advance=self.data["advance"].strip(), no_jobs=no_jobs)]
@@ -72,7 +72,7 @@ class DeleteRecords(Action):
     offset = number("First offset to keep", None, high=LONG_MAX, blank="the log end")
 
     def run(self, box: Sandbox, partition: int, offset: int) -> SandboxRun:
-        return box.delete_records(self.topic, partition, offset)
+        return box.delete_records([(self.topic, partition, offset)])
 
     def question(self, sandbox: str, partition: int, offset: int) -> Question:
         which = "all records" if offset == -1 else f"the records below offset {offset:,}"
