@@ -53,9 +53,13 @@ def add_producer_properties(parser: argparse.ArgumentParser, flag: str, nargs: s
     parser.add_argument("--producer.config", "--command-config", dest="file", type=Path, help="the same, from a file")
 
 
+def properties(file: Path | None, words: list[str] | None, flag: str) -> dict[str, str]:
+    """The properties in a file, and on top of them those that `flag` gives."""
+    return (parse_file(file, parse_properties, follow=True).values if file else {}) | pairs(words, flag)
+
+
 def producer_options(args: argparse.Namespace, defaults: ProducerOptions) -> ProducerOptions:
-    from_file = parse_file(args.file, parse_properties, follow=True).values if args.file else {}
-    chosen, ignored = with_properties(defaults, from_file | pairs(args.properties, "A producer property"))
+    chosen, ignored = with_properties(defaults, properties(args.file, args.properties, "A producer property"))
     if ignored:
         output.note(f"ignored, as there is no network here: {', '.join(ignored)}")
     return chosen

@@ -24,7 +24,7 @@ from segments.format.source import read_bytes
 from segments.format.walk import Run
 from segments.insight.settings.pasted import Pasted
 from segments.insight.settings.sources import Settings
-from segments.policy.config.checks import broker_key, check_topic_name, topic_key
+from segments.policy.config.checks import broker_key, check_topic_name, is_legal_topic_name, topic_key
 from segments.policy.config.keys import Key
 from segments.policy.placement import classic_placement
 from segments.replay.epochs import LeaderEpochs
@@ -34,13 +34,8 @@ _CHUNK = 1 << 20
 
 def copyable_topics(cluster: inventory.Cluster) -> list[str]:
     """The topics that a sandbox can take. Not one of which only `-delete` or `-stray` folders are left."""
-    found = []
-    for name, replicas, _ in cluster.topics.values():
-        with suppress(SegscopeError):
-            check_topic_name(name)
-            if replicas and max(replicas) < MAX_REPLICAS and name != names.METADATA_TOPIC:
-                found.append(name)
-    return found
+    topics = (each for each in cluster.topics.values() if each.replicas and max(each.replicas) < MAX_REPLICAS)
+    return [each.name for each in topics if is_legal_topic_name(each.name) and each.name != names.METADATA_TOPIC]
 
 
 class CopySource:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from segments.errors import SegscopeError, nearest_name
 from segments.format import limits
@@ -11,12 +11,14 @@ from segments.format.cursor import INT_MAX
 from segments.policy.config.keys import TOPIC_KEYS, Key
 
 Ending = Literal["commit", "abort", "open", "hang"]
+ENDINGS = get_args(Ending)
+ACKS = ("all", "-1", "0", "1")
 
 # Each property, with the field of `ProducerOptions` that it sets.
 _PROPERTIES = {
     key.name: (key, field)
     for key, field in [
-        (Key("acks", "string", None, "", choices=("all", "-1", "0", "1")), "acks"),
+        (Key("acks", "string", None, "", choices=ACKS), "acks"),
         (Key("batch.size", "int", None, "", 0), "batch_size"),
         (Key("client.id", "string", None, ""), "client_id"),
         (Key("compression.type", "string", None, "", choices=CODECS), "codec"),
@@ -76,8 +78,8 @@ def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
 
 def check_options(options: ProducerOptions) -> None:
     check_choice("codec", options.codec, CODECS)
-    check_choice("acks", options.acks, ("all", "-1", "0", "1"))
-    check_choice("ending", options.ending, ("commit", "abort", "open", "hang"))
+    check_choice("acks", options.acks, ACKS)
+    check_choice("ending", options.ending, ENDINGS)
     check_range("batch_size", options.batch_size, 0, limits.max_batch_bytes())
     check_range("batch_records", options.batch_records, 1, INT_MAX)
     check_range("linger_ms", options.linger_ms, 0, INT_MAX)

@@ -228,7 +228,7 @@ class Accumulator:
 
     def __init__(self, sender: Sender) -> None:
         self._sender = sender
-        self._work = sender.cluster.context
+        self._context = sender.cluster.context
         self._open: dict[int, _OpenBatch] = {}
         self._waiting = 0
         self._remembered = lru_cache(1 << 16)(partition_for_key)
@@ -251,7 +251,7 @@ class Accumulator:
         sticky = number is None and key is None
         if number is None:
             number = self._partition_of(key)
-        target, now = self._sender.target(number), self._work.clock
+        target, now = self._sender.target(number), self._context.clock
         timestamp = now if timestamp is None else timestamp
         target.check_record(key is not None, len(key or b"") + len(value or b""), timestamp, now)
         batch = self._open.get(number) or self._open.setdefault(number, _OpenBatch(timestamp))
@@ -282,10 +282,10 @@ class Accumulator:
     def _send(self, number: int) -> None:
         batch, target = self._open.pop(number), self._sender.target(number)
         self._waiting -= len(batch.body)
-        times = batch.base_timestamp, self._work.clock if target.config.log_append_time else batch.max_timestamp
+        times = batch.base_timestamp, self._context.clock if target.config.log_append_time else batch.max_timestamp
         data = target.frame(batch.body, batch.count, target.leader.end, times, target.producer)
         target.write(data, 1, batch.count)
-        self._work.clock += 1
+        self._context.clock += 1
         if batch.sticky:
             self._sender.move_on()
 

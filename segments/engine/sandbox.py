@@ -13,8 +13,9 @@ the parameter or the setting as its `field`, and changes nothing.
 import contextlib
 import inspect
 import os
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from operator import length_hint
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
@@ -113,12 +114,14 @@ class Sandbox:
         options: ProducerOptions | None = None,
         *,
         origin: str | None = None,
+        total: int | None = None,
     ) -> SandboxRun:
         """Write the records. A None among them sends and acknowledges all before it: for input that pauses.
 
         `origin` names the file or pipe that they come from. They may be real, so the sandbox becomes private.
+        `total` is their number, for the progress bar.
         """
-        chosen, total = options or ProducerOptions(), len(records) if isinstance(records, Sized) else None
+        chosen, total = options or ProducerOptions(), total or length_hint(records) or None
 
         def incoming(run: AtomicRun) -> Iterator[ProducerRecord | None]:
             for record in records:

@@ -5,7 +5,10 @@ import random
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from segments.disk.sandbox import SandboxRun
+from segments.engine.options import ProducerOptions
 from segments.engine.producer import ProducerRecord
+from segments.engine.sandbox import Sandbox
 from segments.units import HOUR
 
 _PRODUCTS = (
@@ -99,26 +102,13 @@ KINDS: dict[str, Callable[[Shop], ProducerRecord]] = {
 }
 
 
-class GeneratedRecords:
-    """Records that are made as they are sent, and yet have a length for the progress bar."""
-
-    def __init__(self, seed: int, kind: str, count: int, partition: int | None = None) -> None:
-        self._seed, self._kind, self._count, self._partition = seed, kind, count, partition
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __iter__(self) -> Iterator[ProducerRecord]:
-        records = Shop(self._seed).records(self._kind, self._count)
-        return (record._replace(partition=self._partition) for record in records)
-
-
-def lab_records(
-    seed: int, typed: str, kind: str, count: int, partition: int | None
-) -> list[ProducerRecord] | GeneratedRecords:
-    """The records that were typed, or else so many of the shop's."""
-    records = [record._replace(partition=partition) for record in typed_records(typed)]
-    return records or GeneratedRecords(seed, kind, count, partition)
+def write_records(
+    box: Sandbox, topic: str, options: ProducerOptions, typed: str, kind: str, count: int, partition: int | None
+) -> SandboxRun:
+    """Write the records that were typed, or else so many of the shop's, which are made as they are sent."""
+    own = typed_records(typed)
+    records = (each._replace(partition=partition) for each in own or Shop(box.state.clock).records(kind, count))
+    return box.produce(topic, records, options, total=len(own) or count)
 
 
 def typed_lines(text: str) -> list[str]:

@@ -11,7 +11,7 @@ from inspector.cli import flags, output, runs
 from segments import units
 from segments.disk.sandbox import SandboxRun, SandboxState
 from segments.engine.lines import read_lines
-from segments.engine.options import ProducerOptions
+from segments.engine.options import ACKS, ENDINGS, ProducerOptions
 from segments.engine.producer import ProducerRecord
 from segments.engine.record_input import READER_PROPERTIES, RecordReader
 from segments.engine.sandbox import Sandbox
@@ -46,11 +46,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", "--max-partition-memory-bytes", type=flags.size, default=16384, metavar="BYTES")
     add("--batch-records", type=flags.at_least(1), metavar="N", help="at most this many records a batch")
     add("--sync", action="store_const", const=1, dest="batch_records", help="one record a batch")
-    add("--request-required-acks", choices=("all", "-1", "0", "1"), default="all")
+    add("--request-required-acks", choices=ACKS, default="all")
     add("--idempotent", action="store_true", help="write a producer id and sequences")
     add("--transactional-id", metavar="ID", help="write in a transaction, or go on with this id's open one")
-    endings = ("commit", "abort", "open", "hang")
-    add("--transaction", choices=endings, help="how it ends (default: commit); hang makes the coordinator forget it")
+    add("--transaction", choices=ENDINGS, help="how it ends (default: commit); hang makes the coordinator forget it")
     explanation = "read nothing; end the open transaction of --transactional-id"
     source("--end-transaction", choices=("commit", "abort", "hang"), help=explanation)
     add("--abort-hanging", type=int, metavar="OFFSET", help="read nothing; abort what starts here in --partition")
@@ -82,9 +81,8 @@ def _without_input(box: Sandbox, args: argparse.Namespace) -> SandboxRun:
         if not args.transactional_id:
             raise SegscopeError("usage", "--end-transaction needs --transactional-id.")
         return box.end_transaction(args.transactional_id, args.end_transaction)
-    count = args.num_records or 500 if args.sample else 0
-    records = shop.lab_records(box.state.clock, "\n".join(args.record or ()), args.sample, count, args.partition)
-    return box.produce(args.topic, records, _options(args))
+    typed, count = "\n".join(args.record or ()), args.num_records or 500 if args.sample else 0
+    return shop.write_records(box, args.topic, _options(args), typed, args.sample, count, args.partition)
 
 
 def write(args: argparse.Namespace, lines: Iterable[bytes | None], origin: str | None) -> SandboxRun:

@@ -9,13 +9,11 @@ from types import ModuleType
 from inspector.cli import flags, options, output, runs
 from inspector.cli.parser import Parser
 from inspector.cli.scripts import place
-from segments.disk.files import parse_file
 from segments.disk.sandbox import read_state
 from segments.disk.sandbox_root import enclosing_sandbox
 from segments.engine.lines import read_lines
 from segments.engine.record_input import READER_PROPERTIES
 from segments.engine.sandbox import open_sandbox
-from segments.format.properties import parse_properties
 
 # Flags of Kafka's tools, from 0.8 on, that concern only the network. They leave no trace on a disk.
 _NETWORK = {
@@ -77,17 +75,13 @@ def _add_flags(name: str, parser: Parser) -> None:
             add(f"--{part}-deserializer", dest="property", action="append", type=f"{part}.deserializer={{}}".format)
 
 
-def _properties(file: Path | None, words: list[str] | None, flag: str) -> dict[str, str]:
-    return (parse_file(file, parse_properties, follow=True).values if file else {}) | runs.pairs(words, flag)
-
-
 def _words(properties: dict[str, str]) -> list[str]:
     return [f"{name}={value}" for name, value in properties.items()]
 
 
 def _console_producer(produce: ModuleType, args: argparse.Namespace) -> int:
     """Kafka's console producer is idempotent, passes over properties that it does not know, and prints nothing."""
-    reader = _properties(args.reader_config, args.property, "--property")
+    reader = runs.properties(args.reader_config, args.property, "--property")
     for name in sorted(reader.keys() - READER_PROPERTIES):
         output.note(f"the property {name} is ignored. These are known: {', '.join(READER_PROPERTIES)}.")
         del reader[name]
@@ -114,9 +108,9 @@ def _console_producer(produce: ModuleType, args: argparse.Namespace) -> int:
 
 def _as_console_consumer(args: argparse.Namespace) -> None:
     """Kafka's console consumer starts at the log end, waits for more, and may create its topic."""
-    consumer = _properties(args.consumer_config, args.consumer_property, "--consumer-property")
+    consumer = runs.properties(args.consumer_config, args.consumer_property, "--consumer-property")
     args.consumer_property = _words(consumer)
-    args.property = _words(_properties(args.formatter_config, args.property, "--property"))
+    args.property = _words(runs.properties(args.formatter_config, args.property, "--property"))
     args.print_total = True
     from_start = args.from_beginning or consumer.get("auto.offset.reset") in ("earliest", "smallest")
     if not from_start and args.offset is None and args.since is None:

@@ -16,12 +16,15 @@ class LogShape(NamedTuple):
     sizes: tuple[int, ...] = ()
 
 
+def first_replica(root: Path, topic: str) -> Partition | None:
+    found = discover([root]).one_cluster().topics.get(topic)
+    return found.replicas[0][0] if found and 0 in found.replicas else None
+
+
 def log_shape(root: Path, topic: str) -> LogShape:
     """The shape of the topic's first replica. It is empty if the topic has no folder."""
-    found = discover([root]).one_cluster().topics.get(topic)
-    if found is None or not found.replicas.get(0):
+    if (log := first_replica(root, topic)) is None:
         return LogShape()
-    log = found.replicas[0][0]
     return LogShape(log.log_start_offset, log.log_end_offset, tuple(segment.size for segment in log.segments))
 
 

@@ -20,7 +20,7 @@ from segments.engine.sandbox import Sandbox, open_sandbox
 from segments.errors import FormatError, SegscopeError
 from segments.lab.scenarios import classic, deleted_topic, full_disk, storage, trouble
 from segments.lab.scenarios.exhibit import Exhibit, exhibit_of
-from segments.lab.scenarios.outcome import Outcome, log_shape
+from segments.lab.scenarios.outcome import Outcome, first_replica, log_shape
 from segments.lab.scenarios.steps import Scenario, ScenarioStep
 from segments.progress import Progress
 from segments.units import DAY, wall_clock
@@ -98,10 +98,8 @@ def runs_of(root: Path, bookmark: Bookmark, step: int) -> list[SandboxRun]:
 def exhibit(root: Path, bookmark: Bookmark) -> Exhibit | None:
     """The listing and the dumps, if the scenario shows them and its partition is there."""
     scenario = find_scenario(bookmark.name)
-    if not (scenario.has_exhibit and bookmark.step):
-        return None
-    topic = discover([root]).one_cluster().topics.get(scenario.topic)
-    return exhibit_of(topic.replicas[0][0]) if topic and topic.replicas.get(0) else None
+    log = first_replica(root, scenario.topic) if scenario.has_exhibit and bookmark.step else None
+    return log and exhibit_of(log)
 
 
 def hand_changes(root: Path, bookmark: Bookmark) -> HandChanges | None:

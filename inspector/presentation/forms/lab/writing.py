@@ -46,10 +46,8 @@ class Produce(Action):
             transactional_id="lab" if values["transaction"] else None,
             ending=values["transaction"] or "commit",
         )
-        records = shop.lab_records(
-            box.state.clock, *(values[name] for name in ("lines", "kind", "num_records", "partition"))
-        )
-        return box.produce(self.topic, records, options)
+        which = (values[name] for name in ("lines", "kind", "num_records", "partition"))
+        return shop.write_records(box, self.topic, options, *which)
 
     def command(self, **values: Any) -> list[str]:
         transaction = {"transactional_id": "lab", "transaction": values["transaction"]} if values["transaction"] else {}
