@@ -16,6 +16,7 @@ from segments.format.records import iter_records
 from segments.format.walk import Run
 from segments.insight.settings.sources import Settings
 from segments.replay.survey import Survey
+from segments.units import names_text
 
 ENDLESS = 1 << 63
 
@@ -72,9 +73,7 @@ def without(ranges: Iterable[Offsets], others: Iterable[Offsets]) -> tuple[Offse
 
 
 def ranges_text(ranges: Iterable[Offsets], most: int = 6) -> str:
-    texts = list(map(str, ranges))
-    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return f"{', '.join(texts[:most])}{more}" if texts else "nothing"
+    return names_text([str(each) for each in ranges], most) or "nothing"
 
 
 class Cleaning(NamedTuple):

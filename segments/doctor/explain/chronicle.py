@@ -45,7 +45,7 @@ def first_cause(tally: Tally) -> Series | None:
     """The error with which the latest trouble began. A start that finishes ends a trouble."""
     every = list(tally.series.values())
     life = max((each.life for each in [each for each in every if each.kind] or every), default=0)
-    trouble = sorted((each for each in every if each.life == life), key=lambda each: each.onset_number)
+    trouble = sorted((each for each in every if each.life == life), key=lambda each: each.onset.number)
     telling = [each for each in trouble if each.kind and each.kind.rank < Rank.CONSEQUENCE]
     telling.sort(key=_is_effect)
     if (failure := next((each for each in trouble if _is_failure(each)), None)) is None:
@@ -53,9 +53,9 @@ def first_cause(tally: Tally) -> Series | None:
 
     # What has been logged for days is less likely to have stopped the broker than what began just then.
     began = [each for each in telling if abs(_seconds(each.onset, failure.onset)) <= _NEAR_SECONDS]
-    before = [each for each in telling if each.onset_number < failure.onset_number]
+    before = [each for each in telling if each.onset.number < failure.onset.number]
     lasted = [each for each in before if _seconds(each.last, failure.onset) <= _NEAR_SECONDS]
-    unknown = [each for each in trouble if not each.kind and each.onset_number < failure.onset_number]
+    unknown = [each for each in trouble if not each.kind and each.onset.number < failure.onset.number]
     unknown = [each for each in unknown if _seconds(each.onset, failure.onset) <= _NEAR_SECONDS]
     return next(iter(began or lasted or ([] if failure.onset.entry.root_cause else unknown[-1:])), failure)
 
@@ -64,14 +64,14 @@ def timeline_of(tally: Tally, quote: Quote, notes: list[str]) -> Timeline:
     if (cause := first_cause(tally)) is None:
         return Timeline([], False, notes)
     unknown = [each for each in tally.series.values() if not each.kind and each is not cause]
-    unknown.sort(key=lambda each: abs(each.onset_number - cause.onset_number))
+    unknown.sort(key=lambda each: abs(each.onset.number - cause.onset.number))
     listed = [each for each in tally.series.values() if each.kind or each is cause] + unknown[:_MAX_UNKNOWN_EVENTS]
-    events = {each.first_number: _event(each, _role(each, cause, tally.attempts), quote) for each in listed}
+    events = {each.first.number: _event(each, _role(each, cause, tally.attempts), quote) for each in listed}
     if attempts := tally.attempts:
-        events[attempts.first_number] = _event(attempts, "start", None)._replace(title="The broker began to start")
+        events[attempts.first.number] = _event(attempts, "start", None)._replace(title="The broker began to start")
     if (is_over := tally.life > cause.life) and (started := tally.started):
         title = "The broker finished a start"
-        events[tally.started_number] = LogEvent("start", None, title, "", started.at, started.at, 1, started.file)
+        events[started.number] = LogEvent("start", None, title, "", started.at, started.at, 1, started.file)
     if more := tally.forgotten + len(unknown[_MAX_UNKNOWN_EVENTS:]):
         notes = [*notes, f"The timeline leaves out {units.plural(more, 'more error')} that Segscope does not know."]
     return Timeline([events[number] for number in sorted(events)], is_over, notes)
@@ -90,9 +90,9 @@ def _role(series: Series, cause: Series, attempts: Series | None) -> Role:
         return "first-cause"
     if series.life == cause.life and _is_failure(series):
         # A new start that fails with a root cause of its own may have nothing to do with what stopped the broker.
-        is_new_start = attempts and cause.onset_number < attempts.onset_number < series.onset_number
+        is_new_start = attempts and cause.onset.number < attempts.onset.number < series.onset.number
         return "later" if is_new_start and series.onset.entry.root_cause else "consequence"
-    if series.life < cause.life or series.onset_number < cause.onset_number:
+    if series.life < cause.life or series.onset.number < cause.onset.number:
         return "earlier"
     is_near = series.life == cause.life and _seconds(cause.last, series.onset) <= _NEAR_SECONDS
     return "consequence" if is_near and _is_effect(series) else "later"

@@ -30,6 +30,7 @@ class Logged(NamedTuple):
     at: str | None
     entry: LogEntry
     file: Path | None
+    number: int = 0  # its place among all entries, which a `Tally` gives it
 
 
 class LogReader:

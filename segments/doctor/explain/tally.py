@@ -35,9 +35,7 @@ class Series:
 
     kind: ErrorKind | None
     first: Logged
-    first_number: int
     onset: Logged
-    onset_number: int
     last: Logged
     life: int  # how many starts had finished before the last of them
     times: int = 0
@@ -51,12 +49,12 @@ class Tally:
         self.series: dict[ErrorKind | str, Series] = {}
         self.attempts: Series | None = None  # to start, since the first error
         self.started: Logged | None = None  # the last start that finished
-        self.life = self.started_number = self.forgotten = 0
-        self._topics, self._number = topics, 0
+        self.life = self.forgotten = 0
+        self._topics = topics
         self._kept: Counter[object] = Counter()
         self._matches: LRUCache[int, list[Match]] = LRUCache(10_000)
-        for self._number, logged in enumerate(entries):
-            self._add(logged)
+        for number, logged in enumerate(entries):
+            self._add(logged._replace(number=number))
 
     def _add(self, logged: Logged) -> None:
         entry, message = logged.entry, logged.entry.message
@@ -70,7 +68,7 @@ class Tally:
         elif entry.is_error:
             self._extend(_WORDS_THAT_VARY.sub("", (entry.root_cause or message)[:300]), logged)
         elif _STARTED.search(message):
-            self.life, self.started, self.started_number = self.life + 1, logged, self._number
+            self.life, self.started = self.life + 1, logged
         elif self.series and START_LINE.search(message):
             self.attempts = self._continued(self.attempts, None, logged)
 
@@ -95,9 +93,9 @@ class Tally:
             self.forgotten += 1
 
     def _continued(self, series: Series | None, kind: ErrorKind | None, logged: Logged) -> Series:
-        series = series or Series(kind, logged, self._number, logged, self._number, logged, self.life)
+        series = series or Series(kind, logged, logged, logged, self.life)
         if series.life != self.life:
-            series.onset, series.onset_number, series.life = logged, self._number, self.life
+            series.onset, series.life = logged, self.life
         series.last = logged
         series.times += 1
         return series
