@@ -30,7 +30,7 @@ _Job = Callable[[Log], object]
 
 
 def move_clock(cluster: SandboxCluster, advance: int, *, jobs: bool = True) -> str:
-    """Move the clock forward by `advance` milliseconds. Jobs that are passed over without `jobs` run at the next move."""
+    """Move the clock forward by `advance` milliseconds. Without `jobs`, those that fall due run at the next move."""
     context = cluster.context
     start, target = context.clock, context.clock + advance
     if advance < 0 or target > LATEST_TIME:
