@@ -4,6 +4,7 @@ import pytest
 
 from inspector.cli.main import COMMANDS
 from inspector.escaping import escape
+from tests.support import commands
 
 
 def test_the_version_names_the_kernel(segscope):
@@ -38,3 +39,10 @@ def test_a_refusal_is_explained_in_words_and_in_json(segscope, arguments, messag
 
 def test_escaped_text_cannot_drive_a_terminal():
     assert escape("a\x1b[2J\x9b\r\u202eb\té\n") == "a\\x1b[2J\\x9b\\x0d\\u202eb\té\n"
+
+
+def test_a_terminal_gets_a_plan_wrapped_but_never_inside_a_command(tmp_path):
+    commands.run("sandbox", tmp_path / "box")
+    lines = commands.run("reclaim", tmp_path / "box", "--bytes", "1", terminal=True).out.splitlines()
+    advice = lines[lines.index("To keep the disk from filling again") + 1 :]
+    assert len(advice) > 1 and all(len(line) < 100 and line.count("`") % 2 == 0 for line in advice)
