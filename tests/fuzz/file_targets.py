@@ -6,6 +6,7 @@ from pathlib import Path
 
 from inspector.cli.commands.delete_records import _requests
 from segments.disk.sandbox import read_state
+from segments.doctor.check.faults import faults_in
 from segments.doctor.compare.run import Comparer
 from segments.dump.files import dump_files
 from segments.dump.options import CURRENT_STYLE, DECODERS, OLD_STYLE, DumpOptions
@@ -53,7 +54,9 @@ def dump_decoders(data):
 
 
 def digest(data):
-    Comparer.of_paths([_saved("digest", data)], cluster=None, topic=None, settings=Settings).run(int)
+    Comparer.of_paths([_saved("digest", data)], cluster=None, topic=None, settings=Settings, faults_in=faults_in).run(
+        int
+    )
 
 
 def sandbox_state(data):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from cachetools import LRUCache, cached
 
 from segments.disk.inventory import Partition
+from segments.doctor.check.faults import faults_in
 from segments.doctor.check.partition import CheckedReplica
 from segments.doctor.compare.pair import Mismatch, ReplicaCopy, mismatches
 from segments.doctor.compare.summary import DamagedOffsets, ReplicaSummary, summarise
@@ -42,7 +43,7 @@ def judge_batches(
     fresh = {each.path: each for each in settings.cluster.afresh().log_dirs}
     try:
         folders = [Partition(fresh[each.partition.log_dir.path], each.partition.name) for each in copies]
-        sides = [ReplicaCopy(summarise(each, settings, on_read), each) for each in folders]
+        sides = [ReplicaCopy(summarise(each, settings, faults_in, on_read), each) for each in folders]
     except SegscopeError:
         return []  # It has just been removed.
     found = {pair: each for pair, each in mismatches(sides, on_read)[0].items() if pair in suspects}

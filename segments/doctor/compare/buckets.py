@@ -13,15 +13,15 @@ from typing import NamedTuple
 from segments.disk.inventory import Partition
 from segments.doctor.compare.summary import ReplicaSummary
 from segments.errors import FormatError
-from segments.format.batch import CRC_FROM, HEADER_SIZE, LOG_OVERHEAD, Trait, parse_header
 from segments.format.cursor import wrap64
+from segments.format.kernel import kernel
+from segments.format.kernel.results import SEVERAL_BATCHES
 from segments.format.walk import Run
 from segments.progress import OnRead
 
 MAX_BUCKETS = 1024
 _BUCKET = struct.Struct(">QQQIB")
-_HEADER = struct.Struct(">qi9xhi30xi")  # base offset, length, attributes, last offset delta, record count
-_DELETE_HORIZON = int(Trait.DELETE_HORIZON)
+_HIGHEST_OFFSET = (1 << 63) - 1
 _MASK = (1 << 64) - 1
 
 
@@ -35,26 +35,30 @@ class Bucket(NamedTuple):
     flags: int
 
 
-SEVERAL_BATCHES, HAS_DELETE_HORIZON = 1, 2  # a bucket's flags
-
-
 def buckets_of(partition: Partition, first_offset: int, limit: int, shift: int, on_read: OnRead) -> Iterator[Bucket]:
     """The buckets of the batches that end from `first_offset` up to `limit`."""
     runs = runs_of(partition, first_offset, limit, on_read)
-    return merge((bucket for run in runs for bucket in _buckets(run, first_offset, limit, shift)), shift)
+    return merge((Bucket._make(each) for run in runs for each in _sums(run, first_offset, limit, shift)), shift)
 
 
-def finest_buckets(
-    partition: Partition, first_offset: int, limit: int, most: int, on_read: OnRead
-) -> tuple[int, list[Bucket]]:
-    """The lowest shift that needs at most `most` buckets, and those buckets."""
-    shift, buckets = 0, list[Bucket]()
-    for run in runs_of(partition, first_offset, limit, on_read):
-        buckets[-1:] = merge([*buckets[-1:], *_buckets(run, first_offset, limit, shift)], shift)
-        while len(buckets) > most and shift < 64:
-            shift += 1
-            buckets = list(merge(buckets, shift))
-    return shift, buckets
+class FinestBuckets:
+    """The buckets of the runs that were added, at the lowest shift that needs at most `most` of them."""
+
+    def __init__(self, first_offset: int, limit: int, most: int) -> None:
+        self.shift, self.buckets = 0, list[Bucket]()
+        self._first_offset, self._limit, self._most = first_offset, limit, most
+
+    def add(self, run: Run) -> None:
+        # The kernel sums a run anew sooner than its buckets are merged here.
+        while (added := _sums(run, self._first_offset, self._limit, self.shift))[self._most :] and self.shift < 64:
+            self._coarsen()
+        self.buckets[-1:] = merge([*self.buckets[-1:], *map(Bucket._make, added)], self.shift)
+        while len(self.buckets) > self._most and self.shift < 64:
+            self._coarsen()
+
+    def _coarsen(self) -> None:
+        self.shift += 1
+        self.buckets = list(merge(self.buckets, self.shift))
 
 
 def runs_of(partition: Partition, first_offset: int, limit: int, on_read: OnRead) -> Iterator[Run]:
@@ -68,41 +72,10 @@ def runs_of(partition: Partition, first_offset: int, limit: int, on_read: OnRead
                 yield run
 
 
-def _buckets(run: Run, first_offset: int, limit: int, shift: int) -> Iterator[Bucket]:
-    # This loop meets every batch, so it keeps to plain numbers.
-    key: int | None = None
-    low = high = records = checksum = flags = 0
-    for first, last, count, attributes, head in _headers(run):
-        if not first_offset <= last < limit:
-            continue
-        if last >> shift == key:
-            flags |= SEVERAL_BATCHES
-        else:
-            if key is not None:
-                yield Bucket(low, high, records, checksum & 0xFFFFFFFF, flags)
-            key, low, records, checksum, flags = last >> shift, first, 0, 0, 0
-        # These bytes end with the batch's own CRC, which speaks for the rest.
-        high, records, checksum = last, records + count, checksum + zlib.crc32(head)
-        if attributes & _DELETE_HORIZON:
-            flags |= HAS_DELETE_HORIZON
-    if key is not None:
-        yield Bucket(low, high, records, checksum & 0xFFFFFFFF, flags)
-
-
-def _headers(run: Run) -> Iterator[tuple[int, int, int, int, memoryview]]:
-    """Each batch's first and last offset, record count, attributes, and its bytes up to the end of its CRC."""
-    data, at, legacy = run.data, 0, run.traits & Trait.LEGACY
-    while at < run.size:
-        if legacy:
-            batch = parse_header(data[at : at + HEADER_SIZE])
-            assert batch  # the run has been scanned
-            size, attributes = batch.size, batch.attributes if batch.magic == 2 else 0
-            yield batch.base_offset, batch.last_offset, batch.record_count, attributes, data[at : at + CRC_FROM]
-        else:
-            first, length, attributes, delta, count = _HEADER.unpack_from(data, at)
-            size = LOG_OVERHEAD + length
-            yield first, wrap64(first + delta), count, attributes, data[at : at + CRC_FROM]
-        at += size
+def _sums(run: Run, first_offset: int, limit: int, shift: int) -> list[tuple[int, int, int, int, int]]:
+    # The bounds may come from a digest, which can hold any number.
+    lowest, highest = (max(~_HIGHEST_OFFSET, min(each, _HIGHEST_OFFSET)) for each in (first_offset, limit - 1))
+    return kernel.sum_buckets(run.data, lowest, highest, shift)
 
 
 def merge(buckets: Iterable[Bucket], shift: int) -> Iterator[Bucket]:

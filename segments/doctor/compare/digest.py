@@ -7,8 +7,9 @@ from pathlib import Path
 
 from segments.disk.inventory import Cluster, Partition
 from segments.disk.stored import from_stored, read_stored, to_stored
-from segments.doctor.compare.buckets import MAX_BUCKETS, finest_buckets, pack, unpack
+from segments.doctor.compare.buckets import MAX_BUCKETS, FinestBuckets, pack, runs_of, unpack
 from segments.doctor.compare.summary import FaultFinder, ReplicaSummary, UnreadCopy, summarise
+from segments.doctor.offsets import ENDLESS, kept_from
 from segments.errors import FormatError, SegscopeError
 from segments.format import names
 from segments.insight.settings.sources import Settings
@@ -36,11 +37,11 @@ def make_digest(
     partitions: Sequence[Partition],
     offsets: tuple[int, int] | None,
     settings: SettingsOf,
+    faults_in: FaultFinder,
     on_read: OnRead,
     threads: int = 1,
-    faults_in: FaultFinder | None = None,
 ) -> tuple[Digest, list[UnreadCopy]]:
-    """Summarise the partitions, and list those that could not be read. Each log is read up to three times.
+    """Summarise the partitions, and list those that could not be read. A sound log is read once.
 
     With `offsets` (first and last), the buckets cover only those, and so are finer.
     """
@@ -48,15 +49,20 @@ def make_digest(
     settings = cache(settings)
 
     def sum_up(partition: Partition, on_read: OnRead) -> ReplicaSummary | UnreadCopy:
+        known, (first, last) = settings(partition.log_dir.broker.cluster), offsets or (0, ENDLESS)
         try:
-            summary = summarise(partition, settings(partition.log_dir.broker.cluster), on_read, faults_in)
+            first = max(first, kept_from(partition, known))
+            finest = FinestBuckets(first, last + 1, most)
+            summary = summarise(partition, known, faults_in, on_read, finest.add)
         except SegscopeError as error:
             return UnreadCopy(partition.path, error.message)
-        first, last = offsets or (0, summary.limit)
-        first, limit = max(first, summary.first_offset), min(last + 1, summary.limit)
-        shift, buckets = finest_buckets(partition, first, limit, most, on_read)
+        limit = min(last + 1, summary.limit)
+        if summary.damage or summary.faults:  # A wrong offset may lie beyond the end, which is known only now.
+            finest = FinestBuckets(first, limit, most)
+            for run in runs_of(partition, first, limit, on_read):
+                finest.add(run)
         partition.forget()
-        return replace(summary, first_offset=first, limit=limit, shift=shift, buckets=pack(buckets))
+        return replace(summary, first_offset=first, limit=limit, shift=finest.shift, buckets=pack(finest.buckets))
 
     found = list(ordered_map(sum_up, partitions, threads, on_read))
     replicas = tuple(each for each in found if isinstance(each, ReplicaSummary))

@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 from segments.disk.inventory import Partition
 from segments.doctor.compare import buckets
-from segments.doctor.compare.buckets import HAS_DELETE_HORIZON, SEVERAL_BATCHES, Bucket
+from segments.doctor.compare.buckets import Bucket
 from segments.doctor.compare.keys import LackedKeys
 from segments.doctor.compare.summary import ReplicaSummary
 from segments.doctor.offsets import ENDLESS
 from segments.errors import FormatError
 from segments.format.batch import Batch, iter_batches
+from segments.format.kernel.results import HAS_DELETE_HORIZON, SEVERAL_BATCHES
 from segments.format.limits import MIB
 from segments.format.records import first_offset, iter_records
 from segments.format.walk import Run

@@ -46,7 +46,7 @@ class Comparer:
         *,
         topic: str | None,
         settings: SettingsOf,
-        faults_in: FaultFinder | None = None,
+        faults_in: FaultFinder,
     ) -> None:
         copies = [
             _Candidate(_key(p.name, p.key), p.log_dir.broker.cluster.id, p.stage, p.topic_id, p) for p in partitions
@@ -60,9 +60,7 @@ class Comparer:
         self.alone = ["{}-{}".format(*group[0].key) for group in groups if len(group) == 1]
         self.settings = cache(settings)
         self.faults_in = faults_in
-        self.size = sum(
-            (len(group) + bool(faults_in)) * each.usage.log_bytes for group in self.groups for each in _folders(group)
-        )
+        self.size = sum(len(group) * each.usage.log_bytes for group in self.groups for each in _folders(group))
 
     @classmethod
     def of_paths(
@@ -72,7 +70,7 @@ class Comparer:
         cluster: str | None,
         topic: str | None,
         settings: SettingsOf,
-        faults_in: FaultFinder | None = None,
+        faults_in: FaultFinder,
     ) -> Self:
         """Find the copies under these paths. Each is a PATH or a digest."""
         digests = [path for path in dict.fromkeys(paths) if is_digest(path)]
@@ -102,7 +100,7 @@ class Comparer:
                 sides.append(source)
                 continue
             try:
-                summary = summarise(source, self.settings(source.log_dir.broker.cluster), on_read, self.faults_in)
+                summary = summarise(source, self.settings(source.log_dir.broker.cluster), self.faults_in, on_read)
                 sides.append(ReplicaCopy(summary, source))
             except SegscopeError as error:
                 outcomes.append(UnreadCopy(source.path, error.message))

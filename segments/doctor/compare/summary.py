@@ -15,6 +15,7 @@ from segments.doctor.offsets import cleaning_of, kept_from
 from segments.errors import SegscopeError
 from segments.format.batch import Trait
 from segments.format.damage import Damage, DamageKind
+from segments.format.walk import Run
 from segments.insight.settings.sources import Settings
 from segments.progress import OnRead
 from segments.replay.survey import Survey
@@ -81,19 +82,24 @@ class UnreadCopy(NamedTuple):
     message: str
 
 
-# The check's judgement of one folder. It is passed in, because the check builds on the comparison.
-FaultFinder = Callable[[Partition, Settings, OnRead], Sequence[Finding]]
+# The check's judgement of one folder, which shows each run and damage that it reads to the function that it is given.
+# It is passed in, because the check builds on the comparison.
+FaultFinder = Callable[[Partition, Settings, Callable[[Segment, Run | Damage], None]], Sequence[Finding]]
 
 
 def summarise(
-    partition: Partition, settings: Settings, on_read: OnRead, faults_in: FaultFinder | None = None
+    partition: Partition,
+    settings: Settings,
+    faults_in: FaultFinder,
+    on_read: OnRead,
+    on_run: Callable[[Run], None] = lambda run: None,
 ) -> ReplicaSummary:
-    """Read a replica and summarise it. The buckets are left empty."""
+    """Read a replica once and summarise it. The buckets are left empty, for `on_run` to gather."""
     if partition.listing.error:
         raise partition.listing.error
     broker, epochs, damage = partition.log_dir.broker, list[EpochOffsets](), list[DamagedOffsets]()
     end = partition.segments[0].base_offset if partition.segments else 0
-    after_damage, surveys = False, []
+    after_damage, surveys = False, dict.fromkeys(partition.segments, Survey())
     stopped_cleanly = partition.log_dir.clean_shutdown
 
     def add_offsets(epoch: int, first: int, last: int) -> None:
@@ -107,31 +113,34 @@ def summarise(
             first = epochs.pop().first_offset
         epochs.append(EpochOffsets(epoch, first, last))
 
-    for segment in partition.segments:
-        _require_access(segment)
-        survey = Survey()
-        for item in segment.walk():
-            survey = survey.plus(item)
-            if isinstance(item, Damage):
-                if item.kind is DamageKind.TOO_LARGE:
-                    raise SegscopeError("too-large", f"{segment.log.path}: {item.cause}.")
-                # The end of a log that is being written, or was when its broker died, is merely behind.
-                after_damage = after_damage or stopped_cleanly or not partition.is_unfinished_write(segment, item)
-                continue
-            on_read(item.size)
-            if item.traits & (Trait.EPOCHS | Trait.DISORDER):
-                for batch in item.batches():
-                    add_offsets(batch.leader_epoch, batch.base_offset, batch.last_offset)
-            else:
-                add_offsets(item.first_epoch, item.first_offset, item.last_offset)
-            if len(damage) > _MAX_DAMAGED_RANGES:
-                damage[-2:] = [DamagedOffsets(damage[-2].first_offset, None)]
-        surveys.append((segment, survey))
-    log_end = max(end, partition.log_end_offset)
+    def add(segment: Segment, item: Run | Damage) -> None:
+        nonlocal after_damage
+        surveys[segment] = surveys[segment].plus(item)
+        if isinstance(item, Damage):
+            if item.kind is DamageKind.UNREADABLE:
+                _require_access(segment)
+            if item.kind is DamageKind.TOO_LARGE:
+                raise SegscopeError("too-large", f"{segment.log.path}: {item.cause}.")
+            # The end of a log that is being written, or was when its broker died, is merely behind.
+            after_damage = after_damage or stopped_cleanly or not partition.is_unfinished_write(segment, item)
+            return
+        on_read(item.size)
+        on_run(item)
+        if item.traits & (Trait.EPOCHS | Trait.DISORDER):
+            for batch in item.batches():
+                add_offsets(batch.leader_epoch, batch.base_offset, batch.last_offset)
+        else:
+            add_offsets(item.first_epoch, item.first_offset, item.last_offset)
+        if len(damage) > _MAX_DAMAGED_RANGES:
+            damage[-2:] = [DamagedOffsets(damage[-2].first_offset, None)]
+
+    found = faults_in(partition, settings, add)[:_MAX_FAULTS]
+    # The end of a sound log has just been seen. Any other needs a look of its own.
+    active = partition.segments[-1] if partition.segments else None
+    log_end = max(end, active.base_offset if active and surveys[active].flawless else partition.log_end_offset)
     if after_damage:
         damage.append(DamagedOffsets(end, log_end - 1 if log_end > end else None))
-    cleaning = cleaning_of(partition, settings, surveys)
-    found = faults_in(partition, settings, on_read)[:_MAX_FAULTS] if faults_in else ()
+    cleaning = cleaning_of(partition, settings, list(surveys.items()))
     return ReplicaSummary(
         topic=partition.topic,
         partition=partition.index,

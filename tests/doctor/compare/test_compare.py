@@ -8,12 +8,16 @@ import zlib
 import pytest
 
 from segments.disk.discovery import discover
+from segments.disk.uncached import Throttler
+from segments.doctor.check.faults import faults_in
 from segments.doctor.compare import keys
-from segments.doctor.compare.digest import encode_digest, make_digest
+from segments.doctor.compare.buckets import unpack
+from segments.doctor.compare.digest import encode_digest, make_digest, read_digest
 from segments.doctor.compare.run import Comparer
 from segments.errors import SegscopeError
-from segments.format.batch import Trait
+from segments.format.batch import Batch, Trait
 from segments.format.build import frame_batch
+from segments.format.kernel import kernel, twin
 from segments.format.names import CLEANER_OFFSETS, LOG_START_OFFSETS
 from segments.format.record_layout import encode_record
 from segments.insight.settings.sources import Settings
@@ -60,12 +64,16 @@ def replica(tmp_path):
 
 def digest_of(path, offsets=None):
     file = path.with_suffix(".digest")
-    file.write_bytes(encode_digest(make_digest(list(discover([path]).partitions), offsets, Settings, int)[0]))
+    file.write_bytes(
+        encode_digest(make_digest(list(discover([path]).partitions), offsets, Settings, faults_in, int)[0])
+    )
     return file
 
 
 def compared(*paths):
-    return Comparer.of_paths(paths, cluster=None, topic=None, settings=Settings).run(int).partitions
+    return (
+        Comparer.of_paths(paths, cluster=None, topic=None, settings=Settings, faults_in=faults_in).run(int).partitions
+    )
 
 
 @pytest.fixture(params=["two folders", "a digest and a folder", "two digests"])
@@ -241,7 +249,7 @@ def test_a_real_cluster_agrees_with_itself(corpus, tmp_path):
     """Its brokers rolled, cleaned and stamped their horizons each in its own time."""
     brokers = sorted((corpus / "kafka-4.4-cluster").glob("broker-*"))
     for broker in brokers:
-        digest, _ = make_digest(list(discover([broker]).partitions), None, Settings, int)
+        digest, _ = make_digest(list(discover([broker]).partitions), None, Settings, faults_in, int)
         (tmp_path / f"{broker.name}.digest").write_bytes(encode_digest(digest))
     digests = sorted(tmp_path.glob("*.digest"))
     for paths in (brokers, digests, [brokers[0], *digests[1:]]):
@@ -263,3 +271,18 @@ def test_threads_change_nothing(segscope, replica, tmp_path):
     alone = outputs(1)
     assert [each["status"] for each in alone[1]["partitions"]] == ["diverged"] * 10 + ["same"] * 20
     assert outputs(5) == alone
+
+
+def test_a_digest_reads_a_sound_log_once_and_makes_no_object_for_a_batch(replica, monkeypatch):
+    batches, read, made = pairs(0, 6000), [], []
+    path = replica(1, batches[:1000], batches[1000:])
+    monkeypatch.setattr(Throttler, "spend", lambda _, size: read.append(size))
+    monkeypatch.setattr(Batch, "with_data", lambda *given, real=Batch.with_data: made.append(1) or real(*given))
+    (summary,) = read_digest(digest_of(path)).replicas
+    assert (sum(read), summary.shift, summary.log_end_offset) == (sum(map(len, batches)), 3, 6000)
+    assert not made or kernel is twin
+
+
+def test_a_digest_leaves_out_a_batch_whose_wrong_offset_lies_beyond_the_end(replica):
+    (summary,) = read_digest(digest_of(replica(1, [pair(0), pair(1 << 40), pair(4)]))).replicas
+    assert [bucket.last_offset for bucket in unpack(summary)] == [1, 5]
