@@ -1,9 +1,10 @@
 """Kafka's four codecs, in the framings that its Java libraries use. Output never exceeds the batch limit."""
 
 import mmap
+import os
 import zlib
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 
 import cramjam
 
@@ -12,6 +13,9 @@ from segments.errors import FormatError
 from segments.format import limits
 from segments.format.batch import CODECS
 from segments.format.cursor import Buffer, Cursor
+
+# What `decompress_joined` puts between two streams' bytes. No record starts with a zero, and no log can hold the rest.
+MARK = b"\0" + os.urandom(15)
 
 _XERIAL_MAGIC = b"\x82SNAPPY\0"
 _XERIAL_HEADER = _XERIAL_MAGIC + (1).to_bytes(4) * 2
@@ -26,6 +30,8 @@ _GZIP_MAGIC = b"\x1f\x8b\x08"
 _GZIP_KNOWN_FLAGS = 0x1F
 _GZIP_FRAME = 18  # a member's header and trailer
 _GZIP_STEP = 4096  # which cannot inflate to more than about 4 MiB
+_ZSTD_MAGIC = bytes.fromhex("28b52ffd")
+_ZSTD_CHECKSUM, _ZSTD_SINGLE_SEGMENT, _ZSTD_RUN_BLOCK = 4, 32, 1
 
 
 def decompress(codec_id: int, data: Buffer, *, magic: int = 2) -> memoryview:
@@ -70,6 +76,52 @@ def decompress_into(codec_id: int, data: Buffer, out: memoryview, *, magic: int 
         if "failed to write whole buffer" in str(error):
             return None
         raise FormatError(f"the {codec} data cannot be decompressed: {error}") from None
+
+
+def decompress_joined(codec_id: int, streams: Sequence[memoryview], out: memoryview) -> int | None:
+    """Decompress the streams of magic 2 batches into `out`, with `MARK` between each two. Returns the size.
+
+    None means that one of them is odd or that `out` is too small. `decompress` then tells of each.
+
+    To set up a decoder of zstd or lz4 takes as long as to decode 10 KB, so their frames all go through one.
+    """
+    codec, out = CODECS[codec_id] if codec_id < len(CODECS) else "", out[: limits.max_batch_bytes()]
+    try:
+        if codec == "zstd" and all(map(_is_one_zstd_frame, streams)):
+            return decompress_into(codec_id, _mark_in(codec).join(streams), out)
+        if codec == "lz4":
+            frames = _mark_in(codec).join([_lz4_frame(each, 2) for each in streams])
+            return int(cramjam.lz4.decompress_into(frames, out))
+        at = 0
+        for stream in streams:
+            size = decompress_into(codec_id, stream, out[at : -len(MARK)]) if at + len(MARK) < len(out) else None
+            if size is None:
+                return None
+            at += size + len(MARK)
+            out[at - len(MARK) : at] = MARK
+        return at - len(MARK)
+    except (FormatError, cramjam.DecompressionError):
+        return None
+
+
+@cache
+def _mark_in(codec: str) -> bytes:
+    return compress(codec, MARK)
+
+
+def _is_one_zstd_frame(data: memoryview) -> bool:
+    """Whether the frame ends where `data` does. If not, the decoder would take what follows for a part of it."""
+    if len(data) < 5 or data[:4] != _ZSTD_MAGIC:
+        return False
+    flags = data[4]
+    is_single = bool(flags & _ZSTD_SINGLE_SEGMENT)
+    at = 5 + (not is_single) + (0, 1, 2, 4)[flags & 3] + (is_single, 2, 4, 8)[flags >> 6]  # window, dictionary, size
+    while at + 3 <= len(data):
+        block = data[at] | data[at + 1] << 8 | data[at + 2] << 16  # whether it is the last, its type, and its size
+        at += 3 + (1 if block >> 1 & 3 == _ZSTD_RUN_BLOCK else block >> 3)
+        if block & 1:
+            return at + (4 if flags & _ZSTD_CHECKSUM else 0) == len(data)
+    return False
 
 
 def _snappy_blocks(data: Buffer) -> Iterator[memoryview]:
@@ -123,7 +175,7 @@ def _lz4_frame(data: memoryview, magic: int) -> Buffer:
     """
     # Java's own header, one block and the end mark, as in most batches.
     size = int.from_bytes(data[7:11], "little") & ~_LZ4_STORED
-    if data[:7] == _LZ4_HEADER and 0 < size == len(data) - 15 and not data[-1]:
+    if data[:7] == _LZ4_HEADER and 0 < size == len(data) - 15 and data[-4:] == bytes(4):
         return data
     cursor = Cursor(data)
     start = bytes(cursor.take(6, "the lz4 header"))

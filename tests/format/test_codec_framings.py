@@ -20,6 +20,8 @@ BODY = PLAIN[HEADER_SIZE:]
 GZIP, SNAPPY, LZ4, ZSTD = (codecs.compress(codec, BODY) for codec in CODECS[1:])
 BLOCKS, END = LZ4[7:-4], bytes(4)
 SUMMED = bytes(cramjam.lz4.compress(BODY))  # it ends in a checksum of the content
+# As Java writes it: a window instead of the content's size. Here with one stored block.
+STREAMED = ZSTD[:4] + b"\0\x58" + (len(BODY) << 3 | 1).to_bytes(3, "little") + BODY
 
 
 def halves(codec):
@@ -82,16 +84,40 @@ REFUSED = {
 EXPECTED = dict.fromkeys(WHOLE, "whole") | dict.fromkeys(REFUSED, "refused")
 
 
-def batch_of(name):
-    stream = (WHOLE | REFUSED)[name]
+def batch_of(name, stream=None):
+    stream = stream or (WHOLE | REFUSED)[name]
     covered = CODECS.index(name.partition(",")[0]).to_bytes(2) + PLAIN[23:HEADER_SIZE] + stream
     return PLAIN[:8] + (len(covered) + 9).to_bytes(4) + PLAIN[12:17] + kernel.crc32c(covered).to_bytes(4) + covered
 
 
+def damage_in(*batches):
+    return [each for run in walk(BytesSource(b"".join(batches))) for each in damaged_records(run)]
+
+
 @pytest.mark.parametrize("name", EXPECTED)
 def test_the_check_refuses_what_kafka_refuses(name):
-    damage = [each for run in walk(BytesSource(batch_of(name))) for each in damaged_records(run)]
-    assert [each.kind for each in damage] == ["bad-records"] * (name in REFUSED)
+    assert [each.kind for each in damage_in(batch_of(name))] == ["bad-records"] * (name in REFUSED)
+    sound = batch_of(name, codecs.compress(name.partition(",")[0], BODY))
+    assert [each.position for each in damage_in(sound, batch_of(name), sound)] == [len(sound)] * (name in REFUSED)
+
+
+@pytest.mark.parametrize("codec", CODECS[1:])
+def test_no_batch_makes_up_for_its_neighbour(codec):
+    stream = codecs.compress(codec, BODY)
+    shifted_records = codecs.compress(codec, BODY + BODY[:500]), codecs.compress(codec, BODY[500:])
+    shifted_bytes = stream[:-9], stream[-9:] + stream
+    for streams in (shifted_records, shifted_bytes):
+        assert len(damage_in(*(batch_of(codec, each) for each in streams))) == 2
+
+
+@pytest.mark.parametrize("codec", ["lz4", "zstd"])
+def test_small_batches_share_a_decoder(codec, monkeypatch):
+    library, calls = getattr(cramjam, codec), []
+    decode = library.decompress_into
+    monkeypatch.setattr(library, "decompress_into", lambda *arguments: calls.append(1) or decode(*arguments))
+    streams = {"lz4": [LZ4, lz4_header(0x64) + BLOCKS + END + SUMMED[-4:]], "zstd": [ZSTD, STREAMED]}[codec]
+    assert not damage_in(*(batch_of(codec, each) for each in streams * 25))
+    assert len(calls) == 1
 
 
 @pytest.mark.kafka

@@ -50,6 +50,7 @@ def calls(kernel, fuzzed):
         "sum_buckets": (data, min(longs[0], 0), longs[1], small[3]),
         "rising_entries": (data, small[2] & 1),
         "doubtful_batches": (data,),
+        "bodies_match": (exact(raw[:61] * (small[2] % 4)), body, exact(bytes(small[3] % 3))),
     }
 
 

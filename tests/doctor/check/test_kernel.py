@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from segments.format.audit import Audit
-from segments.format.batch import Trait
+from segments.format.batch import HEADER_SIZE, Trait
 from segments.format.build import Producer
 from segments.format.kernel import twin
 from segments.replay.indexes import IndexBuilder
@@ -75,3 +75,11 @@ def test_rising_entries(native, files):
 @given(mangled(batches | entries))
 def test_doubtful_batches(native, log):
     assert native.doubtful_batches(log) == twin.doubtful_batches(log)
+
+
+@given(st.lists(st.sampled_from(BATCHES), max_size=3), st.sampled_from([b"\0", b"\0mark"]), st.data())
+def test_bodies_match(native, some, mark, data):
+    whole = b"".join(each[:HEADER_SIZE] for each in some), mark.join(each[HEADER_SIZE:] for each in some)
+    assert native.bodies_match(*whole, mark)
+    headers, bodies = (data.draw(st.just(each) | mangled(st.just(each))) for each in whole)
+    assert native.bodies_match(headers, bodies, mark) == twin.bodies_match(headers, bodies, mark)

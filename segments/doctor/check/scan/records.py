@@ -1,25 +1,38 @@
 """The inside of batches whose CRC is valid."""
 
+import struct
+import threading
+from collections import defaultdict
 from collections.abc import Iterator
 
 from segments.doctor.check.scan.result import ScannedDamage
 from segments.errors import FormatError
-from segments.format.batch import CODEC_MASK, HEADER, HEADER_SIZE, Batch, Trait, iter_batches
-from segments.format.codecs import decompress_into
+from segments.format import codecs
+from segments.format.batch import CODEC_MASK, HEADER_SIZE, LOG_OVERHEAD, Batch, Trait, iter_batches
 from segments.format.control import parse_marker
 from segments.format.kernel import kernel
 from segments.format.records import iter_records, records_bytes
 from segments.format.walk import Run
+from segments.parallel import MAX_BYTES_PER_THREAD
 
-_BUFFER_BYTES = 256 << 10
+_LAYOUT = struct.Struct(">8xi4xB4xH")  # a header's length, magic and attributes
+_SMALL_BYTES = 256 << 10
+# Small compressed batches are opened in groups, of no more than this, so that their records nearly always fit a buffer.
+_GROUP_BYTES, _GROUP_BATCHES = 64 << 10, 64
+
+
+class _Buffer(threading.local):
+    """Each thread's own room for a group's records. To page in a new one for each run would cost more than lz4 does."""
+
+    def __init__(self) -> None:
+        self.view = codecs.lazy_buffer(MAX_BYTES_PER_THREAD)
+
+
+_buffer = _Buffer()
 
 
 def damaged_records(run: Run) -> Iterator[ScannedDamage]:
-    doubtful = kernel.doubtful_batches(run.data)
-    buffer = memoryview(bytearray(min(16 * len(run.data), _BUFFER_BYTES) if doubtful else 0))
-    for at in doubtful:
-        if _opens_whole(run.data[at:], buffer):
-            continue
+    for at in _doubtful(run.data):
         batch = next(iter_batches(run.data[at:], run.position + at))
         try:
             _verify(batch)
@@ -30,29 +43,30 @@ def damaged_records(run: Run) -> Iterator[ScannedDamage]:
             )
 
 
-def _opens_whole(data: memoryview, buffer: memoryview) -> bool:
-    """Whether `data` starts with a compressed data batch that is plainly whole. It is the quick way for most."""
-    if len(data) < HEADER_SIZE:
-        return False
-    _, length, _, magic, _, attributes, last_delta, *_, count = HEADER.unpack_from(data)
-    if magic != 2 or attributes & Trait.CONTROL or not attributes & CODEC_MASK:
-        return False
-    try:
-        size = decompress_into(attributes & CODEC_MASK, data[HEADER_SIZE : length + 12], buffer)
-    except FormatError:
-        return False
-    return size is not None and _counts_match(buffer[:size], count, last_delta)
-
-
-def _counts_match(body: memoryview, record_count: int, last_offset_delta: int) -> bool:
-    count, end, last_delta, ordered = kernel.count_records(body)
-    return ordered and last_delta <= last_offset_delta and (count, end) == (record_count, len(body))
+def _doubtful(data: memoryview) -> list[int]:
+    """The positions of the batches that the kernel cannot vouch for, even once it has their decompressed records."""
+    doubtful, groups = [], defaultdict[tuple[int, ...], list[tuple[int, int]]](list)
+    for number, at in enumerate(kernel.doubtful_batches(data)):
+        length, magic, attributes = _LAYOUT.unpack_from(data, at)
+        if magic == 2 and attributes & CODEC_MASK and not attributes & Trait.CONTROL and length <= _SMALL_BYTES:
+            group = groups[attributes & CODEC_MASK, at // _GROUP_BYTES, number // _GROUP_BATCHES]
+            group.append((at, at + LOG_OVERHEAD + length))
+        else:
+            doubtful.append(at)
+    for (codec_id, *_), spans in groups.items():
+        out = _buffer.view
+        size = codecs.decompress_joined(codec_id, [data[at + HEADER_SIZE : end] for at, end in spans], out)
+        headers = b"".join([data[at : at + HEADER_SIZE] for at, _ in spans])
+        if size is None or not kernel.bodies_match(headers, out[:size], codecs.MARK):
+            doubtful += (at for at, _ in spans)
+    return sorted(doubtful)
 
 
 def _verify(batch: Batch) -> None:
+    """Raise what is wrong with the batch's records, if anything is."""
     body = records_bytes(batch)
     is_data = batch.magic == 2 and not batch.is_control
-    if is_data and _counts_match(body, batch.record_count, batch.last_offset - batch.base_offset):
+    if is_data and kernel.bodies_match(batch.data[:HEADER_SIZE], body, b""):
         return
     if batch.is_wrapper and kernel.scan(body, True).size < len(body):
         raise FormatError("a record inside the compressed wrapper is cut short or fails its own CRC")

@@ -121,17 +121,38 @@ PyObject *py_rising_entries(PyObject *self, PyObject *args) {
     return PyLong_FromSsize_t(slot);
 }
 
-static bool plainly_whole(const uint8_t *p, const Batch *b) {
-    if (b->magic < 2 || b->attributes & (CODEC_MASK | CONTROL)) return false;
-    const uint8_t *at = p + HEADER_SIZE, *end = p + b->size;
+/* Where the records that start at `at` end. NULL unless they are those that the magic 2 `header` tells of. */
+static const uint8_t *end_of_records(const uint8_t *header, const uint8_t *at, const uint8_t *end) {
     int64_t count = 0, last_delta = -1;
-    for (Record r; read_record(at, end, &r) && r.offset_delta > last_delta; at = r.end, count++) {
+    for (Record r; read_record(at, end, &r); at = r.end, count++) {
         /* Each record's place depends on the one before, so the processor cannot fetch ahead by itself. */
         __builtin_prefetch((const void *)((uintptr_t)at + 1024));
         __builtin_prefetch((const void *)((uintptr_t)at + 1088));
+        if (r.offset_delta <= last_delta) return NULL;
         last_delta = r.offset_delta;
     }
-    return at == end && count == b->record_count && last_delta <= (int32_t)be32(p + 23);
+    return count == (int32_t)be32(header + 57) && last_delta <= (int32_t)be32(header + 23) ? at : NULL;
+}
+
+static bool plainly_whole(const uint8_t *p, const Batch *b) {
+    if (b->magic < 2 || b->attributes & (CODEC_MASK | CONTROL)) return false;
+    return end_of_records(p, p + HEADER_SIZE, p + b->size) == p + b->size;
+}
+
+PyObject *py_bodies_match(PyObject *self, PyObject *args) {
+    Py_buffer headers, bodies, mark;
+    if (!PyArg_ParseTuple(args, "y*y*y*", &headers, &bodies, &mark)) return NULL;
+    const uint8_t *header = headers.buf, *at = bodies.buf, *end = at + bodies.len;
+    bool match = true;
+    Py_BEGIN_ALLOW_THREADS
+    for (Py_ssize_t left = headers.len / HEADER_SIZE; match && left--; header += HEADER_SIZE) {
+        match = (at = end_of_records(header, at, end)) != NULL;
+        if (match && left && (match = end - at >= mark.len && !memcmp(at, mark.buf, mark.len))) at += mark.len;
+    }
+    Py_END_ALLOW_THREADS
+    match = match && at == end;
+    PyBuffer_Release(&headers), PyBuffer_Release(&bodies), PyBuffer_Release(&mark);
+    return PyBool_FromLong(match);
 }
 
 PyObject *py_doubtful_batches(PyObject *self, PyObject *args) {

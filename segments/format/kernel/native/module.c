@@ -4,12 +4,13 @@
 typedef PyObject *Function(PyObject *self, PyObject *args);
 Function py_audit, py_rising_entries, py_doubtful_batches, py_new_key_map, py_map_keys, py_filter_batches, py_crc32c,
     py_describe, py_follow_lengths, py_dump_lines, py_index_batches, py_producer_state_changes, py_keep_latest,
-    py_fill_batches, py_parse_records, py_count_records, py_next_candidate, py_scan, py_find_batch, py_sum_buckets,
+    py_fill_batches, py_parse_records, py_count_records, py_next_candidate, py_scan, py_find_batch, py_bodies_match, py_sum_buckets,
     py_plain_records, py_json_lines;
 
 static PyMethodDef methods[] = {
     {"audit", py_audit, METH_VARARGS, NULL},
     {"rising_entries", py_rising_entries, METH_VARARGS, NULL},
+    {"bodies_match", py_bodies_match, METH_VARARGS, NULL},
     {"doubtful_batches", py_doubtful_batches, METH_VARARGS, NULL},
     {"new_key_map", py_new_key_map, METH_NOARGS, NULL},
     {"map_keys", py_map_keys, METH_VARARGS, NULL},

@@ -1,14 +1,14 @@
 """What a CRC cannot vouch for: the order of batches, the indexes, and the records inside."""
 
 from segments.format.audit import NEIGHBOURS, Audit
-from segments.format.batch import HEADER_SIZE, NO_TIMESTAMP, Batch, iter_batches
+from segments.format.batch import HEADER, HEADER_SIZE, NO_TIMESTAMP, Batch, iter_batches
 from segments.format.cursor import Buffer, wrap64
 from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY
 from segments.format.kernel.results import RunSummary
 from segments.format.kernel.twin.records import count_records
 from segments.format.kernel.twin.walk import scan
 
-__all__ = ["audit", "doubtful_batches", "rising_entries"]
+__all__ = ["audit", "bodies_match", "doubtful_batches", "rising_entries"]
 
 
 def audit(
@@ -97,7 +97,22 @@ def doubtful_batches(data: Buffer, /) -> list[int]:
 def _plainly_whole(batch: Batch) -> bool:
     if batch.magic < 2 or batch.codec_id or batch.is_control:
         return False
-    body = memoryview(batch.data)[HEADER_SIZE:]
-    count, end, last_delta, ordered = count_records(body)
-    fits = last_delta <= wrap64(batch.last_offset - batch.base_offset)
-    return ordered and fits and (count, end) == (batch.record_count, len(body))
+    return bodies_match(batch.data[:HEADER_SIZE], memoryview(batch.data)[HEADER_SIZE:], b"")
+
+
+def bodies_match(headers: Buffer, bodies: Buffer, mark: Buffer, /) -> bool:
+    """Whether each of these magic 2 headers has a body of well-formed records that agree with it, in count and offsets.
+
+    The bodies are decompressed, and `mark` lies between each two. It must not look like the start of a record.
+    """
+    rest, count = memoryview(bodies), len(headers) // HEADER_SIZE
+    for number in range(count):
+        _, _, _, _, _, _, last_offset_delta, *_, records = HEADER.unpack_from(headers, number * HEADER_SIZE)
+        found = count_records(rest)
+        if not (found.offsets_rise and found.records == records and found.last_offset_delta <= last_offset_delta):
+            return False
+        after = bytes(mark) if number < count - 1 else b""
+        if rest[found.end : found.end + len(after)] != after:
+            return False
+        rest = rest[found.end + len(after) :]
+    return not rest
