@@ -6,9 +6,14 @@ Reads use `pread`, never `mmap`: a live broker truncates files, and that kills a
 import errno
 import os
 import stat
+from contextvars import ContextVar
 from typing import Self
 
 from segments.errors import SegscopeError
+from segments.progress import OnRead
+
+# Is told of every read from the files that are opened meanwhile, and may delay it: see `uncached.throttled`.
+pacer: ContextVar[OnRead | None] = ContextVar("pacer", default=None)
 
 
 class FileSource:
@@ -22,11 +27,14 @@ class FileSource:
             self.close()
             raise OSError(errno.EINVAL, "Not a regular file", str(path))
         self.size = status.st_size
+        self.on_read = pacer.get()
 
     def read_into(self, buffer: memoryview, position: int) -> int:
         filled = 0
         while filled < len(buffer) and (got := self._read_once(buffer[filled:], position + filled)):
             filled += got
+        if self.on_read:
+            self.on_read(filled)
         return filled
 
     def _read_once(self, buffer: memoryview, position: int) -> int:

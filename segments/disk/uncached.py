@@ -22,7 +22,8 @@ from contextvars import ContextVar
 from typing import Self
 
 from segments.disk.files import File
-from segments.disk.source import FilePart, FileSource
+from segments.disk.source import FilePart, FileSource, pacer
+from segments.progress import OnRead
 
 _PAGE = 4096
 _SMALL = 16 << 10  # a file that costs the cache no more than finding out would
@@ -52,17 +53,32 @@ class Throttler:
             time.sleep(wait)
 
 
+class ReportingThrottler(Throttler):
+    """Passes a task's reads on to a shared throttler and to `report`, which raises once the work is cancelled."""
+
+    def __init__(self, shared: Throttler, report: OnRead) -> None:
+        super().__init__()
+        self._shared, self._report = shared, report
+
+    def spend(self, count: int) -> None:
+        step = max(1, self._shared.rate // 10 if self._shared.rate else count)  # so that no wait is long
+        for done in range(0, count, step):
+            self._shared.spend(size := min(step, count - done))
+            self._report(size)
+
+
 _throttler: ContextVar[Throttler | None] = ContextVar("throttler", default=None)
 
 
 @contextmanager
 def throttled(throttler: Throttler) -> Iterator[None]:
-    """Count what this thread opens with `open_uncached` against `throttler`, for the length of a `with`."""
-    before = _throttler.set(throttler)
+    """Count the reads from every file that this thread opens against `throttler`, for the length of a `with`."""
+    before, pacer_before = _throttler.set(throttler), pacer.set(throttler.spend)
     try:
         yield
     finally:
         _throttler.reset(before)
+        pacer.reset(pacer_before)
 
 
 def current_throttler() -> Throttler:
@@ -85,6 +101,7 @@ class UncachedSource:
         """The first `buffered_prefix` bytes are read the ordinary way, for readers that mostly want just a few."""
         self._buffered_prefix = buffered_prefix
         self.plain = plain
+        plain.on_read = None  # or its reads would count twice
         self.size = self.plain.size
         # The system pages in all of the block for a read, however little the file holds.
         self._block_size = -(-min(block, self.size) // _PAGE) * _PAGE

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from segments.disk.files import File
 from segments.disk.inventory import LogDir, Partition
 from segments.disk.segment import Segment
-from segments.disk.uncached import Throttler
+from segments.disk.uncached import ReportingThrottler, Throttler
 from segments.doctor.check.options import CheckOptions
 from segments.doctor.check.scan.result import Depth, PayloadScan, Scan
 from segments.doctor.check.scan.segment import Cut, PieceScan, join, plan_cuts, scan_piece
@@ -43,20 +43,6 @@ class _Task(NamedTuple):
     at: int | None = None
     start: Cut = Cut()
     stop: Cut | None = None
-
-
-class _ReportingThrottler(Throttler):
-    """Passes a task's reads on to the check's throttler and to `report`, which raises once the check is cancelled."""
-
-    def __init__(self, shared: Throttler, report: OnRead) -> None:
-        super().__init__()
-        self._shared, self._report = shared, report
-
-    def spend(self, count: int) -> None:
-        step = max(1, self._shared.rate // 10 if self._shared.rate else count)  # so that no wait is long
-        for done in range(0, count, step):
-            self._shared.spend(min(step, count - done))
-            self._report(0)
 
 
 class ScanScheduler:
@@ -146,7 +132,7 @@ class ScanScheduler:
     def _run(self, task: _Task, report: OnRead) -> tuple[_Task, PieceScan | None]:
         if task.at is None:
             return task, None
-        throttler = _ReportingThrottler(self.throttler, report)
+        throttler = ReportingThrottler(self.throttler, report)
         scan = task.scan
         return task, scan_piece(scan.segments[task.at], scan.depth, throttler, task.start, task.stop, scan.registry)
 
@@ -155,7 +141,7 @@ class ScanScheduler:
         segment, pieces = whole.segments[at], whole.pieces[at]
         scan = join(pieces) if pieces else None
         if scan is None:
-            throttler = _ReportingThrottler(self.throttler, lambda _: self.report())
+            throttler = ReportingThrottler(self.throttler, lambda _: self.report())
             scan = scan_piece(segment, whole.depth, throttler, Cut(), None, whole.registry).scan
         if self.options.store:
             self.options.store.put(segment, whole.depth, scan._replace(payloads=PayloadScan()))
