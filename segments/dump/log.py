@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 
 from segments.dump.chunks import CHUNK_BYTES, Chunk, ChunkReader
 from segments.dump.options import DumpOptions, Line, Warn, Write
@@ -58,15 +59,16 @@ def dump_log(source: Source, path: str, options: DumpOptions, write: Write, warn
     """Print the batches as far as their lengths lead. Raises where Kafka throws."""
     end = end_of(source, options)
     reader, printer = ChunkReader(source, end, prints_records=options.prints_records), Printer(options)
-    threads = options.threads if printer.gains_from_threads and end > CHUNK_BYTES else 1
 
     def text(chunk: Chunk, _: object = None) -> Iterator[bytes]:
         return printer.text(chunk.data, chunk.size, chunk.position)
 
     while True:
-        with closing(ordered_flat_map(text, reader.chunks(), threads, len)) as blocks:
-            for block in blocks:
-                write(block)
+        if first := next(chunks := reader.chunks(), None):
+            threads = options.threads if end > CHUNK_BYTES and printer.gains_from_threads(first.data) else 1
+            with closing(ordered_flat_map(text, chain([first], chunks), threads, len)) as blocks:
+                for block in blocks:
+                    write(block)
         if not (large := reader.large_batch()):
             break
         for block in text(large):

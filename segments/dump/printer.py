@@ -16,6 +16,7 @@ from segments.format.kernel import kernel
 
 _BUFFER_BYTES = 4 << 20
 _BLOCK_BYTES = 256 << 10
+_LARGE_BATCH_BYTES = 8 << 10  # with one line for each, such batches are printed as fast as they are read
 
 
 class _Buffers(threading.local):
@@ -33,8 +34,13 @@ class Printer:
         self._any_batch = BatchText(options)
         self._buffers = _Buffers()
         self._mode = _kernel_mode(options)
-        # Only the C kernel and the codecs work outside the GIL.
-        self.gains_from_threads = self._mode is not None and "Python" not in kernel.describe()
+
+    def gains_from_threads(self, sample: memoryview) -> bool:
+        """Whether batches like these give threads more work than it takes to hand them over."""
+        if self._mode is None or "Python" in kernel.describe():  # Only the C kernel and the codecs release the GIL.
+            return False
+        found = kernel.scan(sample, False)
+        return bool(self._mode) or found.size <= found.batch_count * _LARGE_BATCH_BYTES
 
     def text(
         self, data: memoryview, size: int, position: int, on_error: Callable[[FormatError], object] | None = None

@@ -8,10 +8,12 @@ import pytest
 
 from segments.disk import uncached
 from segments.dump import chunks, files
+from segments.dump import log as log_dump
 from segments.dump.options import DumpOptions
 from tests.support.batches import NewRecord, build_batch
 from tests.support.checkout import ROOT
 from tests.support.partitions import Log, T, flip
+from tests.support.sized_logs import LOG, write_log_dir
 
 
 def transcript(paths, **options):
@@ -48,6 +50,16 @@ def test_threads_change_nothing_in_one_log(large, tmp_path, threads):
         alone = transcript([path], print_data_log=True)
         assert alone[1].count(b"baseOffset") == 120 + (path == large)
         assert transcript([path], print_data_log=True, threads=threads) == alone
+
+
+@pytest.mark.parametrize(("shape", "records", "threads"), [("16k", False, 1), ("16k", True, 2), ("170b", False, 2)])
+def test_threads_are_used_only_where_there_is_much_to_print(native, tmp_path, monkeypatch, shape, records, threads):
+    monkeypatch.setattr("tests.support.sized_logs._DISTINCT_BATCHES", 1)
+    write_log_dir(tmp_path, shape, chunks.CHUNK_BYTES + 50_000)
+    used, run = [], log_dump.ordered_flat_map
+    monkeypatch.setattr(log_dump, "ordered_flat_map", lambda *given: used.append(given[2]) or run(*given))
+    assert transcript([tmp_path / LOG], deep_iteration=records, threads=2)[0] == 0
+    assert used == [threads]
 
 
 @pytest.mark.parametrize("flags", [{}, {"print_data_log": True}, {"style": "0.11"}, {"salvage": True}])
