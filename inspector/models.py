@@ -8,6 +8,7 @@ from django.db import models
 
 from inspector.serialize import pick
 from segments.errors import SegscopeError
+from segments.units import wall_clock
 
 
 class Job(models.Model):
@@ -40,6 +41,11 @@ class Job(models.Model):
     @property
     def finished(self) -> bool:
         return self.state not in (Job.State.QUEUED, Job.State.RUNNING)
+
+    @property
+    def poll_ms(self) -> int:
+        """How soon a page asks again. Most answers come within a moment."""
+        return 100 if self.kind == "answer" and wall_clock() - self.started_at < 1500 else 500
 
     def as_json(self) -> dict[str, Any]:
         names = ("id", "kind", "title", "state", "done", "total", "message", "result", "error")

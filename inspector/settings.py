@@ -30,6 +30,7 @@ MIDDLEWARE = [
     "inspector.http.server.limit_downloads",
     "inspector.http.archives.own_names",
     "django.middleware.csrf.CsrfViewMiddleware",
+    "inspector.services.pacing.pages_first",
     "inspector.services.inventories.one_inventory_a_request",
     "inspector.http.errors.ErrorMiddleware",
 ]

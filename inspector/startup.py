@@ -15,6 +15,7 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import DatabaseError, OperationalError, connection
 from django.db.migrations.loader import MigrationLoader
+from django.urls import reverse
 
 from inspector import __version__, home
 from inspector.escaping import escape_line
@@ -65,6 +66,12 @@ def start() -> None:
     """Migrate the database, prepare the sandboxes, and start the scheduled checks."""
     _migrate()
     _prepare_sandboxes()
+    # These take too long for the first request: importing the views, and loading each cluster's last check.
+    reverse("overview")
+    for cluster in inventories.current().clusters:
+        checks.state(cluster)
+    # After each system call, a request waits this long for a job to let go of the interpreter. The default is 5 ms.
+    sys.setswitchinterval(0.0003)
     threading.Thread(target=checks.keep_watch, name="watch", daemon=True).start()
 
 

@@ -8,6 +8,10 @@ Progress = Callable[[int, int | None, str], object]
 OnRead = Callable[[int], object]
 
 
+class Cancelled(BaseException):
+    """What a watcher raises to stop work whose result nobody waits for. It passes through `except Exception`."""
+
+
 def counting(progress: Progress, total: int | None = None) -> OnRead:
     """A counter that adds up the bytes of many readers, and reports the sum to `progress`."""
     done = 0

@@ -1,6 +1,7 @@
 """What the Doctor's pages for a plan share: show the plan, carry it out as a job, and list what can be undone."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ from inspector.http.confirm import Question, ask_first
 from inspector.http.respond import integer, is_on, json_response, page, wants_json
 from inspector.models import Job
 from inspector.presentation import answers
+from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table, with_query
 from inspector.services import checks, inventories, jobs, repairs
 from segments.disk.inventory import Cluster
 from segments.disk.unfinished_repair import UnfinishedRepair
 from segments.doctor.changes import P
 from segments.errors import SegscopeError
-from segments.progress import OnRead
+from segments.progress import Progress
 from segments.repair.markers import refusal
 from segments.repair.run import Outcome, Planner, R
 
@@ -70,13 +72,13 @@ def respond(
         return _unfinished(request, cluster, unfinished, context)
     checked = checks.current(cluster)
     key = (asked.command, asked, checked.stamp, checked.job_id, checked.surprises, latest and latest.pk)
-    plan, job = answers.answer(request, f"Planning the {asked.command}", key, lambda read: _plan(asked, planner, read))
+    plan, job = answers.answer(request, f"Planning the {asked.command}", key, partial(_plan, asked, planner))
     if plan is None:
         return answers.waiting(request, asked.command.capitalize(), job)
     parts, backups = shown(request, plan), repairs.backups(cluster, asked.command)[:_MAX_BACKUPS]
     if wants_json(request):
         tables = {name: part for name, part in parts.items() if isinstance(part, Table) and name in plan._asdict()}
-        return answers.paged_json(plan, tables, backups=backups)
+        return paged_json(request, plan, **tables, backups=backups)
     context |= {
         "plan": plan,
         "job": job,
@@ -110,14 +112,7 @@ def follow(request: HttpRequest, job: Job, address: str) -> HttpResponse:
     return redirect(address)
 
 
-def _plan(asked: R, planner: Planner[R, P], on_read: OnRead) -> P:
-    reported = 0
-
-    def progress(done: int, total: int | None, name: str) -> None:
-        nonlocal reported
-        fresh, reported = max(0, done - reported), max(done, reported)
-        on_read(fresh)
-
+def _plan(asked: R, planner: Planner[R, P], progress: Progress) -> P:
     with repairs.with_server_settings(asked) as informed:
         return planner(informed, informed.inventory(), progress).plan
 

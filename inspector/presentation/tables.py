@@ -1,6 +1,7 @@
 """Lists that sort, filter and page on the server, with their state in the address."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from math import ceil
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
@@ -67,28 +68,39 @@ class Table(Generic[Row]):
         self.sort = request.GET.get(f"{self.prefix}sort") or default
         self.size = page_size(request, MAX_PAGE_ROWS if wants_json(request) else size, f"{self.prefix}limit")
 
-        found = list(rows)
-        self.unfiltered = len(found)
-        if search and self.query:
-            words = self.query.casefold().split()
-            found = [row for row in found if all(word in search(row).casefold() for word in words)]
-        if self.sort:
-            found = self._sorted(found, sorts or {})
+        # A sequence may make its rows only when asked, so rows are chosen by their places, and only a page is kept.
+        listed = rows if isinstance(rows, Sequence) else list(rows)
+        self.unfiltered = len(listed)
+        found = self._chosen(listed, search, sorts or {})
         self.total = len(found)
         self.pages = max(1, ceil(self.total / self.size))
-        self.page = min(integer(request, f"{self.prefix}page", low=1) or 1, self.pages)
+        self._asked_page = integer(request, f"{self.prefix}page", low=1) or 1
+        self.page = min(self._asked_page, self.pages)
         self.first = (self.page - 1) * self.size + 1
-        self.rows = found[self.first - 1 : self.first - 1 + self.size]
+        self.rows: list[Row] = [listed[at] for at in found[self.first - 1 : self.first - 1 + self.size]]
         self.last = self.first + len(self.rows) - 1
 
-    def _sorted(self, rows: list[Row], sorts: Mapping[str, Callable[[Row], Any]]) -> list[Row]:
+    def _chosen(
+        self, rows: Sequence[Row], search: Callable[[Row], str] | None, sorts: Mapping[str, Callable[[Row], Any]]
+    ) -> Sequence[int]:
+        """The places of the rows that pass the filter, in order."""
+        found: Sequence[int] = range(len(rows))
+        if search and (words := self.query.casefold().split()):
+            found = [at for at, text in enumerate(map(search, rows)) if all(map(text.casefold().__contains__, words))]
+        if not self.sort:
+            return found
         key = sorts.get(self.sort.removeprefix("-"))
         if key is None:
             raise SegscopeError("bad-value", f"sort must be one of: {', '.join(sorts)}.", field="sort")
-        keyed = [(key(row), row) for row in rows]
-        known = [pair for pair in keyed if pair[0] is not None]
-        known.sort(key=lambda pair: pair[0], reverse=self.sort.startswith("-"))
-        return [row for _, row in known] + [row for value, row in keyed if value is None]
+        keys = list(map(key, rows))
+        known = [at for at in found if keys[at] is not None]
+        known.sort(key=keys.__getitem__, reverse=self.sort.startswith("-"))
+        return known + [at for at in found if keys[at] is None]
+
+    @property
+    def asked_rows(self) -> list[Row]:
+        """The rows, but none past the last page: for one of several lists that are paged together."""
+        return self.rows if self.page == self._asked_page else []
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
@@ -112,5 +124,14 @@ class Table(Generic[Row]):
             for label, page in targets.items()
         ]
 
-    def paging(self) -> dict[str, int]:
+    def counts(self) -> dict[str, int]:
         return {"page": self.page, "pages": self.pages, "total": self.total}
+
+    def paging(self) -> dict[str, Any]:
+        return {**self.counts(), "next": self.url(page=self.page + 1) if self.page < self.pages else None}
+
+    def showing(self, shape: Callable[[Row], Any]) -> "Table[Any]":
+        """The same page, with each row in another shape."""
+        other: Table[Any] = copy(self)
+        other.rows = list(map(shape, self.rows))
+        return other

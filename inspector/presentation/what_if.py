@@ -1,6 +1,7 @@
 """What the Retention and Capacity pages share: the what-if form, and reading a large cluster only once."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
@@ -14,12 +15,12 @@ from inspector.presentation import answers
 from inspector.presentation.forms.fields import text_field
 from inspector.services.settings import pasted_texts, settings_for
 from segments import units
-from segments.disk.inventory import Cluster
+from segments.disk.inventory import Cluster, Partition
 from segments.errors import SegscopeError
 from segments.insight.retention.facts import log_facts
 from segments.insight.settings.pasted import split_pairs
 from segments.insight.settings.sources import Settings
-from segments.progress import OnRead
+from segments.progress import Progress
 
 Result = TypeVar("Result")
 _POLICIES = [("", "As it is"), *((policy, policy) for policy in ("delete", "compact", "compact,delete"))]
@@ -94,25 +95,24 @@ def answer_what_if(
     cluster: Cluster,
     what_if: WhatIf,
     key: Hashable,
-    work: Callable[[Settings, int, OnRead], Result],
+    work: Callable[[Settings, int, Progress], Result],
     topic: str | None = None,
 ) -> tuple[Result | None, Job | None]:
     """The result of `work`, and the job to wait for or to run again. On a large cluster, reading the files and judging
     them are two jobs, so that trying another setting reads nothing."""
 
-    def read(on_read: OnRead) -> Cluster:
-        for partition in cluster.partitions:
-            if topic in (None, partition.topic):
-                on_read(log_facts(partition).size)
-        return cluster
+    def read(progress: Progress) -> tuple[Cluster, list[Partition]]:
+        partitions = [each for each in cluster.partitions if topic in (None, each.topic)]
+        for done, partition in enumerate(partitions):
+            progress(done, len(partitions), partition.name)
+            log_facts(partition)
+        return cluster, partitions
 
     state = answers.cache_key(cluster), topic
     kept, reading = answers.answer(request, "Reading the ages of segments", ("ages", state), read)
     if kept is None:
         return None, reading
-    settings, now = settings_for(kept, what_if.changes), cluster.now() if what_if.at is None else what_if.at
+    settings, now = settings_for(kept[0], what_if.changes), cluster.now() if what_if.at is None else what_if.at
     question = key, state, reading and reading.pk, what_if.changes, what_if.at, hash(pasted_texts(cluster))
-    result, judging = answers.answer(
-        request, "Applying Kafka's rules", question, lambda on_read: work(settings, now, on_read)
-    )
+    result, judging = answers.answer(request, "Applying Kafka's rules", question, partial(work, settings, now))
     return result, judging if result is None else reading or judging

@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cachetools import cached
-from django.core.signals import request_finished, request_started
 from django.db import DatabaseError, connection
 
 from inspector.models import Job
 from inspector.options import options
-from inspector.services import background, check_cache, inventories, jobs, store
+from inspector.services import background, check_cache, inventories, jobs, pacing, store
 from inspector.services.health import NOT_CHECKED, Condition, Health, StoredCheck, Subject
 from inspector.services.settings import pasted_texts, settings_for
 from segments.disk.inventory import Cluster, Inventory
@@ -34,8 +33,6 @@ GENTLE_RATE = 50 * MIB
 _VERSION = 1
 _SMALL_FOLDERS, _SMALL_SEGMENTS = 300, 3000  # up to here, a page can afford to see whether any file has changed
 PAGE_WAIT_SECONDS = 1.5
-_MAX_PAUSE_SECONDS = 0.4
-_TURN_SECONDS = 0.1
 _MAX_ERRORS_SO_FAR = 20
 
 log = logging.getLogger(__name__)
@@ -57,6 +54,7 @@ class CheckState:
         self.mode = CheckMode()
         self.so_far: list[Finding] = []  # of the check that is running
         self.job_id: int | None = None
+        self._done_id: int | None = None  # spares the many questions of each page a query
         self.stamp: int | None = None  # of the files, when the latest check began
         self.surprises = 0  # how often errors were found that the last result lacks
 
@@ -64,8 +62,10 @@ class CheckState:
     def job(self) -> Job | None:
         """The latest job, unless it ended well."""
         with suppress(SegscopeError):
-            if self.job_id is not None and (job := jobs.get(self.job_id)).state != Job.State.DONE:
-                return job
+            if (job_id := self.job_id) is not None and job_id != self._done_id:
+                if (job := jobs.get(job_id)).state != Job.State.DONE:
+                    return job
+                self._done_id = job_id
         return None
 
     @property
@@ -74,9 +74,6 @@ class CheckState:
 
 
 _lock = threading.RLock()
-_answering: set[int] = set()  # the threads that are at work on a request
-request_started.connect(lambda **_: _answering.add(threading.get_ident()), weak=False)
-request_finished.connect(lambda **_: _answering.discard(threading.get_ident()), weak=False)
 
 
 @cached({}, key=lambda cluster: (options().scope, cluster.key), lock=threading.Lock())
@@ -107,7 +104,7 @@ def current(cluster: Cluster) -> CheckState:
             if not known.running:
                 start(cluster, CheckMode(gentle=True))
         if _is_small(cluster, known.health):
-            wait(cluster, PAGE_WAIT_SECONDS)
+            wait(cluster, pacing.patience(cluster, PAGE_WAIT_SECONDS))
     return known
 
 
@@ -126,7 +123,7 @@ def start(cluster: Cluster, mode: CheckMode | None = None) -> Job:
                 known.job_id, known.stamp = job.pk, stamp
                 return job
         jobs.cancel(earlier.pk)
-        _wait_for(earlier, 0.5)
+        jobs.wait(earlier, 0.5)
     raise SegscopeError("busy", "The check that is running has not stopped yet. Try again in a moment.")
 
 
@@ -138,11 +135,11 @@ def take_in(cluster: Cluster, findings: Iterable[Finding]) -> None:
         _surprise(cluster, known)
 
 
-def doubt(cluster: Cluster, damaged: Iterable[Path]) -> None:
+def doubt(cluster: Cluster, damaged: Iterable[str]) -> None:
     """Check these folders again if the last result has nothing against them."""
     known = state(cluster)
     if known.health and not known.running and (folders := set(damaged) - known.health.doubted):
-        check_cache.forget(folders)
+        check_cache.forget(map(Path, folders))
         _surprise(cluster, known)
 
 
@@ -156,42 +153,25 @@ def _surprise(cluster: Cluster, known: CheckState) -> None:
 
 def wait(cluster: Cluster, seconds: float) -> None:
     if job := state(cluster).job:
-        _wait_for(job, seconds)
+        jobs.wait(job, seconds)
 
 
-def _wait_for(job: Job, seconds: float) -> None:
-    _answering.discard(threading.get_ident())
-    jobs.wait(job, seconds)
-
-
-def _check(inventory: Inventory, mode: CheckMode, known: CheckState, progress: jobs.Progress) -> object:
-    turn_ends = 0.0
-
-    def report(done: int, total: int | None, name: str) -> None:
-        nonlocal turn_ends
-        progress(done, total, name)
-        # Python runs one thread at a time, so pages go first. Under a stream of them the check still gets short turns.
-        if _answering and time.monotonic() > turn_ends:
-            until = time.monotonic() + _MAX_PAUSE_SECONDS
-            while _answering and time.monotonic() < until:
-                time.sleep(0.01)
-            turn_ends = time.monotonic() + (_TURN_SECONDS if _answering else 0)
-
+def _check(inventory: Inventory, mode: CheckMode, known: CheckState, progress: jobs.RunningJob) -> object:
     def found(findings: list[Finding]) -> None:
         known.so_far = [*known.so_far, *(each for each in findings if each.severity == "error")][:_MAX_ERRORS_SO_FAR]
 
     (cluster,) = inventory.clusters
     threads, rate = (1, GENTLE_RATE) if mode.gentle else (None, None)
     # A quick check takes the place of the last result, and must not make the damage in it vanish.
-    doubted = known.health.doubted if known.health else ()
+    doubted = set(map(Path, known.health.doubted)) if known.health else ()
     with check_cache.scan_cache(afresh=mode.full or mode.quick) as cache:
         how = CheckOptions(mode.deep, mode.assume_crash, None, threads, rate, quick=mode.quick, doubted=doubted)
         result = check_inventory(
-            inventory, how._replace(fold=True, store=cache, settings=settings_for, on_found=found), report
+            inventory, how._replace(fold=True, store=cache, settings=settings_for, on_found=found), progress
         )
     if cluster.sandbox not in (own := inventories.own_sandboxes()):
         paths = [path for path in inventories.current().paths if path not in own]
-        result = with_logged_errors(result, inventory, paths, report)
+        result = with_logged_errors(result, inventory, paths, progress)
     folders = [str(partition.path) for partition in cluster.partitions]
     owners = {each.path: owner_of_remote(cluster, each.path) for each in result.findings}
     remote = tuple((path, copy.path) for path, owner in owners.items() if owner for copy in owner[1])

@@ -1,7 +1,8 @@
 """A cluster's last check, looked up by broker, log dir, topic or partition folder."""
 
+import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,40 +42,45 @@ class Health:
             readers[file].append(folder)
         self._folders = set(folders)
         self._topics = {_topic(folder.rpartition("/")[2]) for folder in folders}
-        self._by_place: dict[Path, list[Finding]] = defaultdict(list)
+        self._by_place: dict[str, list[Finding]] = defaultdict(list)  # by text, since paths are slow to make
         self._by_topic: dict[str, list[Finding]] = defaultdict(list)
         self._by_broker: dict[int | None, list[Finding]] = defaultdict(list)
         # The cause of a loss may lie far from the folder, such as in the metadata log.
         losing = [each for forecast in self.result.restart for each in forecast.partitions if each.losses]
         self._losing = {place for each in losing for place in (each.log_dir / each.name, each.log_dir, each.topic)}
+        roots = [(str(each), os.path.join(each, "")) for each in self._log_dirs]
         for found in (each for each in self.result.findings if each.severity != "note"):
             self._by_broker[found.broker].append(found)
-            for folder in readers[found.path]:
-                self._by_place[folder].append(found)
-            for topic in {_topic(folder.name) for folder in readers[found.path]}:
+            for folder in readers.get(found.path, ()):
+                self._by_place[str(folder)].append(found)
+            for topic in {_topic(folder.name) for folder in readers.get(found.path, ())}:
                 self._by_topic[topic].append(found)
-            for log_dir in (each for each in self._log_dirs if found.path.is_relative_to(each)):
-                self._by_place[log_dir].append(found)
-                for name in found.path.relative_to(log_dir).parts[:1]:
-                    self._by_place[log_dir / name].append(found)
-                    self._by_topic[_topic(name)].append(found)
+            for log_dir, prefix in roots:
+                if f"{found.path}/".startswith(prefix):
+                    self._by_place[log_dir].append(found)
+                    if name := str(found.path)[len(prefix) :].partition("/")[0]:
+                        self._by_place[prefix + name].append(found)
+                        self._by_topic[_topic(name)].append(found)
 
     @property
-    def doubted(self) -> set[Path]:
+    def doubted(self) -> Set[str]:
         """The log dirs and folders that have errors or warnings."""
-        return set(self._by_place)
+        return self._by_place.keys()
+
+    def has_error(self, folder: Path) -> bool:
+        return any(each.severity == "error" for each in self._by_place.get(str(folder), ()))
 
     def of(self, subject: Subject) -> Condition:
         if isinstance(subject, str):
             known, findings = subject in self._topics, self._by_topic.get(subject, [])
         elif isinstance(subject, Partition):
-            known, findings = str(subject.path) in self._folders, self._by_place.get(subject.path, [])
+            known, findings = str(subject.path) in self._folders, self._by_place.get(str(subject.path), [])
             known &= subject.stage != "delete"
         else:
             log_dirs = subject.log_dirs if isinstance(subject, Broker) else [subject]
             paths = [each.path for each in log_dirs]
             known = all(path in self._log_dirs for path in paths)
-            findings = self._by_place.get(paths[0], [])
+            findings = self._by_place.get(str(paths[0]), [])
             if isinstance(subject, Broker):  # its server.properties lies in no log dir
                 findings = self._by_broker.get(subject.id, [])
         if errors := sum(each.severity == "error" for each in findings):

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent import futures
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from django.db import DatabaseError, connection, transaction
 from django.db.models import QuerySet
@@ -20,7 +21,9 @@ from inspector import home
 from inspector.models import Job
 from inspector.options import options
 from inspector.serialize import plain
+from inspector.services import pacing
 from segments.errors import SegscopeError
+from segments.progress import Cancelled
 from segments.units import wall_clock
 
 WORKERS = 4
@@ -31,21 +34,19 @@ _UNFINISHED = (Job.State.QUEUED, Job.State.RUNNING)
 log = logging.getLogger(__name__)
 
 
-class Cancelled(BaseException):
-    """Raised inside a job by `Progress`. Like Ctrl-C, it passes through `except Exception`."""
-
-
-class Progress:
+class RunningJob:
     """An unfinished job. Its work calls this to report progress, which raises `Cancelled` after a request to stop."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, kind: str, title: str, key: str) -> None:
+        self.job = Job(
+            scope=options().scope, kind=kind, key=_storable(key), title=_storable(title), started_at=wall_clock()
+        )
         self.stop = threading.Event()
         self.ended = threading.Event()
         self.future: futures.Future[None] | None = None
-        _lock_path(job.pk).parent.mkdir(mode=0o700, exist_ok=True)
-        self.lock_file = _lock_path(job.pk).open("w")
-        fcntl.flock(self.lock_file, fcntl.LOCK_SH)
+        self.lock_file: IO[str] | None = None  # once it has a row
+        self.failure: Exception | None = None
+        self.is_settled = False
 
     def __call__(self, done: int | None = None, total: int | None = None, message: str | None = None) -> None:
         if done is not None:
@@ -54,8 +55,16 @@ class Progress:
             self.job.total = total
         if message is not None:
             self.job.message = _storable(message)
+        if self.lock_file:
+            pacing.give_way()
         if self.stop.is_set():
             raise Cancelled
+
+    def settled_id(self) -> int | None:
+        """The job's id. If it is an attempt that has none yet, it will get none."""
+        with _lock:
+            self.is_settled = True
+            return self.job.pk if self.lock_file else None
 
     def publish(self, result: object) -> None:
         """Show a partial result as `job.result`. It stays if the job is cancelled."""
@@ -64,29 +73,61 @@ class Progress:
 
 _lock = threading.Lock()
 _pool = futures.ThreadPoolExecutor(WORKERS, thread_name_prefix="job")
-_live: dict[int, Progress] = {}
+# A page must not queue behind long jobs, so there is a thread for each that can be unfinished, and some for attempts.
+_attempts = futures.ThreadPoolExecutor(2 * MAX_UNFINISHED, thread_name_prefix="attempt")
+_live: dict[int, RunningJob] = {}
 _closing = threading.Event()
 
 
-def start(kind: str, title: str, work: Callable[[Progress], object], *, key: str = "") -> Job:
+def start(kind: str, title: str, work: Callable[[RunningJob], object], *, key: str = "") -> Job:
     """Run `work`, whose return value becomes `job.result`. An unfinished job of this kind and key is shared."""
-    key = _storable(key)
+    running = RunningJob(kind, title, key)
     with _lock:
-        for running in _live.values():
-            if key and (running.job.kind, running.job.key) == (kind, key):
-                return copy.copy(running.job)
-        if len(_live) >= MAX_UNFINISHED:
-            raise SegscopeError("busy", f"{MAX_UNFINISHED} jobs are waiting already. Cancel one, or try again later.")
-        rows = _rows().filter(kind=kind).exclude(state__in=_UNFINISHED)
-        Job.objects.filter(pk__in=list(rows.order_by("-pk").values_list("pk", flat=True)[MAX_KEPT_PER_KIND:])).delete()
-        with transaction.atomic():  # so that nobody sees the row before its lock
-            job = Job.objects.create(
-                scope=options().scope, kind=kind, key=key, title=_storable(title), started_at=wall_clock()
-            )
-            progress = Progress(copy.copy(job))
-        progress.future = _pool.submit(_run, progress, work)
-        _live[job.pk] = progress
+        job = _shared(running.job)
+        if job is None:
+            job = _register(running)
+            running.future = _pool.submit(_run, running, work)
     return job
+
+
+def attempt(kind: str, title: str, work: Callable[[RunningJob], object], key: str, seconds: float) -> Job | None:
+    """As `start`, but work that ends within `seconds` leaves no job: its error is raised, or None is returned."""
+    running = RunningJob(kind, title, key)
+    _attempts.submit(_run, running, work)
+    running.ended.wait(seconds)
+    with _lock:
+        if not running.is_settled:
+            try:
+                return _shared(running.job) or _register(running)
+            finally:
+                if not running.lock_file:
+                    running.stop.set()
+    running.ended.wait()
+    if running.failure:
+        raise running.failure
+    return None
+
+
+def _shared(job: Job) -> Job | None:
+    same = (each.job for each in _live.values() if job.key and (each.job.kind, each.job.key) == (job.kind, job.key))
+    return copy.copy(next(same, None))
+
+
+def _register(running: RunningJob) -> Job:
+    """Give the job its row. Call it with the lock."""
+    if len(_live) >= MAX_UNFINISHED:
+        raise SegscopeError("busy", f"{MAX_UNFINISHED} jobs are waiting already. Cancel one, or try again later.")
+    job = running.job
+    old = _rows().filter(kind=job.kind).exclude(state__in=_UNFINISHED).order_by("-pk")[MAX_KEPT_PER_KIND:]
+    with transaction.atomic():  # so that nobody sees the row before its lock
+        Job.objects.filter(pk__in=old.values("pk")).delete()
+        job.save()
+        _lock_path(job.pk).parent.mkdir(mode=0o700, exist_ok=True)
+        lock_file = _lock_path(job.pk).open("w")
+        fcntl.flock(lock_file, fcntl.LOCK_SH)
+    running.lock_file = lock_file
+    _live[job.pk] = running
+    return copy.copy(job)
 
 
 def get(job_id: int) -> Job:
@@ -127,7 +168,8 @@ def cancel(job_id: int) -> None:
 def wait(job: Job, seconds: float) -> Job:
     """Give a short job the time to end, so that the page shows its result rather than a flash of progress."""
     if running := _live.get(job.pk):
-        running.ended.wait(seconds)
+        with pacing.idle():
+            running.ended.wait(seconds)
     return get(job.pk)
 
 
@@ -167,7 +209,7 @@ def _is_locked(job_id: int) -> bool:
     return False
 
 
-def _run(progress: Progress, work: Callable[[Progress], object]) -> None:
+def _run(progress: RunningJob, work: Callable[[RunningJob], object]) -> None:
     job = progress.job
     state = Job.State.FAILED
     try:
@@ -178,12 +220,15 @@ def _run(progress: Progress, work: Callable[[Progress], object]) -> None:
     except Cancelled:
         state = _stopped_state()
     except SegscopeError as error:
+        progress.failure = error
         job.error = {"code": error.code, "message": error.message, "field": error.field}
         if error.code == "cancelled":  # the engine stops by itself, and says what became of its work
             state = _stopped_state()
     except OSError as error:
+        progress.failure = error
         job.error = {"code": "io-error", "message": str(error), "field": None}
-    except Exception:
+    except Exception as error:
+        progress.failure = error
         log.exception("The job %r failed", job.title)
         job.error = {"code": "internal", "message": "A fault in Segscope. See the server's terminal.", "field": None}
     finally:
@@ -194,7 +239,12 @@ def _stopped_state() -> Job.State:
     return Job.State.INTERRUPTED if _closing.is_set() else Job.State.CANCELLED
 
 
-def _finish(progress: Progress, state: Job.State) -> None:
+def _finish(progress: RunningJob, state: Job.State) -> None:
+    progress.settled_id()
+    if progress.lock_file is None:
+        connection.close()
+        progress.ended.set()
+        return
     job = copy.copy(progress.job)
     job.state, job.ended_at = state, wall_clock()
     try:

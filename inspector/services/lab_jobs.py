@@ -12,14 +12,14 @@ KIND = "lab"
 _MAX_WAITS = 100  # of 0.1 s each
 
 
-def start(root: Path, title: str, work: Callable[[jobs.Progress], object], *, patience: float = 0.3) -> Job:
+def start(root: Path, title: str, work: Callable[[jobs.RunningJob], object], *, patience: float = 0.3) -> Job:
     """Start the job, and wait until it has ended, or is visibly under way after `patience` seconds.
 
     Raises its error, for the form to show.
     """
     refuse_if_busy(root)
 
-    def then_refresh(progress: jobs.Progress) -> object:
+    def then_refresh(progress: jobs.RunningJob) -> object:
         try:
             return work(progress)
         finally:
@@ -56,7 +56,7 @@ class Watchers(TypedDict):
     cancelled: Callable[[], bool]
 
 
-def watchers(progress: jobs.Progress) -> Watchers:
+def watchers(progress: jobs.RunningJob) -> Watchers:
     """The arguments that tie `open_sandbox` to a job. When cancelled, the engine keeps what it has done."""
 
     def report(done: int, total: int | None, what: str) -> None:

@@ -6,13 +6,14 @@ from functools import partial
 from typing import NamedTuple
 
 from inspector.options import options
-from inspector.services import background, inventories, jobs
+from inspector.services import background, inventories, pacing
 from segments.disk.inventory import Cluster
 from segments.disk.uncached import Throttler
 from segments.doctor.stop.result import Stop
 from segments.doctor.stop.run import judge_stops
 from segments.errors import SegscopeError
 from segments.insight.metrics import ClusterMetrics, Monitor
+from segments.progress import Cancelled
 from segments.units import wall_clock
 
 MAX_WAIT_SECONDS = 3  # Prometheus gives up after 10
@@ -60,7 +61,8 @@ class MetricsCollector:
 
 def _pace(throttler: Throttler, size: int) -> None:
     if background.stopping.is_set():
-        raise jobs.Cancelled
+        raise Cancelled
+    pacing.give_way()
     throttler.spend(size)
 
 

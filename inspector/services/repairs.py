@@ -100,7 +100,7 @@ def start(cluster: Cluster, request: R, plan_id: str, carry_out: Callable[..., O
     places = (backups_folder(cluster) / (stamp if number == 1 else f"{stamp}-{number}") for number in count(1))
     backup = next(place for place in places if not place.exists())
 
-    def work(progress: jobs.Progress) -> object:
+    def work(progress: jobs.RunningJob) -> object:
         with with_server_settings(request) as informed:
             done = carry_out(informed, backup, open_sandbox, plan_id=plan_id, progress=progress)
         return done.as_json() | {"succeeded": done.succeeded, "command": request.command}
@@ -120,13 +120,13 @@ def start_undo(cluster: Cluster, backup: Backup) -> Job:
     return _start(cluster, title, lambda _: undo(backup.path, open_sandbox))
 
 
-def _start(cluster: Cluster, title: str, work: Callable[[jobs.Progress], object]) -> Job:
+def _start(cluster: Cluster, title: str, work: Callable[[jobs.RunningJob], object]) -> Job:
     if (running := latest_job(cluster)) and not running.finished:
         raise SegscopeError("busy", f"Wait until this job has ended: {running.title}.")
 
     key = inventories.lasting_key(cluster)
 
-    def then_check(progress: jobs.Progress) -> object:
+    def then_check(progress: jobs.RunningJob) -> object:
         try:
             return work(progress)
         finally:

@@ -45,13 +45,13 @@ def at_hand(file: File) -> FileScan:
 def start(file: File, cluster_name: str) -> Job:
     """Start a job that scans the rest of the file."""
 
-    def work(progress: jobs.Progress) -> None:
+    def work(progress: jobs.RunningJob) -> None:
         _scan(file, progress)
 
     return jobs.start("scan", f"Scan {file.folder.name}/{file.name} in {cluster_name}", work, key=str(file.path))
 
 
-def _scan(file: File, progress: jobs.Progress | None = None) -> FileScan:
+def _scan(file: File, progress: jobs.RunningJob | None = None) -> FileScan:
     scan = known(file)
     with open_uncached(file) as source:
         source.size = min(source.size, file.size)

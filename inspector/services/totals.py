@@ -2,25 +2,35 @@
 
 from functools import lru_cache, partial
 
+from inspector.services import pacing
 from inspector.services.background import BackgroundValue
 from segments.disk.inventory import Cluster
 from segments.insight.overview import Totals, count
+from segments.progress import Progress
 
 _LARGE_FOLDERS = 500
 _LARGE_SEGMENTS = 5000
 
 
-def totals(cluster: Cluster) -> Totals:
-    """The totals; `counted_at` says how old they are. A sandbox and a small cluster are always counted now."""
-    kept = _totals_of(tuple(log_dir.id for log_dir in cluster.log_dirs))
-    if kept.value is None or cluster.sandbox or not _is_large(kept.value):
-        return kept.compute(partial(count, cluster))
-    kept.refresh(partial(count, cluster))
-    return kept.value
+def kept(cluster: Cluster) -> Totals | None:
+    """The last totals; `counted_at` says how old they are. None for a sandbox and a small cluster: count those now."""
+    last = _totals_of(cluster)
+    if last.value is None or cluster.sandbox or not _is_large(last.value):
+        return None
+    last.refresh(partial(count, cluster, lambda *_: pacing.give_way()))
+    return last.value
+
+
+def count_now(cluster: Cluster, progress: Progress) -> Totals:
+    return _totals_of(cluster).compute(partial(count, cluster, progress))
+
+
+def _totals_of(cluster: Cluster) -> BackgroundValue[Totals]:
+    return _by_log_dirs(tuple(log_dir.id for log_dir in cluster.log_dirs))
 
 
 @lru_cache(maxsize=64)
-def _totals_of(log_dir_ids: tuple[str, ...]) -> BackgroundValue[Totals]:
+def _by_log_dirs(ids: tuple[str, ...]) -> BackgroundValue[Totals]:
     return BackgroundValue(min_rest_seconds=30)
 
 

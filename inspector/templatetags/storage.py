@@ -23,7 +23,7 @@ register.filter("purpose", purpose)
 register.filter("field_tree", panes.field_tree)
 register.filter("hex_rows", panes.hex_rows)
 
-_LONGEST_BLOCK = 8000
+_MAX_BLOCK_CHARS = 8000
 
 
 @register.filter
@@ -62,7 +62,7 @@ def meaning_line(meaning: Meaning) -> str:
 
 @register.filter
 def meaning_block(meaning: Meaning, indent: int | None = None) -> str:
-    return "\n".join(map(visible, meaning.text(indent=indent, limit=_LONGEST_BLOCK).split("\n")))
+    return "\n".join(map(visible, meaning.text(indent=indent, limit=_MAX_BLOCK_CHARS).split("\n")))
 
 
 @register.inclusion_tag("files/encoding.html")

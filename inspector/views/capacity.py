@@ -10,6 +10,7 @@ from inspector.http.respond import page, wants_json
 from inspector.options import options
 from inspector.presentation import answers, charts, links
 from inspector.presentation.forms.fields import text_field
+from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table, by_fields, text_of
 from inspector.presentation.values import size
 from inspector.presentation.what_if import WhatIfForm, answer_what_if, read_what_if
@@ -18,7 +19,7 @@ from segments.disk.inventory import Cluster
 from segments.insight.capacity.report import LOCAL_RETENTION, Capacity, measure_capacity
 from segments.insight.capacity.service_logs import Hints
 from segments.insight.settings.sources import Settings
-from segments.progress import OnRead
+from segments.progress import Progress, counting
 from segments.units import DAY, parse_duration
 
 TOPICS_DRAWN = 10
@@ -95,6 +96,7 @@ def _largest_topics(report: Capacity, cluster: Cluster) -> charts.Figure:
     )
 
 
+@answers.after_metadata("Capacity")
 def capacity(request: HttpRequest) -> HttpResponse:
     cluster, form = inventories.cluster(request), CapacityForm(request.GET)
     what_if, local = read_what_if(request, cluster, form), LOCAL_RETENTION
@@ -103,8 +105,8 @@ def capacity(request: HttpRequest) -> HttpResponse:
             local = parse_duration(text, field="local_retention")
     hints = Hints(() if cluster.sandbox else options().paths)
 
-    def measure(settings: Settings, now: int, on_read: OnRead) -> Capacity:
-        return measure_capacity(settings, now, local_retention_ms=local, hints=hints, on_read=on_read)
+    def measure(settings: Settings, now: int, progress: Progress) -> Capacity:
+        return measure_capacity(settings, now, local_retention_ms=local, hints=hints, on_read=counting(progress))
 
     report, job = answer_what_if(request, cluster, what_if, ("capacity", local), measure)
     if report is None:
@@ -114,7 +116,7 @@ def capacity(request: HttpRequest) -> HttpResponse:
         "partitions": _table(request, "partitions", report.partitions, "broker"),
     }
     if wants_json(request):
-        return answers.paged_json(report, tables)
+        return paged_json(request, report, **tables)
     folders = {log_dir.path: log_dir.partitions for log_dir in cluster.log_dirs}
     fills = {disk.fills for disk in report.disks}
     context = {

@@ -1,6 +1,5 @@
 """Groups: who is behind, by how much and where."""
 
-from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from inspector.http.respond import page, wants_json
 from inspector.presentation import answers, charts, links
 from inspector.presentation.drawing.scale import Scale
+from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table, by_fields, text_of
 from inspector.presentation.values import shorten
 from inspector.services import inventories
@@ -16,6 +16,7 @@ from segments.disk.inventory import Cluster
 from segments.disk.replicas import Replicas
 from segments.insight.groups.positions import WARNINGS, Position
 from segments.insight.groups.report import GroupInfo, GroupsReport, bytes_to_read, describe_groups
+from segments.progress import counting
 
 MAX_BARS = 12
 MAX_WARNINGS = 5
@@ -90,16 +91,21 @@ def _lag_chart(cluster: Cluster, groups: list[GroupInfo]) -> charts.Figure | Non
     )
 
 
+@answers.after_metadata("Groups")
 def groups(request: HttpRequest, name: str | None = None) -> HttpResponse:
     cluster, topic = inventories.cluster(request), request.GET.get("topic") or None
     names = [] if name is None else [name]
-    key, read = ("groups", answers.cache_key(cluster), name, topic), partial(describe_groups, cluster, names, topic)
-    report, job = answers.answer(request, "Reading the group coordinators' logs", key, read, bytes_to_read(cluster))
+    report, job = answers.answer(
+        request,
+        "Reading the group coordinators' logs",
+        ("groups", answers.cache_key(cluster), name, topic),
+        lambda progress: describe_groups(cluster, names, topic, counting(progress, bytes_to_read(cluster))),
+    )
     if report is None:
         return answers.waiting(request, "Groups", job)
     tables = _tables(request, report)
     if wants_json(request):
-        return answers.paged_json(report, tables)
+        return paged_json(request, report, **tables)
     replicas = Replicas(cluster)
     warned = [row for row in report.offsets if row.warning and row.warning != "partition-not-here"]
     context: dict[str, Any] = {

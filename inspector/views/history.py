@@ -1,7 +1,6 @@
 """History: what changed in the cluster, and when."""
 
 from collections import defaultdict
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -13,6 +12,7 @@ from inspector.http.respond import page, wants_json
 from inspector.options import options
 from inspector.presentation import answers, charts
 from inspector.presentation.command_line import joined_flags
+from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table, with_query
 from inspector.services import inventories
 from segments.errors import SegscopeError
@@ -99,15 +99,20 @@ def history(request: HttpRequest) -> HttpResponse:
     given = {name: request.GET[name].strip() for name in form.fields if request.GET.get(name, "").strip()}
     show_secrets = options().show_secrets
     key = "history", show_secrets, answers.cache_key(cluster), *(given.items() if query else ())
-    read = partial(cluster_history, cluster, (query or HistoryQuery())._replace(show_secrets=show_secrets))
-    found, job = answers.answer(request, "Reading the metadata log", key, read)
+    asked = (query or HistoryQuery())._replace(show_secrets=show_secrets)
+    found, job = answers.answer(
+        request,
+        "Reading the metadata log",
+        key,
+        lambda progress: cluster_history(cluster, asked, answers.reading_metadata(cluster, progress)),
+    )
     if found is None:
         return answers.waiting(request, "History", job)
     # Programs get the order of the command; people want the latest first.
     in_order = found.events if wants_json(request) else found.events[::-1]
     events = Table(request, in_order, search=attrgetter("message"), name="events", size=25)
     if wants_json(request):
-        return answers.paged_json(found, {"events": events, "topics": Table(request, found.topics, name="topics")})
+        return paged_json(request, found, events=events, topics=Table(request, found.topics, name="topics"))
     context = {
         "cluster": cluster,
         "report": found,

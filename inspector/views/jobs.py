@@ -5,6 +5,7 @@ from django.shortcuts import redirect
 from django_htmx.http import trigger_client_event
 
 from inspector.http.respond import is_fragment, json_response, page, wants_json
+from inspector.presentation.paging import paged_json
 from inspector.services import jobs
 
 
@@ -24,7 +25,7 @@ def job_cancel(request: HttpRequest, job_id: int) -> HttpResponse:
 def job_detail(request: HttpRequest, job_id: int) -> HttpResponse:
     job = jobs.get(job_id)
     if wants_json(request):
-        return json_response(job.as_json())
+        return paged_json(request, job.as_json()) if request.method != "POST" else json_response(job.as_json())
     if not is_fragment(request):
         return page(request, "jobs/list.html", {"jobs": [job]})
     response = page(request, "ui/job.html", {"job": job, "reload": "reload" in request.GET})

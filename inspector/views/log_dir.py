@@ -1,17 +1,18 @@
 """A log dir: whose it is, its partitions with their checkpoints, and the files in its root."""
 
+from functools import partial
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from inspector.http.respond import json_response, page, wants_json
-from inspector.presentation import links
+from inspector.http.respond import page, wants_json
+from inspector.presentation import answers, links
 from inspector.presentation.damage import severity_rank
 from inspector.presentation.listings import file_json, file_table, listing
+from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table, text_of
 from inspector.serialize import pick
 from inspector.services import checks, inventories
-from inspector.services.totals import totals
 from segments.disk.inventory import LogDir
 from segments.format import names
 from segments.insight.overview import FolderTotal
@@ -27,7 +28,10 @@ _CHECKPOINTS = {
 def log_dir_page(request: HttpRequest, dir_id: str) -> HttpResponse:
     log_dir = inventories.log_dir(dir_id)
     broker = log_dir.broker
-    total = next(one for one in totals(broker.cluster).log_dirs if one.id == dir_id)
+    counted, job = answers.counted(request, broker.cluster)
+    if counted is None:
+        return answers.waiting(request, f"{broker.label}: {log_dir.path.name}", job)
+    total = next(one for one in counted.log_dirs if one.id == dir_id)
     sorts = {
         "name": lambda folder: (folder.topic, folder.partition),
         "health": lambda folder: severity_rank(broker.cluster, log_dir.partitions.get(folder.name)),
@@ -36,12 +40,18 @@ def log_dir_page(request: HttpRequest, dir_id: str) -> HttpResponse:
         "disk": lambda folder: folder.disk_bytes,
     }
     folders = Table(request, total.folders, sorts, default="name", search=text_of("name"), size=25)
-    rows = [_row(log_dir, folder) for folder in folders]
+    rows = folders.showing(partial(_row, log_dir))
     state = {"running": broker.running, "clean_shutdown": log_dir.clean_shutdown, "partial": log_dir.partial}
     if wants_json(request):
-        files = [file_json(file) for file in file_table(request, log_dir)]
-        found = {"log_dir": total, "identity": log_dir.identity, **state, "foreign_folders": log_dir.foreign_folders}
-        return json_response(found | {"files": files, "partitions": rows, **folders.paging()})
+        document = {
+            "log_dir": total,
+            "identity": log_dir.identity,
+            **state,
+            "foreign_folders": log_dir.foreign_folders,
+            "files": file_table(request, log_dir).showing(file_json),
+            "partitions": rows,
+        }
+        return paged_json(request, document, **folders.counts())
     checks.current(broker.cluster)  # starts a check if one is due
     context = {
         "log_dir": log_dir,

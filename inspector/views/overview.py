@@ -4,14 +4,14 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from inspector.http.respond import json_response, page, wants_json
-from inspector.presentation import links
-from inspector.presentation.damage import harmed_paths, severity_rank
+from inspector.http.respond import page, wants_json
+from inspector.presentation import answers, links
+from inspector.presentation.damage import severity_rank
 from inspector.presentation.drawing.treemap import treemap
+from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table, by_fields, text_of
 from inspector.serialize import pick
 from inspector.services import checks, inventories
-from inspector.services.totals import totals
 from segments.disk.inventory import Broker, Cluster
 from segments.insight.overview import LogDirTotal
 
@@ -21,7 +21,9 @@ def overview(request: HttpRequest) -> HttpResponse:
     if not inventory.clusters and not wants_json(request):
         return page(request, "storage/nothing.html", {"notes": inventory.notes})
     cluster = inventories.cluster(request)
-    counted = totals(cluster)
+    counted, job = answers.counted(request, cluster)
+    if counted is None:
+        return answers.waiting(request, inventories.name(cluster), job)
     sorts = by_fields("partitions", "replicas", "segments", size=lambda topic: topic.log_bytes)
     sorts["name"] = lambda topic: (topic.internal, topic.name)
     sorts["health"] = lambda topic: severity_rank(cluster, topic.name)
@@ -30,15 +32,19 @@ def overview(request: HttpRequest) -> HttpResponse:
     brokers = [_broker(broker, [by_id[one.id] for one in broker.log_dirs]) for broker in cluster.brokers]
     clusters = [_cluster(one) for one in inventory.clusters]
     if wants_json(request):
-        sums = pick(counted, "counted_at", "partitions", "segments", "log_bytes", "disk_bytes")
         last = checks.last(cluster)
-        sums |= {"verdict": last and last.result.verdict, "checked_at": last and last.result.checked.ended_at}
-        listed = {"brokers": brokers, "topics": topics.rows, **topics.paging()}
-        return json_response(
-            {"cluster": _cluster(cluster), **sums, **listed, "clusters": clusters, "notes": inventory.notes}
-        )
-    checks.current(cluster)  # before the treemap, which shows what it finds
-    damaged = {path for log_dir in cluster.log_dirs for path in harmed_paths(log_dir)}
+        document = {
+            "cluster": _cluster(cluster),
+            **pick(counted, "counted_at", "partitions", "segments", "log_bytes", "disk_bytes"),
+            "verdict": last and last.result.verdict,
+            "checked_at": last and last.result.checked.ended_at,
+            "brokers": brokers,
+            "topics": topics,
+            "clusters": clusters,
+            "notes": inventory.notes,
+        }
+        return paged_json(request, document, **topics.counts())
+    health = checks.current(cluster).health
     context = {
         "cluster": cluster,
         "description": inventories.describe(cluster),
@@ -46,7 +52,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "brokers": list(zip(brokers, cluster.brokers, strict=True)),
         "topics": topics,
         "largest": max((topic.log_bytes for topic in counted.topics), default=0),
-        "treemap": treemap(cluster, counted, damaged),
+        "treemap": treemap(cluster, counted, health.has_error if health else lambda _: False),
         "others": [(_cluster(one), checks.last(one)) for one in inventory.clusters if one.key != cluster.key],
         # Real clusters come first. A sandbox shows the notes only where nothing else is left to show them.
         "notes": inventory.notes[:20] if not cluster.sandbox or inventory.clusters[0].sandbox else [],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from heapq import nsmallest
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse
@@ -9,14 +10,17 @@ from django.shortcuts import redirect
 from django_htmx.http import trigger_client_event
 
 from inspector.http.respond import encoding, integer, json_response, page, wants_json
-from inspector.presentation import links
+from inspector.models import Job
+from inspector.presentation import answers, links
 from inspector.presentation.damage import damaged_ranges, harmed_paths
 from inspector.presentation.drawing.partition_charts import SegmentLimit, segment_sizes, timeline
-from inspector.presentation.drawing.strip import Mark, Strip
+from inspector.presentation.drawing.strip import MAX_PINS, Mark, Strip
 from inspector.presentation.listings import file_json, file_table, listing
+from inspector.presentation.paging import paged_json
 from inspector.presentation.records import RecordRow, newest_rows, rows_json
 from inspector.presentation.tables import Table
 from inspector.presentation.values import visible
+from inspector.serialize import pick
 from inspector.services import checks, inventories
 from inspector.services.settings import settings_for
 from segments.disk.inventory import Partition
@@ -48,29 +52,31 @@ class LiveState(NamedTuple):
     replicas: list[Outline]
     groups: list[Position] | None
     transactions: OpenTransactions | None
+    reading: Job | None  # finds those two
     records: list[RecordRow]
 
 
+@answers.after_metadata("Partition")
 def partition_page(request: HttpRequest, dir_id: str, folder: str) -> HttpResponse:
     partition = inventories.partition(dir_id, folder)
     checks.current(partition.log_dir.broker.cluster)  # starts a check if one is due
     now = _live_state(request, partition)
     remote = Table(request, remote_rows(now.whole), name="remote", size=20)
     if wants_json(request):
+        if now.reading:
+            return answers.pending_json(now.reading)
         files = file_table(request, partition)
-        place = {"topic": partition.topic, "partition": partition.index, "path": partition.path}
-        others = {
-            "replicas": now.replicas,
-            "groups": now.groups and now.groups[:1000],
-            "transactions": now.transactions,
-        }
-        lists = {
+        document = {
+            "topic": partition.topic,
+            "partition": partition.index,
+            "path": partition.path,
+            **now.own._asdict(),
+            **pick(now, "replicas", "groups", "transactions"),
             "newest": rows_json(now.records, encoding(request)),
-            "files": [file_json(file) for file in files],
-            **files.paging(),
-            "remote": {"segments": remote.rows, **remote.paging()} if remote.rows else None,
+            "files": files.showing(file_json),
+            "remote": {"segments": remote, **remote.counts()} if remote.rows else None,
         }
-        return json_response({**place, **now.own._asdict(), **others, **lists})
+        return paged_json(request, document, **files.counts())
     live = _live_context(request, partition, now)
     context = {
         "stage": FOLDER_STAGES.get(partition.stage),
@@ -82,6 +88,7 @@ def partition_page(request: HttpRequest, dir_id: str, folder: str) -> HttpRespon
     return page(request, "storage/partition.html", live | context | listing(request, partition))
 
 
+@answers.after_metadata("Partition")
 def partition_now(request: HttpRequest, dir_id: str, folder: str) -> HttpResponse:
     """The part that is polled while the page follows the log. A roll or a deletion renews the charts too."""
     partition = inventories.partition(dir_id, folder)
@@ -115,10 +122,17 @@ def _live_state(request: HttpRequest, partition: Partition) -> LiveState:
     replicas = Replicas(cluster)
     logs = [whole_log(copy) for copy in copies]
     outlines = [outline(log, replicas) for log in logs]
-    groups = [] if partition.stage else positions_in(cluster, *partition.key)
+    readers, job = answers.answer(
+        request,
+        f"Finding the groups and transactions of {partition.name}",
+        ("readers", answers.cache_key(cluster), partition.path),
+        lambda _: ([] if partition.stage else positions_in(cluster, *partition.key), transactions(partition.afresh())),
+        keep=False,
+    )
+    groups, open_transactions = readers or (None, None)
     at = copies.index(partition)
     newest = newest_rows(logs[at], NEWEST, encoding(request))
-    return LiveState(logs, logs[at], outlines[at], outlines, groups, transactions(partition), newest)
+    return LiveState(logs, logs[at], outlines[at], outlines, groups, open_transactions, job, newest)
 
 
 def _live_context(request: HttpRequest, partition: Partition, now: LiveState) -> dict[str, Any]:
@@ -127,12 +141,15 @@ def _live_context(request: HttpRequest, partition: Partition, now: LiveState) ->
     strip = Strip(copies, now.replicas)
     for copy, one in zip(copies, now.replicas, strict=True):
         strip.add_replica(copy, one, damaged_ranges(copy), copy is now.whole and len(copies) > 1)
-    strip.add_marks("Groups", links.section("groups", broker.cluster), list(_group_marks(partition, now.groups or [])))
+    groups = now.groups or []
+    behind = nsmallest(MAX_PINS, groups, key=lambda one: one.committed_offset or 0)
+    strip.add_marks("Groups", links.section("groups", broker.cluster), _group_marks(partition, behind), len(groups))
     url = links.section("transactions", broker.cluster, topic=partition.topic, partition=partition.index)
     if now.transactions:
         mark = partial(Mark, url=url, tone="warning", note="open")
-        marks = [mark(one.first_offset, f"producer {one.producer_id}") for one in now.transactions.open]
-        strip.add_marks("Transactions", url, marks)
+        oldest = now.transactions.open[:MAX_PINS]
+        marks = (mark(one.first_offset, f"producer {one.producer_id}") for one in oldest)
+        strip.add_marks("Transactions", url, marks, len(now.transactions.open))
     return now._asdict() | {
         "partition": partition,
         "cluster": broker.cluster,

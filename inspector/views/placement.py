@@ -9,7 +9,7 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 
 from inspector.http.errors import errors_shown_in, first_error
-from inspector.http.respond import integer, json_response, page, wants_json
+from inspector.http.respond import json_response, page, wants_json
 from inspector.models import Job
 from inspector.presentation import answers
 from inspector.presentation.command_line import joined_flags
@@ -31,7 +31,7 @@ from segments.insight.placement import (
     compare_rules,
 )
 from segments.insight.topics import describe_topics, no_such_topic
-from segments.progress import OnRead
+from segments.progress import Progress, counting
 
 MAX_BOXES = 60
 MAX_GROUPS = 6
@@ -101,10 +101,7 @@ def _paged(request: HttpRequest, comparison: RuleComparison) -> HttpResponse:
     def cut(owners: Sequence[Any], name: str) -> tuple[Any, ...]:
         pages = [Table(request, getattr(owner, name)) for owner in owners]
         tables.extend(pages)
-        # A table stays on its last page, where a shorter list must come out empty.
-        asked = integer(request, "page", low=1) or 1
-        rows = [table.rows if table.page == asked else [] for table in pages]
-        return tuple(replace(owner, **{name: some}) for owner, some in zip(owners, rows, strict=True))
+        return tuple(replace(owner, **{name: table.asked_rows}) for owner, table in zip(owners, pages, strict=True))
 
     placements = [replace(each, brokers=cut(each.brokers, "replicas")) for each in comparison.placements]
     assignments = [replace(each, consumers=cut(each.consumers, "partitions")) for each in comparison.assignments]
@@ -127,15 +124,16 @@ def _groups(
 ) -> tuple[list[GroupLayout] | None, Job | None]:
     """The assignments of the named groups, or else of those that have consumers."""
 
-    def read(on_read: OnRead) -> list[GroupLayout]:
-        groups = describe_groups(cluster, names, topic, on_read).groups
+    def read(progress: Progress) -> list[GroupLayout]:
+        groups = describe_groups(cluster, names, topic, counting(progress, bytes_to_read(cluster))).groups
         reading = (each for each in groups if names or any(member.subscription for member in each.members))
         return sorted(map(actual_assignment, reading), key=lambda layout: not layout.flags)
 
     key = "consumers", answers.cache_key(cluster), tuple(names), topic
-    return answers.answer(request, "Reading the group coordinators' logs", key, read, bytes_to_read(cluster))
+    return answers.answer(request, "Reading the group coordinators' logs", key, read)
 
 
+@answers.after_metadata("Placement")
 def placement(request: HttpRequest) -> HttpResponse:
     given = {name: request.GET[name] for name in CountsForm.base_fields if request.GET.get(name)}
     form = CountsForm({**EXAMPLE, **given})

@@ -12,6 +12,7 @@ from inspector.http.respond import page, wants_json
 from inspector.presentation import answers
 from inspector.presentation.command_line import joined_flags
 from inspector.presentation.drawing import retention_charts as drawing
+from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table, by_fields
 from inspector.presentation.what_if import WhatIf, WhatIfForm, answer_what_if, read_what_if
 from inspector.services import inventories
@@ -22,7 +23,7 @@ from segments.insight.retention.explainer import RetentionExplainer
 from segments.insight.retention.report import ReplicaRetention, RetentionReport, SegmentVerdict
 from segments.insight.settings.sources import Settings
 from segments.policy.retention import retention_limits
-from segments.progress import OnRead
+from segments.progress import Progress, counting
 
 READ_BUDGET = 32 << 20
 _SUMMED = ("segments", "size", "overdue", "held")
@@ -69,12 +70,18 @@ def _budget(request: HttpRequest) -> int | None:
     return None if request.GET.get("deep") else READ_BUDGET
 
 
-def _sum_up(topic: str | None, budget: int | None, settings: Settings, now: int, on_read: OnRead) -> RetentionOverview:
-    explainer = RetentionExplainer(settings, now, budget, on_read)
+def _sum_up(
+    topic: str | None, budget: int | None, settings: Settings, now: int, progress: Progress
+) -> RetentionOverview:
+    def report(_: int = 0) -> None:
+        progress(len(overview.replicas), total, f"{len(overview.replicas):,} of {total:,} replicas")
+
+    total = sum(topic in (None, each.topic) for each in settings.cluster.partitions)
+    explainer = RetentionExplainer(settings, now, budget, report)
     as_set = RetentionExplainer(Settings(settings.cluster, settings.pasted), now, 0) if settings.what_if else None
     overview = RetentionOverview(settings, RetentionReport(now=now))
     for replica in explainer.replicas(topic, overview.findings):
-        on_read(0)
+        report()
         if replica.blockers:
             overview.blocked[replica.partition] = replica
         if replica.segments:
@@ -122,10 +129,11 @@ def _json(request: HttpRequest, overview: RetentionOverview) -> HttpResponse:
     explained = {partition: overview.explain(partition).segments for partition in dict(segments.rows)}
     lists = {name: getattr(overview.findings, name) for name in ("blockers", "compaction", "leftovers")}
     tables: dict[str, Table[Any]] = {name: Table(request, rows, name=name) for name, rows in lists.items()}
-    rows = [explained[partition][at] for partition, at in segments]
-    return answers.paged_json(overview.findings, {"segments": segments, **tables}, segments=rows)
+    rows = segments.showing(lambda place: explained[place[0]][place[1]])
+    return paged_json(request, overview.findings, segments=rows, **tables)
 
 
+@answers.after_metadata("Retention")
 def retention(request: HttpRequest) -> HttpResponse:
     topic = request.GET.get("topic") or None
     cluster = inventories.cluster(request, topic)
@@ -162,6 +170,7 @@ def retention(request: HttpRequest) -> HttpResponse:
     return _page(request, "retention/list.html", what_if, findings, context)
 
 
+@answers.after_metadata("Retention")
 def replica(request: HttpRequest, dir_id: str, folder: str) -> HttpResponse:
     partition = inventories.partition(dir_id, folder)
     broker = partition.log_dir.broker
@@ -170,8 +179,8 @@ def replica(request: HttpRequest, dir_id: str, folder: str) -> HttpResponse:
     settings, now = settings_for(cluster, what_if.changes), cluster.now() if what_if.at is None else what_if.at
     budget = _budget(request)
 
-    def explain(on_read: OnRead) -> tuple[ReplicaRetention, RetentionReport]:
-        explainer, findings = RetentionExplainer(settings, now, budget, on_read), RetentionReport(now=now)
+    def explain(progress: Progress) -> tuple[ReplicaRetention, RetentionReport]:
+        explainer, findings = RetentionExplainer(settings, now, budget, counting(progress)), RetentionReport(now=now)
         explained = explainer.explain(partition)
         findings.add(explained)
         explainer.conclude(findings)
@@ -186,9 +195,7 @@ def replica(request: HttpRequest, dir_id: str, folder: str) -> HttpResponse:
     segments: Table[SegmentVerdict] = Table(request, explained.segments)
     remote: Table[SegmentVerdict] = Table(request, explained.remote_segments, name="remote")
     if wants_json(request):
-        return answers.paged_json(
-            findings, {"segments": segments} | ({"remote_segments": remote} if remote.rows else {})
-        )
+        return paged_json(request, findings, segments=segments, **({"remote_segments": remote} if remote.rows else {}))
     config = settings.log_config(partition.topic, broker)
     limits, states = retention_limits(config), drawing.states_of(explained)
     context = {

@@ -13,12 +13,12 @@ from inspector.http.errors import add_error, status_of
 from inspector.http.respond import integer, is_fragment, json_response, page, wants_json
 from inspector.models import Job
 from inspector.options import options
-from inspector.presentation import links
+from inspector.presentation import answers, links
 from inspector.presentation.forms.search import SearchForm, SearchRequest
 from inspector.presentation.tables import page_size, with_query
 from inspector.presentation.values import shorten
 from inspector.serialize import plain
-from inspector.services import inventories, jobs
+from inspector.services import inventories, jobs, pacing
 from segments.disk.inventory import Cluster, Partition
 from segments.errors import SegscopeError
 from segments.format.records import Record
@@ -29,13 +29,14 @@ from segments.insight.records.search import NOT_TESTED, FoundRecords, bytes_to_s
 from segments.parallel import default_threads
 from segments.payloads.encodings import UTF_8, readable
 from segments.payloads.meaning import Meaning, interpret
+from segments.progress import Progress
 
 KIND = "search"
 THREADS = default_threads()
 PAGE_PATIENCE, API_PATIENCE = 0.7, 20  # seconds
 PREVIEW_CHARS = 110
 CELL_CHARS = 300
-LONGEST_LINKED_KEY = 512
+MAX_LINKED_KEY_BYTES = 512
 HEADERS_SHOWN = 6
 EXPORT_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
 
@@ -67,7 +68,7 @@ def _job(request: HttpRequest, cluster: Cluster, asked: SearchRequest) -> Job:
         return job
     searches = from_resume(asked.chosen.partitions, asked.query, asked.resume)
 
-    def work(progress: jobs.Progress) -> Matches:
+    def work(progress: jobs.RunningJob) -> Matches:
         done, latest, shown_at = 0, Matches([], []), 0.0
         progress(0, sum(bytes_to_search([partition], query) for partition, query in searches))
 
@@ -116,7 +117,7 @@ def _row(request: HttpRequest, found: FoundRecords, record: Record, cluster: Clu
         cells, failure = asked.columns.cells(found.partition, record)
         return row._replace(cells=[cell and shorten(cell, CELL_CHARS) for cell in cells], failure=failure)
     key, value = interpret(topic, record.key, record.value, record.headers, registry=asked.registry, encoding=encoding)
-    if record.key and len(record.key) <= LONGEST_LINKED_KEY:
+    if record.key and len(record.key) <= MAX_LINKED_KEY_BYTES:
         typed = key.kind == "text" and key.text().isprintable() and key.text().encode(encoding, "replace") == key.data
         spelling = {"key": key.text()} if typed else {"key": record.key.hex(), "key_encoding": "hex"}
         spelling |= {
@@ -212,6 +213,22 @@ def _folders(cluster: Cluster, form: SearchForm) -> list[Partition]:
     return [each for each in cluster.partitions if each.topic == topic and index in (None, each.index)]
 
 
+def _prepare(
+    request: HttpRequest, cluster: Cluster, form: SearchForm
+) -> tuple[tuple[SearchRequest, list[str]] | None, Job | None]:
+    """The search that the form asks for, with its notes. It takes the metadata, and a look at each replica."""
+
+    def work(_: Progress) -> tuple[SearchRequest, list[str]]:
+        asked = form.request(cluster)
+        offsets = (offset_note(each, asked.query) for each in asked.chosen.partitions)
+        return asked, [*asked.chosen.notes, *filter(None, offsets)]
+
+    form.check()
+    typed = sorted((name, text) for name, text in form.data.items() if name != "job")
+    key = answers.cache_key(cluster), hashlib.sha256(repr(typed).encode()).hexdigest()
+    return answers.answer(request, "Choosing the replicas to search", key, work, keep=False)
+
+
 def search_page(request: HttpRequest) -> HttpResponse:
     """The form posts, so that a schema of any length arrives, and is then sent on to the search's own address."""
     given = request.POST if request.method == "POST" else request.GET
@@ -226,7 +243,7 @@ def search_page(request: HttpRequest) -> HttpResponse:
     if not form.is_bound:
         return page(request, "search/page.html", context)
     try:
-        asked = form.request(cluster)
+        prepared, job = _prepare(request, cluster, form)
     except SegscopeError as error:
         if wants_json(request):
             raise
@@ -237,9 +254,12 @@ def search_page(request: HttpRequest) -> HttpResponse:
         return page(request, "search/page.html", context, status=403 if status_of(error) == 403 else 400)
     if request.method == "POST":
         return redirect(links.section("search", None, **form.address_query()))
+    if prepared is None:
+        return answers.waiting(request, "Search", job)
+    asked, notes = prepared
     job = _job(request, cluster, asked)
-    job = job if is_fragment(request) else jobs.wait(job, API_PATIENCE if wants_json(request) else PAGE_PATIENCE)
-    notes = [*asked.chosen.notes, *filter(None, (offset_note(each, asked.query) for each in asked.chosen.partitions))]
+    if not is_fragment(request):
+        job = jobs.wait(job, API_PATIENCE if wants_json(request) else pacing.patience(cluster, PAGE_PATIENCE))
     if wants_json(request):
         return _as_json(asked, job, notes)
     template = "search/results.html" if is_fragment(request) else "search/page.html"

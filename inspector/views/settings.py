@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from inspector.http.confirm import Question, ask_first
 from inspector.http.respond import integer, json_response, page, wants_json
-from inspector.presentation import links
+from inspector.presentation import answers, links
 from inspector.presentation.command_line import joined_flags
 from inspector.presentation.settings_table import settings_table
 from inspector.services import inventories
@@ -64,6 +64,7 @@ def _keep(form: PasteForm, cluster: Cluster) -> bool:
     return True
 
 
+@answers.after_metadata("Settings")
 def configs(request: HttpRequest) -> HttpResponse:
     topic, broker = request.GET.get("topic") or None, integer(request, "broker")
     cluster, form = inventories.cluster(request, topic), PasteForm()

@@ -4,10 +4,11 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from inspector.http.respond import json_response, page, wants_json
-from inspector.presentation import links
+from inspector.http.respond import page, wants_json
+from inspector.presentation import answers, links
 from inspector.presentation.damage import findings_in
 from inspector.presentation.drawing.partition_charts import partition_sizes
+from inspector.presentation.paging import paged_json
 from inspector.presentation.settings_table import settings_table
 from inspector.presentation.tables import Table
 from inspector.services import checks, inventories
@@ -19,6 +20,7 @@ from segments.insight.settings.text import settings_json
 from segments.insight.topics import PartitionInfo, describe_topics
 
 
+@answers.after_metadata("Topic")
 def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
     cluster = inventories.cluster(request)
     settings = settings_for(cluster)
@@ -30,7 +32,7 @@ def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
     table = Table(
         request, sorted({*known, *largest}), {"partition": int, "size": sizes.get}, default="partition", size=25
     )
-    rows = [_row(index, known.get(index), folders.replicas.get(index, []), largest.get(index)) for index in table]
+    rows = table.showing(lambda at: _row(at, known.get(at), folders.replicas.get(at, []), largest.get(at)))
     summary = {
         "topic": topic,
         "topic_id": info.id if info else None,
@@ -40,11 +42,9 @@ def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
         "log_bytes": sum(copy.usage.log_bytes for copies in folders.replicas.values() for copy in copies),
         "skew": skew(sizes.values()),
     }
-    set_aside = folders.set_aside[:100]
     if wants_json(request):
-        configs = settings_json(settings.of_topic(topic))
-        listed = {"partitions": rows, "set_aside": [one.path for one in set_aside], "configs": configs}
-        return json_response(summary | listed | table.paging())
+        set_aside, configs = [one.path for one in folders.set_aside], settings_json(settings.of_topic(topic))
+        return paged_json(request, summary, partitions=rows, set_aside=set_aside, configs=configs, **table.counts())
     checks.current(cluster)  # starts a check if one is due
     for row in rows:
         for copy, folder in zip(row["copies"], folders.replicas.get(row["partition"], []), strict=True):
@@ -63,7 +63,7 @@ def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
         "largest": max(sizes.values(), default=0),
         "one_copy": sum(sizes.values()),
         "figure": partition_sizes(list(largest.values())),
-        "set_aside": set_aside,
+        "set_aside": folders.set_aside[:100],
         "settings": settings_table(cluster, topic),
         "config": settings.log_config(topic),
         "assumed": settings.is_assumed(topic),

@@ -8,11 +8,13 @@ from django.http import HttpRequest, HttpResponse
 from inspector.http.respond import integer, page, wants_json
 from inspector.presentation import answers, links
 from inspector.presentation.command_line import joined_flags
+from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table, by_fields, text_of
 from inspector.services import inventories
 from segments.disk.replicas import Replicas
 from segments.format.names import METADATA_TOPIC
 from segments.insight.transactions import OpenTransaction, TransactionsReport, describe_transactions
+from segments.progress import counting
 from segments.units import parse_time
 
 HANGING_SHOWN = 10
@@ -59,6 +61,7 @@ def _tables(request: HttpRequest, report: TransactionsReport) -> dict[str, Table
     return tables
 
 
+@answers.after_metadata("Transactions")
 def transactions(request: HttpRequest) -> HttpResponse:
     topic, partition = request.GET.get("topic", "").strip() or None, integer(request, "partition")
     cluster = inventories.cluster(request, topic)
@@ -68,15 +71,15 @@ def transactions(request: HttpRequest) -> HttpResponse:
         request,
         "Looking for open transactions",
         ("transactions", answers.cache_key(cluster), topic, partition, asked),
-        lambda on_read: describe_transactions(
-            cluster, now, topic=topic, partition=partition, producers=topic is not None, on_read=on_read
+        lambda progress: describe_transactions(
+            cluster, now, topic=topic, partition=partition, producers=topic is not None, on_read=counting(progress)
         ),
     )
     if report is None:
         return answers.waiting(request, "Transactions", job)
     tables = _tables(request, report)
     if wants_json(request):
-        return answers.paged_json(report, tables)
+        return paged_json(request, report, **tables)
     replicas = Replicas(cluster)
     hanging = sorted((each for each in report.transactions if each.state == "hanging"), key=lambda each: -each.age_ms)
     context = {

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from segments.disk.archive.places import unpacked_root
 from segments.disk.inventory import Cluster, LogDir
-from segments.units import wall_clock
+from segments.progress import Progress
+from segments.units import plural, wall_clock
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +66,10 @@ class Totals:
     topics: tuple[TopicTotal, ...]
 
 
-def count(cluster: Cluster) -> Totals:
+def count(cluster: Cluster, progress: Progress) -> Totals:
+    partitions = list(cluster.partitions)
+    for done, partition in enumerate(partitions):
+        progress(done, len(partitions), f"{partition.name} has {plural(partition.usage.segments, 'segment')}")
     log_dirs = tuple(map(_count_log_dir, cluster.log_dirs))
     declared = cluster.sandbox_state.topics if cluster.sandbox_state else ()  # also those without a folder
     by_topic: dict[str, list[FolderTotal]] = {topic.name: [] for topic in declared}

@@ -114,7 +114,7 @@ def transactions(partition: Partition) -> OpenTransactions | None:
     state = cheap_producer_state(partition, _PRODUCER_BUDGET)
     if state is None:
         return None
-    oldest = state.producers.open_transactions()[:1000]
+    oldest = state.producers.open_transactions()
     spans = [OpenTransactionSpan(one.producer_id, one.current_txn_first_offset) for one in oldest]
     return OpenTransactions(state.last_stable_offset, spans)
 

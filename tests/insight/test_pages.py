@@ -55,7 +55,7 @@ def test_a_bad_filter_gets_a_message_beside_its_field(browse, cluster):
 
 
 def test_a_slow_answer_becomes_a_job_that_can_be_cancelled_and_started_again(browse, copy_of, monkeypatch):
-    def dawdle(progress):
+    def dawdle(progress, total):
         while held:
             progress(0, None, "")
             time.sleep(0.01)
@@ -63,14 +63,16 @@ def test_a_slow_answer_becomes_a_job_that_can_be_cancelled_and_started_again(bro
 
     held, client = True, browse(copy_of())
     monkeypatch.setattr(slow, "QUICK_SECONDS", -1)
-    monkeypatch.setattr(slow, "counting", dawdle)
-    assert b"Cancel" in client.get("/groups").content
+    monkeypatch.setattr("inspector.views.groups.counting", dawdle)
+    while b"group coordinators" not in (text := client.get("/groups").content):  # the metadata log comes first
+        jobs.wait(jobs.latest("answer"), 60)
+    assert b"Cancel" in text and b"Partition folders" in text and b"No groups" not in text
     job = jobs.latest("answer")
     jobs.cancel(job.pk)
     jobs.wait(job, 60)
     assert b"Start again" in client.get("/groups").content
-    held = False
     client.get(f"/groups?again={job.pk}")
+    held = False
     jobs.wait(jobs.latest("answer"), 60)
     text = client.get(f"/groups?again={job.pk}").content
     assert b"billing-service" in text and b"Read again" in text

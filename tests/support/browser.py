@@ -99,8 +99,8 @@ def watched_page(browser, **options):
 
 
 def settle(page):
-    """Wait until no link is being followed and every chart is drawn."""
-    page.wait_for_selector("html:not([data-busy], :has(.chart:not([data-drawn])))", state="attached")
+    """Wait until no link is being followed, the page has filled in, and every chart is drawn."""
+    page.wait_for_selector("html:not([data-busy], :has([data-filling], .chart:not([data-drawn])))", state="attached")
 
 
 def follow(page, url):

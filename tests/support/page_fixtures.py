@@ -21,8 +21,9 @@ def browse(settings, transactional_db, tmp_path_factory, monkeypatch):
     from django.test import Client
 
     from inspector.options import ServerOptions
-    from inspector.services import checks, inventories, jobs
+    from inspector.services import checks, inventories, jobs, pacing
 
+    monkeypatch.setattr(pacing, "PAGE_SECONDS", 600)  # on a busy machine, any page would show only its progress
     monkeypatch.setenv("SEGSCOPE_HOME", str(tmp_path_factory.mktemp("home")))
 
     def start(*paths, **options):

@@ -13,7 +13,7 @@ from segments.insight.partition_outline import Outline
 
 _MAX_BLOCKS = 120
 _MAX_DAMAGED_RANGES = 100
-_MAX_PINS = 8
+MAX_PINS = 8
 # Of the strip's width, in percent, on a laptop's screen.
 _LETTER = 0.68
 
@@ -120,10 +120,10 @@ class Strip:
         lane.pins = self._pins(Mark(offset, text, term) for offset, text, term in marks if offset is not None)
         self.lanes.append(lane)
 
-    def add_marks(self, name: str, url: str, marks: Sequence[Mark]) -> None:
-        """Add a lane of marks. Of many, those furthest behind are shown."""
-        shown = sorted(marks)[:_MAX_PINS]
-        note = f"{len(shown)} of {len(marks):,}" if len(shown) < len(marks) else ""
+    def add_marks(self, name: str, url: str, marks: Iterable[Mark], total: int) -> None:
+        """Add a lane with at most `MAX_PINS` marks, of `total` that there are."""
+        shown = sorted(marks)
+        note = f"{len(shown)} of {total:,}" if len(shown) < total else ""
         if shown:
             self.lanes.append(StripLane(name, url, note, pins=self._pins(shown, merge=False)))
 

@@ -1,6 +1,6 @@
 """The disk as nested tiles: log dirs, their topics, and each topic's partitions where there is room."""
 
-from collections.abc import Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,10 +21,11 @@ class Tile(NamedTuple):
     bytes: int
     colour: str
     link: str | None
+    folder: Path | None = None
 
 
-def treemap(cluster: Cluster, totals: Totals, damaged: Collection[Path]) -> charts.Figure | None:
-    """The figure, or None for an empty disk. `damaged` holds the partition folders that have an error."""
+def treemap(cluster: Cluster, totals: Totals, is_damaged: Callable[[Path], bool]) -> charts.Figure | None:
+    """The figure, or None for an empty disk. `is_damaged` tells whether a partition folder has an error."""
     largest = sorted((topic for topic in totals.topics if not topic.internal), key=lambda topic: -topic.log_bytes)
     colours = {topic.name: f"var(--soft{place % 7 + 1})" for place, topic in enumerate(largest)}
     whole = totals.log_bytes + sum(log_dir.service_log_bytes for log_dir in totals.log_dirs)
@@ -40,10 +41,10 @@ def treemap(cluster: Cluster, totals: Totals, damaged: Collection[Path]) -> char
         weight = log_dir.log_bytes + log_dir.service_log_bytes
         tiles.append(Tile(log_dir.id, root, label, weight, "var(--sunken)", links.log_dir(log_dir.id)))
         tiles += _topics(cluster, log_dir, colours, max(3, _TOPIC_TILES // len(totals.log_dirs)), whole)
-    ids = {log_dir.path: log_dir.id for log_dir in totals.log_dirs}
-    marked = {links.folder(ids[path.parent], path.name) for path in damaged if path.parent in ids}
     tiles = [
-        tile._replace(label=f"✕ {tile.label}", colour="var(--soft-error)") if tile.link in marked else tile
+        tile._replace(label=f"✕ {tile.label}", colour="var(--soft-error)")
+        if tile.folder and is_damaged(tile.folder)
+        else tile
         for tile in tiles
         if tile.bytes
     ]
@@ -71,6 +72,11 @@ def treemap(cluster: Cluster, totals: Totals, damaged: Collection[Path]) -> char
     return charts.figure([trace], margin={"l": 0, "r": 0, "t": 0, "b": 0}, uniformtext={"minsize": 10, "mode": "hide"})
 
 
+def _folder(key: str, parent: str, log_dir: LogDirTotal, folder: FolderTotal, colour: str) -> Tile:
+    name = folder.name
+    return Tile(key, parent, name, folder.log_bytes, colour, links.folder(log_dir.id, name), log_dir.path / name)
+
+
 def _topics(cluster: Cluster, log_dir: LogDirTotal, colours: dict[str, str], most: int, whole: int) -> list[Tile]:
     by_topic: dict[str, list[FolderTotal]] = {}
     for folder in log_dir.folders:
@@ -82,16 +88,11 @@ def _topics(cluster: Cluster, log_dir: LogDirTotal, colours: dict[str, str], mos
         key, colour = f"{log_dir.id}/{place}", grey if is_internal(name) else colours[name]
         folders = [folder for folder in by_topic[name] if folder.log_bytes]
         if len(folders) == 1:
-            tiles.append(
-                Tile(key, log_dir.id, folders[0].name, weight, colour, links.folder(log_dir.id, folders[0].name))
-            )
+            tiles.append(_folder(key, log_dir.id, log_dir, folders[0], colour))
             continue
         tiles.append(Tile(key, log_dir.id, name, weight, colour, links.topic(cluster, name)))
         if len(folders) <= _FOLDER_TILES and weight > whole * _SMALLEST_SHARE * len(folders):
-            tiles += [
-                Tile(f"{key}/{at}", key, one.name, one.log_bytes, colour, links.folder(log_dir.id, one.name))
-                for at, one in enumerate(folders)
-            ]
+            tiles += [_folder(f"{key}/{at}", key, log_dir, one, colour) for at, one in enumerate(folders)]
     if rest := sized[most:]:
         label, weight = f"{len(rest):,} smaller topics", sum(weight for weight, _ in rest)
         tiles.append(Tile(f"{log_dir.id}/rest", log_dir.id, label, weight, grey, links.log_dir(log_dir.id)))

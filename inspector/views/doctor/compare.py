@@ -2,6 +2,8 @@
 
 import hashlib
 import tempfile
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from django import forms
@@ -14,11 +16,12 @@ from inspector.http.respond import page, wants_json
 from inspector.presentation import answers, links
 from inspector.presentation.command_line import joined_flags
 from inspector.presentation.drawing.offset_bars import replica_bars
+from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table
 from inspector.serialize import plain
 from inspector.services import checks, inventories, store
 from inspector.services.settings import settings_for
-from segments.disk.inventory import Cluster
+from segments.disk.inventory import Cluster, Partition
 from segments.disk.stored import from_stored
 from segments.doctor.check.faults import faults_in
 from segments.doctor.compare.digest import Digest, read_digest
@@ -26,6 +29,7 @@ from segments.doctor.compare.pair import ReplicaCopy
 from segments.doctor.compare.run import Comparer
 from segments.errors import SegscopeError
 from segments.format import limits
+from segments.progress import Progress, counting
 
 UNASKED_BYTES = 512 * limits.MIB  # opening a tab reads no more than this
 MAX_DIGESTS = 8
@@ -56,14 +60,15 @@ def compare(request: HttpRequest) -> HttpResponse:
             return redirect(links.section("doctor-compare", cluster, topic=topic))
     if topic:
         cluster.topic(topic)
-    digests = {Path(name): from_stored(Digest, stored, Path(name)) for name, stored in uploaded.items()}
-    sides = [ReplicaCopy(each, None, name) for name, digest in digests.items() for each in digest.replicas]
-    own = (each.afresh() for each in cluster.partitions)
-    comparing = Comparer(own, sides, topic=topic, settings=settings_for, faults_in=faults_in)
+    asked = cluster.key, topic, checks.current(cluster).stamp, hashlib.sha256(repr(uploaded).encode()).hexdigest()
+    sort = partial(_sort_copies, cluster, topic, uploaded)
+    comparing, job = answers.answer(request, "Finding the replicas", ("copies", asked), sort, keep=False)
+    if comparing is None:
+        return answers.waiting(request, "Compare replicas", job)
     context: dict[str, object] = {
         "cluster": cluster,
         "topic": topic,
-        "digests": [(name, len(digest.replicas)) for name, digest in digests.items()],
+        "digests": [(name, len(digest["replicas"])) for name, digest in uploaded.items()],
         "size": comparing.size,
         "form": form,
     }
@@ -71,18 +76,21 @@ def compare(request: HttpRequest) -> HttpResponse:
     if comparing.size > UNASKED_BYTES and "start" not in request.GET and not wants_json(request):
         return page(request, "repair/compare.html", context, status=status)
 
-    checked = checks.current(cluster)
-    key = ("compare", cluster.key, topic, checked.stamp, hashlib.sha256(repr(uploaded).encode()).hexdigest())
-    compared, job = answers.answer(request, "Comparing the replicas", key, comparing.run, comparing.size)
+    compared, job = answers.answer(
+        request,
+        "Comparing the replicas",
+        ("compare", asked),
+        lambda progress: comparing.run(counting(progress, comparing.size)),
+    )
     if compared is None and form.errors:
         return page(request, "repair/compare.html", context, status=status)
     if compared is None:
         return answers.waiting(request, "Compare replicas", job)
     here = (copy for each in compared.partitions for copy in each.replicas if not copy.digest)
-    checks.doubt(cluster, (copy.path for copy in here if copy.damage or copy.faults))
+    checks.doubt(cluster, (str(copy.path) for copy in here if copy.damage or copy.faults))
     rows = Table(request, compared.partitions, search=lambda row: f"{row.name} {row.status}", size=15)
     if wants_json(request):
-        return answers.paged_json(compared, {"partitions": rows})
+        return paged_json(request, compared, partitions=rows)
     context |= {
         "compared": compared,
         "job": job,
@@ -91,9 +99,21 @@ def compare(request: HttpRequest) -> HttpResponse:
         "bad": sum(each.is_bad for each in compared.partitions),
         "damaged": any(not copy.whole for each in compared.partitions for copy in each.replicas),
         "unverified": sum(each.unverified_offsets for each in compared.partitions),
-        "arguments": [*digests, *joined_flags(topic=topic)],
+        "arguments": [*uploaded, *joined_flags(topic=topic)],
     }
     return page(request, "repair/compare.html", context, status=status)
+
+
+def _sort_copies(cluster: Cluster, topic: str | None, uploaded: dict[str, object], progress: Progress) -> Comparer:
+    def own() -> Iterator[Partition]:
+        partitions = list(cluster.partitions)
+        for done, partition in enumerate(partitions):
+            progress(done, len(partitions), partition.name)
+            yield partition.afresh()
+
+    digests = {Path(name): from_stored(Digest, stored, Path(name)) for name, stored in uploaded.items()}
+    sides = [ReplicaCopy(each, None, name) for name, digest in digests.items() for each in digest.replicas]
+    return Comparer(own(), sides, topic=topic, settings=settings_for, faults_in=faults_in)
 
 
 def _change_digests(request: HttpRequest, cluster: Cluster, uploaded: dict[str, object]) -> None:

@@ -16,7 +16,7 @@ from inspector.http.respond import integer, is_on, json_response, page, wants_js
 from inspector.models import Job
 from inspector.presentation import links
 from inspector.presentation.answers import API_WAIT_SECONDS, pending_json
-from inspector.services import checks, inventories, jobs
+from inspector.services import checks, inventories, jobs, pacing
 from inspector.services.check_cache import scan_cache
 from inspector.services.settings import settings_for
 from segments.disk.inventory import Cluster, Inventory
@@ -92,7 +92,7 @@ def explain_error(request: HttpRequest) -> HttpResponse:
 
 
 def _work(
-    cluster: Cluster, neighbours: list[Cluster], asked: Explained, log: BufferedRandom, progress: jobs.Progress
+    cluster: Cluster, neighbours: list[Cluster], asked: Explained, log: BufferedRandom, progress: jobs.RunningJob
 ) -> Explained:
     progress.publish(asked)
     log.seek(0)
@@ -114,7 +114,7 @@ def _findings(explanation: Explanation) -> list[Finding]:
 def _show(request: HttpRequest, cluster: Cluster, job: Job) -> HttpResponse:
     if job.kind != KIND:
         raise SegscopeError("not-found", f"Job {job.pk} is no explanation.")
-    job = jobs.wait(job, API_WAIT_SECONDS if wants_json(request) else _PAGE_WAIT_SECONDS)
+    job = jobs.wait(job, API_WAIT_SECONDS if wants_json(request) else pacing.patience(cluster, _PAGE_WAIT_SECONDS))
     text, explanation, alone, file_name = from_stored(Explained, job.result) if job.result else Explained("", None)
     if wants_json(request):
         return json_response(explanation) if explanation else pending_json(job)

@@ -7,19 +7,20 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from inspector import report
-from inspector.http.respond import integer, is_on, json_response, page, wants_json
+from inspector.http.respond import integer, is_on, page, wants_json
+from inspector.models import Job
 from inspector.presentation import links
-from inspector.presentation.answers import API_WAIT_SECONDS, pending_json
+from inspector.presentation.answers import API_WAIT_SECONDS, answer, cache_key, pending_json
 from inspector.presentation.command_line import flags
+from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table, text_of
-from inspector.serialize import fields_of
-from inspector.services import checks, inventories
+from inspector.services import checks, inventories, pacing
 from inspector.templatetags.health import verdict_context
 from segments.disk.inventory import Cluster
 from segments.doctor.check.result import OUTCOMES, CheckResult, provisos_of
 from segments.doctor.findings.finding import SEVERITIES, Finding
 from segments.doctor.forecast.result import Forecast, PartitionForecast
-from segments.doctor.stop.result import SAFETIES, RestartSafety, before_restart
+from segments.doctor.stop.result import SAFETIES, Stop, before_restart
 from segments.doctor.stop.run import judge_stops
 from segments.errors import SegscopeError
 
@@ -56,12 +57,14 @@ def doctor(request: HttpRequest) -> HttpResponse:
         checks.wait(cluster, API_WAIT_SECONDS if state.health is None else 0)
         if state.health and is_on(request, "before_restart"):
             result = state.health.result
-            return json_response(fields_of(result) | {"before_restart": before_restart(judge_stops(cluster), result)})
-        return _as_json(state)
+            return _paged(request, result, before_restart=before_restart(judge_stops(cluster), result))
+        return _as_json(request, state)
     context = verdict_context(cluster, state)
     if result := context["result"]:
         context |= _findings(request, result) | _restart(request, result)
-        context["safeties"] = [(SAFETIES[each.outcome][0], each) for each in _safeties(cluster, result)]
+        stops, context["judging"] = _stops(request, cluster)
+        safeties = before_restart(stops or [], result).brokers
+        context["safeties"] = [(SAFETIES[each.outcome][0], each) for each in safeties]
         crash = state.health and state.health.assumed_crash
         context["flags"] = flags(quick=result.checked.quick, deep=result.checked.deep, assume_crash=crash)
     return page(request, "doctor/check.html", context)
@@ -72,17 +75,23 @@ def _start(request: HttpRequest, cluster: Cluster) -> HttpResponse:
     if switches["quick"]:
         switches |= {"full": False, "deep": False}
     checks.start(cluster, checks.CheckMode(**switches))
-    checks.wait(cluster, API_WAIT_SECONDS if wants_json(request) else checks.PAGE_WAIT_SECONDS)
+    checks.wait(
+        cluster, API_WAIT_SECONDS if wants_json(request) else pacing.patience(cluster, checks.PAGE_WAIT_SECONDS)
+    )
     if not wants_json(request):
         return redirect(links.section("doctor", cluster))
-    return _as_json(checks.state(cluster), latest_only=True)
+    return _as_json(request, checks.state(cluster), latest_only=True)
 
 
-def _as_json(state: checks.CheckState, latest_only: bool = False) -> HttpResponse:
+def _as_json(request: HttpRequest, state: checks.CheckState, latest_only: bool = False) -> HttpResponse:
     job = state.job
     if state.health and not (job and latest_only):
-        return json_response(state.health.result)
+        return _paged(request, state.health.result)
     return pending_json(job)
+
+
+def _paged(request: HttpRequest, result: CheckResult, **more: object) -> HttpResponse:
+    return paged_json(request, result, findings=Table(request, result.findings), **more)
 
 
 def _findings(request: HttpRequest, result: CheckResult) -> dict[str, object]:
@@ -126,11 +135,17 @@ def _restart(request: HttpRequest, result: CheckResult) -> dict[str, object]:
     }
 
 
-def _safeties(cluster: Cluster, result: CheckResult) -> list[RestartSafety]:
-    """Whether each running broker can be restarted. The stops are judged now, since they change within seconds."""
+def _stops(request: HttpRequest, cluster: Cluster) -> tuple[list[Stop] | None, Job | None]:
+    if not any(each.running for each in cluster.brokers):
+        return [], None
+    key = "stops", cache_key(cluster)
+    return answer(request, "Judging whether a stop is safe", key, lambda _: _judge_running(cluster), keep=False)
+
+
+def _judge_running(cluster: Cluster) -> list[Stop]:
+    """What stopping each running broker would do. It is no part of the check, since it changes within seconds."""
     running = {each.id for each in cluster.brokers if each.running}
-    stops = [each for each in judge_stops(cluster) if each.broker in running] if running else []
-    return before_restart(stops, result).brokers
+    return [each for each in judge_stops(cluster) if each.broker in running] if running else []
 
 
 def _broker(forecast: Forecast, findings: list[Finding]) -> dict[str, object]:
@@ -157,6 +172,7 @@ def save_report(request: HttpRequest) -> HttpResponse:
     if (health := checks.current(cluster).health) is None:
         raise SegscopeError("not-found", "There is nothing to report yet: no check of this cluster has ended.")
     paths = [each.path for each in cluster.log_dirs]
-    response = HttpResponse(report.render(health.result, paths, _safeties(cluster, health.result)))
+    safeties = before_restart(_judge_running(cluster), health.result).brokers
+    response = HttpResponse(report.render(health.result, paths, safeties))
     response["Content-Disposition"] = f'attachment; filename="{report.file_name(health.result)}"'
     return response

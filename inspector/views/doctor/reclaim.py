@@ -6,17 +6,17 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from inspector.http.respond import is_on
-from inspector.presentation import plans
+from inspector.presentation import answers, plans
 from inspector.presentation.tables import Table, text_of
 from inspector.services import inventories, repairs
 from segments import units
-from segments.disk.inventory import Inventory
+from segments.disk.inventory import Cluster, Inventory
 from segments.doctor.reclaim.disk import disks_of
 from segments.doctor.reclaim.prevention import ADVICE
 from segments.doctor.reclaim.result import Plan, Request
 from segments.doctor.reclaim.run import make_plan
-from segments.doctor.scope import Scope
 from segments.format.limits import MAX_PAGE_ROWS
+from segments.insight.overview import Totals
 from segments.repair.lock import SandboxGuard
 from segments.repair.reclaim import is_on_full_disk, reclaim_in_place
 from segments.repair.run import Outcome
@@ -34,8 +34,12 @@ _STEPS = {
 def reclaim(request: HttpRequest) -> HttpResponse:
     cluster = inventories.cluster(request)
     scope = plans.scope(request, cluster)
-    inventory = Scope(**scope).inventory()
-    typed = request.GET.get("bytes", "").strip() or _a_tenth(inventory)
+    inventory = Inventory([], [_narrowed(cluster, scope["broker"])], [])
+    if not (typed := request.GET.get("bytes", "").strip()):
+        totals, job = answers.counted(request, cluster)
+        if totals is None:
+            return answers.waiting(request, "Make room", job)
+        typed = _a_tenth(inventory, totals)
     asked = Request(
         **scope,
         size=units.parse_size(typed, field="bytes"),
@@ -57,10 +61,17 @@ def reclaim(request: HttpRequest) -> HttpResponse:
     return plans.respond(request, cluster, asked, make_plan, carry_out, "reclaim/plan.html", _shown, **context)
 
 
-def _a_tenth(inventory: Inventory) -> str:
+def _narrowed(cluster: Cluster, broker: int | None) -> Cluster:
+    if broker is not None:
+        cluster = cluster.afresh()
+        cluster.brokers = [each for each in cluster.brokers if each.id == broker]
+    return cluster
+
+
+def _a_tenth(inventory: Inventory, totals: Totals) -> str:
     """The size to start with: a tenth of what the partitions on the full disk take."""
-    folders = (each for log_dir in disks_of(inventory)[0].log_dirs for each in log_dir.partitions.values())
-    return units.size(max(1024, sum(each.usage.log_bytes for each in folders) // 10))
+    full = {log_dir.id for log_dir in disks_of(inventory)[0].log_dirs}
+    return units.size(max(1024, sum(each.log_bytes for each in totals.log_dirs if each.id in full) // 10))
 
 
 def _shown(request: HttpRequest, plan: Plan) -> dict[str, Any]:

@@ -34,7 +34,8 @@ def repair(request: HttpRequest) -> HttpResponse:
         if not asked.replicas:  # with them, it also mends what the check takes for harmless
             paths = [each.path for each in plan.steps]
             paths += (each.path for each in plan.unrepaired if each.severity == "error")
-            checks.doubt(cluster, (path.parent for path in paths if path.name[:1].isdigit()))
+            places = (str(path).rpartition("/") for path in paths)
+            checks.doubt(cluster, (folder for folder, _, name in places if name[:1].isdigit()))
         return _shown(request, plan)
 
     return plans.respond(request, cluster, asked, make_plan, repair_in_place, "repair/plan.html", shown)

@@ -8,6 +8,8 @@ from django.http import HttpResponse
 from inspector.http.respond import encoding, integer, wants_json
 from inspector.options import options
 from inspector.presentation import links
+from inspector.presentation.listings import file_json
+from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table
 from inspector.presentation.values import number, time, visible
 from inspector.services import scans
@@ -38,10 +40,11 @@ def show(opened: OpenFile) -> HttpResponse:
     columns = contents.columns
     sorts = {name: itemgetter(at) for at, name in enumerate(columns)}
     table = Table(opened.request, contents.rows, sorts, search=lambda row: " ".join(map(str, row)), size=100)
-    rows = [dict(zip(columns, row, strict=True)) for row in table]
+    rows = table.showing(lambda row: dict(zip(columns, row, strict=True)))
     if wants_json(opened.request):
-        return opened.json({"rows": rows, "problem": contents.problem, **table.paging()})
-    numeric = [bool(rows) and isinstance(rows[0][name], int) for name in columns]
+        document = {"file": file_json(opened.file), "rows": rows, "problem": contents.problem}
+        return paged_json(opened.request, document, **table.counts())
+    numeric = [bool(rows) and isinstance(rows.rows[0][name], int) for name in columns]
     heads = [
         (name, name.replace("_", " ").capitalize(), "num" if right else "", _TERMS.get(name, ""))
         for name, right in zip(columns, numeric, strict=True)

@@ -69,7 +69,7 @@ def _create(values: dict[str, Any]) -> Job:
     pasted = settings_for(original).pasted if original else None
     shape = {name: values[name] for name in ("brokers", "log_dirs", "settings")}
 
-    def work(progress: jobs.Progress) -> object:
+    def work(progress: jobs.RunningJob) -> object:
         run = create_sandbox(root, **shape, copy=original, topic=topic, pasted=pasted, **lab_jobs.watchers(progress))
         return {"run": run.id}
 

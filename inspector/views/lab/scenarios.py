@@ -106,7 +106,7 @@ def _go(request: HttpRequest, scenario: Scenario, root: Path) -> HttpResponse | 
         if response := ask_first(request, question):
             return response
 
-    def work(progress: jobs.Progress) -> object:
+    def work(progress: jobs.RunningJob) -> object:
         return {"step": go_to(root, scenario.name, step, afresh=afresh, **lab_jobs.watchers(progress)).step}
 
     lab_jobs.start(root, f"Play step {step} in {root.name}", work, patience=_PATIENCE_SECONDS)

@@ -97,7 +97,7 @@ def command(request: HttpRequest) -> HttpResponse:
 
 
 def _submit(request: HttpRequest, cluster: Cluster, root: Path, form: Action, *, is_aside: bool) -> HttpResponse | None:
-    def work(progress: jobs.Progress) -> object:
+    def work(progress: jobs.RunningJob) -> object:
         with open_sandbox(root, **lab_jobs.watchers(progress)) as box:
             run = form.run(box, **form.cleaned_data)
         progress(message=run.summary)
