@@ -13,6 +13,7 @@ from segments.errors import FormatError
 TopicPartition = tuple[str, int]
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
+_SPACE, _COLON = re.compile(r"\s+"), re.compile(r":\s+")
 _TOPIC_ID = re.compile(r"[A-Za-z0-9_-]{22}(==)?")
 
 
@@ -43,9 +44,9 @@ def _excerpt(text: str) -> str:
 
 
 def _number(text: str, bits: int, line: int, code: str = "not-a-number") -> int:
-    if not _INTEGER.fullmatch(text) or not -(1 << bits - 1) <= int(text) < 1 << bits - 1:
+    if not _INTEGER.fullmatch(text) or not -(1 << bits - 1) <= (number := int(text)) < 1 << bits - 1:
         raise FormatError(f"expected a number, found {_excerpt(text)}", line=line, code=code)
-    return int(text)
+    return number
 
 
 def _rows(data: bytes, shape: str) -> Iterator[tuple[int, list[str]]]:
@@ -54,10 +55,10 @@ def _rows(data: bytes, shape: str) -> Iterator[tuple[int, list[str]]]:
         raise FormatError(f"the version is {version}; only 0 exists", line=1)
     if len(lines) < 2:
         return
-    count = _number(lines[1], 32, 2, "malformed")
+    count, width = _number(lines[1], 32, 2, "malformed"), len(shape.split())
     for number, line in enumerate(lines[2:], 3):
-        cells = re.split(r"\s+", line.rstrip())
-        if len(cells) != len(shape.split()):
+        cells = _SPACE.split(line.rstrip())
+        if len(cells) != width:
             raise FormatError(f"expected '{shape}', found {_excerpt(line)}", line=number)
         yield number, cells
     if count != len(lines) - 2:
@@ -96,7 +97,7 @@ def parse_partition_metadata(data: bytes) -> str:
     for number, (name, line) in enumerate(zip(("version", "topic_id"), [*_lines(data), None, None], strict=False), 1):
         if line is None:
             raise FormatError(f"the '{name}' line is missing", line=number, code="empty")
-        cells = re.split(r":\s+", line)
+        cells = _COLON.split(line)
         if len(cells) != 2:
             raise FormatError(f"expected '{name}: …', found {_excerpt(line)}", line=number)
         if number == 1 and _number(cells[1], 32, 1, "malformed") < 0:

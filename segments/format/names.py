@@ -108,4 +108,4 @@ def set_aside_name(topic: str, partition: int, stage: str, tag: str) -> str:
 
 
 def segment_file_name(base_offset: int, kind: FileKind = FileKind.LOG) -> str:
-    return f"{base_offset:020d}.{kind}"
+    return f"{base_offset:020d}." + kind

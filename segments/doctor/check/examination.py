@@ -8,7 +8,6 @@ from pathlib import Path
 
 from segments.disk.files import list_folder
 from segments.disk.inventory import Broker, Cluster, Partition
-from segments.disk.ownership import owner_of
 from segments.doctor.check import grounds
 from segments.doctor.check import replicas as across
 from segments.doctor.check.expiry import judge_expiry
@@ -17,7 +16,7 @@ from segments.doctor.check.identity import judge_broker
 from segments.doctor.check.log_dir import judge_log_dir
 from segments.doctor.check.partition import CheckedReplica, judge_partition
 from segments.doctor.check.restart import with_fewer_removals, with_forecast
-from segments.doctor.check.scanned import LogDirContext, ScannedPartition, known_shutdown
+from segments.doctor.check.scanned import LogDirContext, ScannedPartition
 from segments.doctor.check.scheduler import ScanScheduler
 from segments.doctor.findings.claims import Doubt, Ground
 from segments.doctor.findings.finding import Finding, folded
@@ -152,10 +151,8 @@ class ClusterCheck:
         for log_dir in broker.log_dirs:
             for name in names.OFFSET_CHECKPOINTS:  # before the logs, which on a live broker are then never behind them
                 log_dir.checkpoint(name)
-            shutdown = known_shutdown(log_dir, running, self.options.assume_crash)
-            lacking = partial and (log_dir.only is None or shutdown is None)
-            owner = owner_of(log_dir.path) if shutdown else None
-            contexts[log_dir] = LogDirContext(shutdown, running, live, lacking, owner, self.settings, self.now)
+            context = LogDirContext.of(log_dir, self.settings, self.now, assume_crash=self.options.assume_crash)
+            contexts[log_dir] = context._replace(partial=partial and (log_dir.only is None or context.partial))
             findings += judge_log_dir(log_dir, running)
             replicas += (known[each.path] for each in log_dir.partitions.values() if each.path in known)
 

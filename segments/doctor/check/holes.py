@@ -12,7 +12,7 @@ from segments.format.names import INDEX_KINDS, FileKind
 from segments.units import names_text
 
 _GIVE_POLICY = "Give the log dir that holds the metadata log, or the topic's settings with --settings FILE."
-MADE_ROOM = (
+_MADE_ROOM = (
     "Nothing needs doing if they were removed to make room, as `segscope reclaim` does. Otherwise `segscope compare` "
     "shows whether another replica has them."
 )
@@ -127,7 +127,7 @@ class Holes:
             message += "have been deleted by hand."
             is_deleting = any((base or 0) < first.base_offset for base in self._deleted)
             if scanned.shutdown == "clean" and scanned.policy_is_known and not is_deleting:
-                yield finding("offset-gap", self._log_path(begun), message, offsets=offsets, advice=MADE_ROOM)
+                yield finding("offset-gap", self._log_path(begun), message, offsets=offsets, advice=_MADE_ROOM)
             else:
                 self._doubt(f"{message[:-1]}, or by retention.", _COMPARE)
 

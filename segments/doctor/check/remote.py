@@ -109,7 +109,7 @@ class RemoteCheck:
             finding("unreadable", Path(error.filename), f"It cannot be listed: {error.strerror}.")
             for error in store.unlisted
         ]
-        context = LogDirContext("clean", False, False, True, None, settings, self.cluster.now())
+        context = LogDirContext(settings, self.cluster.now(), shutdown="clean", partial=True)
         for copy, served in self._served.items():
             log = WholeLog.of(copy, served, store)
             for _, segments, scans in scheduler.partitions([_Uploaded(log)], {log.log_dir: context}, afresh=False):

@@ -7,7 +7,6 @@ from itertools import combinations
 from segments import units
 from segments.disk.inventory import Cluster
 from segments.disk.lookup import find_offset
-from segments.doctor.check.holes import MADE_ROOM
 from segments.doctor.check.partition import CheckedReplica, EpochSpan
 from segments.doctor.findings.claims import Doubt, Ground
 from segments.doctor.findings.codes import CODES
@@ -49,8 +48,8 @@ def advise(copies: list[CheckedReplica]) -> None:
             is_lost = found.severity == "error" and found.code in _LOST_RECORDS
             if not is_lost and (found.code, found.severity) != ("offset-gap", "warning"):
                 continue
-            if found.advice == MADE_ROOM:  # to fetch them again would fill the disk again
-                continue
+            if not is_lost and (found.last_offset or 0) < replica.start_offset:
+                continue  # they may have gone to make room, and to fetch them again would fill the disk again
             whole = next((other for other in copies if other is not replica and _covers(other, replica, found)), None)
             if whole and replica.partition.is_metadata:
                 advice = f"{_broker(whole)} has these records whole. {CODES['missing-metadata-log'].advice}"

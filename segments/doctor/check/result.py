@@ -10,7 +10,6 @@ from segments.doctor.forecast.result import Forecast
 
 Tone = Literal["error", "warning", "unknown", "ok"]
 INCOMPLETE = ("unreadable", "read-error", "over-limit", "not-kafka-data", "no-segments")
-PROVIDED = ", provided that "
 OUTCOMES: dict[str, tuple[Tone, str]] = {
     "starts": ("ok", "Will start"),
     "loses-data": ("error", "Will start, but lose data"),
@@ -95,5 +94,4 @@ def headline_of(forecast: Forecast) -> str:
 
 
 def provisos_of(forecast: Forecast) -> str:
-    """The claims that a forecast of a good start takes for granted, in words."""
-    return forecast.summary.partition(PROVIDED)[2] if forecast.outcome == "starts" else ""
+    return forecast.provisos and f"{forecast.provisos}."

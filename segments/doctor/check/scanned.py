@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from segments.disk.inventory import ROOT_FILES, LogDir, Partition
-from segments.disk.ownership import Owner
+from segments.disk.ownership import Owner, owner_of
 from segments.disk.segment import Segment
 from segments.doctor.check.scan.result import BatchHeader, Scan
 from segments.doctor.findings.finding import Finding
@@ -23,20 +23,22 @@ from segments.policy.recovery.rules import METADATA_SHUTDOWN, Shutdown, first_un
 class LogDirContext(NamedTuple):
     """What the partitions of a log dir share: its shutdown state, its owner, the settings and the time."""
 
-    shutdown: Shutdown | None  # how the next start will find it; None for a copy without root files
-    running: bool
-    live: bool  # a real broker is writing
-    partial: bool  # a missing file may just not have been copied
-    owner: Owner | None
     settings: Settings
     now: int
+    shutdown: Shutdown | None  # how the next start will find it; None for a copy without root files
+    partial: bool  # a missing file may just not have been copied
+    running: bool = False
+    live: bool = False  # a real broker is writing
+    owner: Owner | None = None
 
-
-def known_shutdown(log_dir: LogDir, running: bool, assume_crash: bool) -> Shutdown | None:
-    """How the next start finds the log dir. None for a copy without root files, where a missing marker says nothing."""
-    if running or assume_crash or any(os.path.lexists(log_dir.path / name) for name in ROOT_FILES):
-        return log_dir.shutdown(running=running, assume_crash=assume_crash)
-    return None
+    @classmethod
+    def of(cls, log_dir: LogDir, settings: Settings, now: int, *, assume_crash: bool = False) -> "LogDirContext":
+        """The log dir as it is now. In a copy without root files, a missing marker says nothing."""
+        running = log_dir.broker.running
+        if not (running or assume_crash or any(os.path.lexists(log_dir.path / name) for name in ROOT_FILES)):
+            return cls(settings, now, shutdown=None, partial=True)
+        shutdown, owner = log_dir.shutdown(running=running, assume_crash=assume_crash), owner_of(log_dir.path)
+        return cls(settings, now, shutdown, partial=False, running=running, live=log_dir.broker.live, owner=owner)
 
 
 def read_at_start(partition: Partition, segments: list[Segment], shutdown: Shutdown | None) -> set[int]:
@@ -100,7 +102,7 @@ class ScannedPartition:
         self.segments = segments
         self.judged = {at: ScannedSegment(segments, at, scan) for at, scan in scans.items()}
         self.is_metadata = partition.is_metadata
-        self.shutdown, self.running, self.live, self.partial, self.owner, self._settings, self.now = context
+        self._settings, self.now, self.shutdown, self.partial, self.running, self.live, self.owner = context
         # The broker would open these, so they are not missing.
         self.unopened = [name for name in (*partition.listing.links, *partition.listing.special) if name[:1].isdigit()]
         if self.is_metadata and self.shutdown:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from segments import units
 from segments.doctor.check.result import (
     INCOMPLETE,
-    PROVIDED,
     Checked,
     CheckResult,
     CheckVerdict,
@@ -87,8 +86,7 @@ def _with_provisos(forecast: Forecast, claims: Sequence[Claim], doubts: Sequence
     doubted = {each.claim for each in doubts if each.broker == forecast.broker}.intersection(OF_A_START)
     if forecast.outcome != "starts" or not doubted:
         return forecast
-    provisos = all_of([each.clause for each in claims if each.code in doubted])
-    return forecast._replace(summary=f"{forecast.summary.removesuffix('.')}{PROVIDED}{provisos}.")
+    return forecast.provided(all_of([each.clause for each in claims if each.code in doubted]))
 
 
 def _starts(restart: Sequence[Forecast], claims: Sequence[Claim]) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from segments import units
 from segments.disk.inventory import Broker
-from segments.doctor.check.result import PROVIDED, CheckResult, CheckVerdict, provisos_of, short_path
+from segments.doctor.check.result import CheckResult, CheckVerdict, short_path
 from segments.doctor.explain.chronicle import known_words, timeline_of
 from segments.doctor.explain.clues import find_clues
 from segments.doctor.explain.kinds.kind import ErrorKind, Rank
@@ -127,9 +127,7 @@ def _with_failure(result: CheckResult, failure: Finding, event: LogEvent) -> Che
             claims[at] = claim._replace(state="unknown", because=doubt.message, supply=doubt.supply, doubts=(doubt,))
     for at, forecast in enumerate(restart):
         if forecast.outcome == "starts" and failure.broker in (None, forecast.broker):
-            lead = ", and that " if provisos_of(forecast) else PROVIDED
-            summary = f"{forecast.summary.removesuffix('.')}{lead}the cause of the logged failure is gone."
-            restart[at] = forecast._replace(summary=summary)
+            restart[at] = forecast.provided("the cause of the logged failure is gone")
     verdict, whose = result.verdict, "a broker" if failure.broker is None else f"broker {failure.broker}"
     if verdict.tone == "error" or verdict.headline.startswith(_SAYS):
         why = f"{verdict.why} {_SAYS} {whose} says: {failure.message}"

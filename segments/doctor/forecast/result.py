@@ -93,6 +93,13 @@ class Forecast(NamedTuple):
     recovery_bytes: int
     reasons: tuple[Reason, ...]
     partitions: tuple[PartitionForecast, ...]
+    provisos: str = ""  # what a forecast of a good start takes for granted, as the end of `summary` says it
+
+    def provided(self, clause: str) -> "Forecast":
+        """The same forecast, on one more condition."""
+        lead = ", and that " if self.provisos else ", provided that "
+        provisos = f"{self.provisos}{lead}{clause}" if self.provisos else clause
+        return self._replace(summary=f"{self.summary.removesuffix('.')}{lead}{clause}.", provisos=provisos)
 
 
 def is_partial_copy(reasons: Iterable[Reason]) -> bool:

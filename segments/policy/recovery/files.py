@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from segments.errors import FormatError
@@ -33,6 +34,7 @@ class LoadStep(NamedTuple):
     pieces: tuple[tuple[int, int], ...] = ()
 
 
+@lru_cache(maxsize=4096)  # each step of a load asks again for each file
 def offset_in_name(name: str) -> int | None:
     """What stands before the first dot, if Java can read it as an offset."""
     match = _NUMBER.match(name)
