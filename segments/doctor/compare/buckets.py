@@ -100,7 +100,7 @@ def pack(buckets: Iterable[Bucket]) -> str:
         differences = (first - end, last - first, last - first + 1 - count)
         rows.append(_BUCKET.pack(*(each & _MASK for each in differences), checksum, flags))
         end = last + 1
-    return base64.b64encode(zlib.compress(b"".join(rows), 9)).decode()
+    return base64.b64encode(zlib.compress(b"".join(rows))).decode()
 
 
 def unpack(summary: ReplicaSummary) -> list[Bucket]:

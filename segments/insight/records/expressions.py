@@ -49,12 +49,15 @@ def exact(value: Any) -> Any:
 
 def exact_json(text: bytes) -> Any:
     """Valid JSON, with every digit of its numbers."""
-    return json.loads(text.decode(), parse_float=_fraction)
+    return _DECODER.decode(text.decode())
 
 
 def _fraction(text: str) -> Any:
     """A number whose exponent is beyond a decimal's stays text."""
     return _Number(text) if _NUMBER.fullmatch(text) else text
+
+
+_DECODER = json.JSONDecoder(parse_float=_fraction)
 
 
 def _as_number(value: Any) -> Any:
@@ -101,11 +104,15 @@ class _Functions(Functions):  # type: ignore[misc]
 
 
 class _Interpreter(TreeInterpreter):  # type: ignore[misc]
-    """One evaluation, of at most `steps` steps."""
+    """Evaluates one expression after the other, in one thread."""
 
-    def __init__(self, steps: int) -> None:
+    def __init__(self) -> None:
         super().__init__(Options(custom_functions=_Functions()))
+        self._steps = 0
+
+    def evaluate(self, tree: Node, document: dict[str, Any], steps: int) -> Any:
         self._steps = steps
+        return self.visit(tree, document)
 
     def visit(self, node: Node, value: Any) -> Any:
         self._spend(1)
@@ -151,6 +158,7 @@ class Expression:
         if len(text) > MAX_EXPRESSION_CHARS:
             message = f"An expression has at most {MAX_EXPRESSION_CHARS:,} characters."
             raise SegscopeError("over-limit", message, field=field)
+        self._interpreter = _Interpreter()
         try:
             jmespath.compile(text)  # so that an error has its position in what was typed
             self._tree: Node = jmespath.compile(_QUOTED.sub(_exact_literal, text)).parsed
@@ -167,7 +175,7 @@ class Expression:
         """Its value for a record of `size` bytes. Raises `FormatError`, which quotes nothing of the record."""
         try:
             with localcontext(prec=_SUM_DIGITS):
-                return _Interpreter(20_000 + 8 * size).visit(self._tree, document)
+                return self._interpreter.evaluate(self._tree, document, 20_000 + 8 * size)
         except (ArithmeticError, ValueError, RecursionError):
             raise FormatError("The expression cannot be worked out.") from None
 

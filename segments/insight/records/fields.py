@@ -11,6 +11,7 @@ from segments.errors import FormatError, SegscopeError
 from segments.format.batch import NO_TIMESTAMP
 from segments.format.records import Record
 from segments.payloads.encodings import readable
+from segments.payloads.internal import FAMILIES
 from segments.payloads.json_values import json_ready
 from segments.payloads.meaning import Meaning, interpret
 from segments.payloads.pieces import first_invalid_byte
@@ -35,19 +36,30 @@ class _Fields:
         self._language = expressions
         self._expressions = [expressions.Expression(text, NAMES, field) for text in texts]
         self._registry, self._encoding = registry, encoding
-        self._may_read_value = any(re.search(r"value|[@*\\]", text) for text in texts)
+        # A field is made only if its name, a wildcard or an escape is written somewhere.
+        self._wanted = {name for name in NAMES if any(re.search(rf"{name}|[@*\\]", text) for text in texts)}
 
     def _answer(self, partition: Partition, record: Record) -> Answer:
-        topic, encoding = partition.topic, self._encoding
+        topic, encoding, wanted = partition.topic, self._encoding, self._wanted
+        stored_key = record.key if "key" in wanted or topic in FAMILIES else None
         key, value = interpret(
-            topic, record.key, record.value, record.headers, registry=self._registry, encoding=encoding
+            topic, stored_key, record.value, record.headers, registry=self._registry, encoding=encoding
         )
         failure = None if value.is_structured else value.note
         timestamp = None if record.timestamp == NO_TIMESTAMP else record.timestamp
-        headers = {_text(name): _text(readable(data, encoding)) for name, data in record.headers}
-        place = (topic, partition.index, record.offset, timestamp, iso_time(timestamp))
-        document = dict(zip(NAMES, (self._content(value), self._content(key), headers, *place, failure), strict=True))
-        values, failure = [], failure if self._may_read_value else None
+        headers = record.headers if "headers" in wanted else ()
+        document = {
+            "value": self._content(value) if "value" in wanted else None,
+            "key": self._content(key) if "key" in wanted else None,
+            "headers": {_text(name): _text(readable(data, encoding)) for name, data in headers},
+            "topic": topic,
+            "partition": partition.index,
+            "offset": record.offset,
+            "timestamp": timestamp,
+            "time": iso_time(timestamp) if "time" in wanted else None,
+            "decode_error": failure,
+        }
+        values, failure = [], failure if "value" in wanted else None
         for expression in self._expressions:
             try:
                 values.append(expression.of(document, record.size))
@@ -98,7 +110,13 @@ def _text(data: bytes | None) -> Any:
     return data.decode() if data is not None and first_invalid_byte(data) is None else json_ready(data)
 
 
-@lru_cache(maxsize=256)
 def iso_time(timestamp: int | None) -> str | None:
-    moment = None if timestamp is None else units.to_datetime(timestamp)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if moment else None
+    if timestamp is None or not (second := _iso_second(timestamp // 1000)):
+        return None
+    return f"{second}.{timestamp % 1000:03}Z"
+
+
+@lru_cache(maxsize=256)
+def _iso_second(seconds: int) -> str | None:
+    moment = units.to_datetime(1000 * seconds)
+    return moment and moment.isoformat().removesuffix("+00:00")

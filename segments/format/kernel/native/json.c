@@ -30,12 +30,29 @@ static inline char *unicode_escape(char *o, uint32_t unit) {
     return o;
 }
 
+/* Whether these 16 bytes all stand for themselves. */
+static inline bool need_no_escape(const uint8_t *p) {
+    uint8_t __attribute__((vector_size(16))) bytes;
+    memcpy(&bytes, p, sizeof bytes);
+    __typeof__(bytes == 0) special = (bytes < ' ') | (bytes > '~') | (bytes == '"') | (bytes == '\\');
+    uint64_t halves[2];
+    memcpy(halves, &special, sizeof halves);
+    return !(halves[0] | halves[1]);
+}
+
 /* The text between the quotes, or NULL if the bytes are not UTF-8. */
 static char *escaped(char *o, const uint8_t *p, const uint8_t *end) {
     static const char letters[128] = {['"'] = '"',  ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
                                       ['\n'] = 'n', ['\r'] = 'r',  ['\t'] = 't'};
     static const uint32_t lowest[] = {0, 0x80, 0x800, 0x10000};
-    while (p < end) {
+    for (const uint8_t *tried = p; p < end;) {
+        if (p >= tried && end - p >= 16) {
+            tried = p + 16;
+            if (need_no_escape(p)) {
+                o = (char *)memcpy(o, p, 16) + 16, p += 16;
+                continue;
+            }
+        }
         uint32_t code = *p++;
         if (code < 0x80) {
             if (letters[code]) *o++ = '\\', *o++ = letters[code];
