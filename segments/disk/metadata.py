@@ -1,10 +1,16 @@
 """A KRaft cluster's metadata, from the newest good snapshot and the log after it.
 
 Damage never stops the replay. It goes on with what can be read, and the result says what is missing.
+
+Nearly all records are about partitions, and most questions are not. So a replay can be narrowed with `only`, to the
+partitions of one topic, or with `NO_TOPIC` to none. It still reads all else, and finds the same problems.
 """
 
+import threading
+from base64 import urlsafe_b64decode
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +23,9 @@ from segments.errors import FormatError
 from segments.format.batch import Batch
 from segments.format.control import control_type, control_type_id
 from segments.format.damage import Damage
+from segments.format.kernel import kernel
 from segments.format.names import FileKind
-from segments.format.records import iter_records
+from segments.format.records import Record, iter_records, records_bytes
 from segments.format.walk import flatten
 from segments.payloads import internal
 from segments.policy.recovery.metadata import why_refused
@@ -26,6 +33,7 @@ from segments.progress import OnRead
 from segments.replay.metadata import ClusterImage, MetadataEntry, in_effect
 
 MAX_PROBLEMS = 20
+NO_TOPIC = ""
 _METADATA_KINDS = (FileKind.LOG, FileKind.INDEX, FileKind.KRAFT_SNAPSHOT)
 # An idle controller writes one of these twice a second.
 _NO_OP = b"\x01\x14\x00\x00"
@@ -61,13 +69,17 @@ class Metadata(NamedTuple):
     complete: bool
     problems: tuple[Problem, ...]
     voters: Mapping[int, str]  # of a dynamic quorum, each with its directory id
-    refused: RefusedRecord | None  # the first
+    refused: RefusedRecord | None  # the first; a narrowed replay cannot tell
+    only: str | None = None  # the one topic whose partitions are known, if the replay was narrowed
+
+    def covers(self, only: str | None) -> bool:
+        return self.only is None or only in (NO_TOPIC, self.only)
 
 
 class MetadataReader:
     """Reads one node's snapshots and log, and keeps account of what it could not read."""
 
-    def __init__(self, folder: Partition, on_read: OnRead | None = None) -> None:
+    def __init__(self, folder: Partition, on_read: OnRead | None = None, only: str | None = None) -> None:
         self.segments = folder.segments
         # The snapshot at offset 0 only seeds the log, which then repeats it.
         self.snapshots = [file for file in folder.files_of(FileKind.KRAFT_SNAPSHOT) if file.base_offset]
@@ -79,6 +91,8 @@ class MetadataReader:
         self.refused: RefusedRecord | None = None
         self.has_unknown_records = False
         self._on_read = on_read
+        self.only = only
+        self._topic_ids: tuple[bytes, ...] = ()  # all that `only` has had so far
 
     def load(self, candidates: Sequence[File], into: ClusterImage | None = None) -> tuple[ClusterImage, File | None]:
         """The image in the first of these snapshots that is whole; an empty one if none is."""
@@ -89,20 +103,20 @@ class MetadataReader:
             for batch in flatten(walk_file(file)):
                 if isinstance(batch, Damage):
                     continue
-                for entry in self._entries(file, batch, 0):
-                    image.apply(entry.message)
-                    if entry.message.name == "SnapshotHeaderRecord":
-                        self.timestamp = entry.message.fields["lastContainedLogTimestamp"]
+                for _, _, _, message in self._entries(file, batch, 0):
+                    image.apply(message)
+                    if message.name == "SnapshotHeaderRecord":
+                        self.timestamp = message.fields["lastContainedLogTimestamp"]
         return image, file
 
     def log(self) -> Iterator[MetadataEntry]:
         """The records that took effect after the loaded snapshot, control records among them."""
-        return in_effect(self._log(self.end_offset))
+        return in_effect(chain.from_iterable(self._log(self.end_offset)))
 
     def is_idle_from(self, offset: int) -> bool:
         """Whether the log from `offset` on is whole, and changes nothing."""
         self.end_offset = offset
-        return next(self._log(offset), None) is None and not self.problems
+        return next(chain.from_iterable(self._log(offset)), None) is None and not self.problems
 
     def refuse(self, offset: int, cause: str) -> None:
         """Note a record that Kafka cannot replay. After a gap it may only seem so."""
@@ -123,7 +137,8 @@ class MetadataReader:
         self._note(file, None, "this snapshot was passed over: it has no footer", loses=False)
         return False
 
-    def _log(self, start: int) -> Iterator[MetadataEntry]:
+    def _log(self, start: int) -> Iterator[Iterator[MetadataEntry]]:
+        """The records of each batch."""
         if not self.segments and self.snapshots:
             self._note(self.snapshots[-1], None, "the metadata log is not here, so later changes are unknown")
         first = max((at for at, segment in enumerate(self.segments) if segment.base_offset <= start), default=0)
@@ -137,13 +152,11 @@ class MetadataReader:
                 if isinstance(item, Damage):
                     harm = harm or (segment.log, item)
                     continue
-                if self._on_read:
-                    self._on_read(item.size)
                 if item.last_offset >= start:
                     if item.base_offset > self.end_offset:
                         self._skip_to(item.base_offset, segment.log, item.position, harm)
                     self.end_offset, self.timestamp = item.last_offset + 1, item.max_timestamp
-                    yield from self._entries(segment.log, item, start)
+                    yield self._entries(segment.log, item, start)
                 harm = None
         # A write that was cut short was never acknowledged, and preallocated space holds nothing.
         if harm and not harm[1].is_unfinished:
@@ -159,29 +172,55 @@ class MetadataReader:
         self.end_offset = offset
 
     def _entries(self, file: File, batch: Batch, start: int) -> Iterator[MetadataEntry]:
+        if self._on_read:
+            self._on_read(batch.size)
+        epoch, is_control, table = batch.leader_epoch, batch.is_control, internal.framed_table("metadata")
+        read = kernel.read_framed
         try:
-            for record in iter_records(batch):
-                if record.offset < start or record.value == _NO_OP:
+            for record in self._records(batch):
+                offset, value = record.offset, record.value
+                if offset < start or value == _NO_OP:
                     continue
-                try:
-                    if batch.is_control:
-                        message = internal.decode_control(control_type_id(record.key), record.value or b"")
-                    else:
-                        message = internal.decode_framed("metadata", record.value or b"")
-                except FormatError as error:
-                    # A later Kafka may know a type or a version that we do not.
-                    if isinstance(error, internal.UnknownMessage):
-                        self.has_unknown_records = True
-                    elif not batch.is_control:
-                        self.refuse(record.offset, error.cause)
-                    skipped = f"the record at offset {record.offset} was skipped: {error.cause}"
-                    self._note(file, batch.position, skipped, loses=not batch.is_control)
-                    continue
-                if message.name == "VotersRecord":
-                    self.voters = {each["voterId"]: each["voterDirectoryId"] for each in message.fields["voters"]}
-                yield MetadataEntry(record.offset, batch.leader_epoch, record.timestamp, message)
+                if is_control or not value or not (message := read(value, table)):
+                    message = self._rare(file, batch, record)
+                if message:
+                    yield offset, epoch, record.timestamp, message
         except FormatError as error:
             self._note(file, batch.position, error.cause)
+
+    def _rare(self, file: File, batch: Batch, record: Record) -> internal.Message | None:
+        """A control record, or one that the kernel has refused. None where it cannot be decoded, which is noted."""
+        offset, value = record.offset, record.value or b""
+        try:
+            if not batch.is_control:
+                return internal.decode_framed("metadata", value)
+            message = internal.decode_control(control_type_id(record.key), value)
+        except FormatError as error:
+            # A later Kafka may know a type or a version that we do not.
+            if isinstance(error, internal.UnknownMessage):
+                self.has_unknown_records = True
+            elif not batch.is_control:
+                self.refuse(offset, error.cause)
+            skipped = f"the record at offset {offset} was skipped: {error.cause}"
+            self._note(file, batch.position, skipped, loses=not batch.is_control)
+            return None
+        if message.name == "VotersRecord":
+            self.voters = {each["voterId"]: each["voterDirectoryId"] for each in message.fields["voters"]}
+        return message
+
+    def _records(self, batch: Batch) -> Iterator[Record]:
+        """A batch's records. A narrowed replay leaves out the sound ones that are about other topics' partitions."""
+        body = records_bytes(batch)
+        if self.only is None or batch.is_control:
+            return iter_records(batch, body)
+        if self.only and (name := self.only.encode(errors="replace")) in bytes(body):
+            self._topic_ids += tuple(_ids_given(name, iter_records(batch, body)))
+        table = internal.framed_table("metadata", "PartitionRecord", "PartitionChangeRecord")
+        if batch.magic >= 2 and (sifted := kernel.sift_framed(body, table, self._topic_ids)):
+            kept, count, dropped = sifted
+            if count + dropped == batch.record_count:
+                return iter_records(batch._replace(record_count=count), memoryview(kept)) if count else iter(())
+        return iter_records(batch, body)
 
     def _note(self, file: File, position: int | None, message: str, *, loses: bool = True) -> None:
         self.complete &= not loses
@@ -189,13 +228,26 @@ class MetadataReader:
             self.problems.append(Problem(file.path, position, message))
 
 
-def broker_metadata(broker: Broker) -> Metadata | None:
+def _ids_given(name: bytes, records: Iterator[Record]) -> Iterator[bytes]:
+    """The ids with which these records create a topic of this name."""
+    table = internal.framed_table("metadata", "TopicRecord")
+    with suppress(FormatError):  # the replay tells of that
+        for record in records:
+            topic = record.value and kernel.read_framed(record.value, table)
+            if topic and topic.fields["name"].encode() == name:
+                yield urlsafe_b64decode(topic.fields["topicId"] + "==")
+
+
+def broker_metadata(broker: Broker, on_read: OnRead | None = None, only: str | None = None) -> Metadata | None:
     """What this node knows. None where it has no metadata records: ZooKeeper, a sandbox, a partial copy."""
     folder = broker.metadata_partition
     if folder is None:
         return None
-    metadata = _READ.get(folder, lambda: _read(folder, broker.live)).metadata
-    return metadata and metadata._replace(broker=broker.id)
+    if not (read := _cached(folder, only)):
+        with _REPLAYING:  # another thread may be about to have the answer
+            if not (read := _cached(folder, only)):
+                _READ.put(folder, read := _read(folder, broker.live, on_read, only))
+    return read.metadata and read.metadata._replace(broker=broker.id)
 
 
 def formatted_voters(folder: Partition) -> Mapping[int, str]:
@@ -217,15 +269,45 @@ def _most_advanced_first(cluster: Cluster) -> list[Broker]:
     return sorted(ranks, key=lambda broker: ranks[broker], reverse=True)
 
 
-def cluster_metadata(cluster: Cluster) -> Metadata | None:
+def cluster_metadata(cluster: Cluster, on_read: OnRead | None = None, only: str | None = None) -> Metadata | None:
     """The most advanced copy that is complete, or else the most advanced."""
     fallback = None
     for broker in _most_advanced_first(cluster):
-        metadata = broker_metadata(broker)
+        metadata = broker_metadata(broker, on_read, only)
         if metadata and metadata.complete:
             return metadata
         fallback = fallback or metadata
     return fallback
+
+
+class MetadataView:
+    """A cluster's metadata, replayed when it is first asked for, and no further than the question needs."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._metadata: Metadata | None = None
+        self._is_read = cluster.sandbox is not None
+
+    @property
+    def metadata(self) -> Metadata | None:
+        return self.metadata_of(None)
+
+    @metadata.setter
+    def metadata(self, given: Metadata | None) -> None:
+        self._metadata, self._is_read = given, True
+
+    def metadata_of(self, only: str | None = NO_TOPIC) -> Metadata | None:
+        """The metadata, in which all topics but this one may lack their partitions."""
+        if not self._is_read or (self._metadata and not self._metadata.covers(only)):
+            self.metadata = cluster_metadata(self.cluster, only=only)
+        return self._metadata
+
+    def image_of(self, only: str | None = NO_TOPIC) -> ClusterImage | None:
+        return metadata.image if (metadata := self.metadata_of(only)) else None
+
+    @property
+    def image(self) -> ClusterImage | None:
+        return self.image_of(None)
 
 
 class _Read(NamedTuple):
@@ -234,30 +316,38 @@ class _Read(NamedTuple):
 
 
 _READ = PartitionCache[_Read](8)
+_REPLAYING = threading.Lock()
 
 
-def _read(folder: Partition, live: bool) -> _Read:
+def _cached(folder: Partition, only: str | None) -> _Read | None:
+    read = _READ.current(folder)
+    return read if read and (not read.metadata or read.metadata.covers(only)) else None
+
+
+def _read(folder: Partition, live: bool, on_read: OnRead | None, only: str | None) -> _Read:
     """A folder's metadata. A live controller appends twice a second even when idle, which is not worth a replay."""
     files = (file for file in folder.files.values() if file.kind in _METADATA_KINDS)
     # Only a new leader can have replaced what was read before.
     lineage = ([(file.name, file.inode) for file in files], folder.leader_epochs[-1:]) if live else None
     earlier, known = _READ.last(folder) or (None, None)
     reader = MetadataReader(folder)
-    if live and known and known.complete and earlier == lineage and reader.is_idle_from(known.end_offset):
+    if known and not known.covers(only):
+        only = None if known.only else only  # who asks about a second topic may ask about thousands
+    elif live and known and known.complete and earlier == lineage and reader.is_idle_from(known.end_offset):
         timestamp = reader.timestamp or known.timestamp
         return _Read(lineage, known._replace(end_offset=reader.end_offset, timestamp=timestamp))
-    return _Read(lineage, _replay(folder))
+    return _Read(lineage, _replay(MetadataReader(folder, on_read, only)))
 
 
-def _replay(folder: Partition) -> Metadata | None:
-    reader = MetadataReader(folder)
+def _replay(reader: MetadataReader) -> Metadata | None:
     image, snapshot = reader.load(reader.snapshots[::-1])
-    for entry in reader.log():
-        if cause := why_refused(image, entry.message):
-            reader.refuse(entry.offset, cause)
-        image.apply(entry.message)
+    apply = image.apply
+    for offset, _, _, message in reader.log():
+        if cause := why_refused(image, message):
+            reader.refuse(offset, cause)
+        apply(message)
     if not reader.end_offset and not reader.problems:
         return None
     path, complete = snapshot.path if snapshot else None, reader.complete and reader.end_offset > 0
-    found = tuple(reader.problems), reader.voters, reader.refused
+    found = tuple(reader.problems), reader.voters, reader.refused if reader.only is None else None, reader.only
     return Metadata(image, None, path, reader.end_offset, reader.timestamp, complete, *found)

@@ -22,10 +22,12 @@ class PartitionCache(Generic[Result]):
     def get(self, partition: Partition, read: Callable[[], Result]) -> Result:
         """The current result, or else what `read` returns."""
         if (result := self.current(partition)) is None:
-            result = read()
-            with self._lock:
-                self._results[partition.path] = partition.fingerprint(), result
+            self.put(partition, result := read())
         return result
+
+    def put(self, partition: Partition, result: Result) -> None:
+        with self._lock:
+            self._results[partition.path] = partition.fingerprint(), result
 
     def current(self, partition: Partition) -> Result | None:
         fingerprint, result = self._entry(partition)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from segments.disk.files import File, Stored
 from segments.disk.inventory import Cluster, Partition
 from segments.disk.lookup import seek
-from segments.disk.metadata import cluster_metadata
+from segments.disk.metadata import NO_TOPIC, cluster_metadata
 from segments.disk.remote_store import RemoteStore, segment_id, store_of
 from segments.disk.segment import SMALL_CHUNK, Segment
 from segments.disk.uploads import Upload, uploads_of
@@ -181,7 +181,7 @@ def remote_note(partition: Partition, offsets: range) -> str:
 
 
 def _is_set_to_tier(partition: Partition) -> bool | None:
-    metadata = cluster_metadata(partition.log_dir.broker.cluster)
+    metadata = cluster_metadata(partition.log_dir.broker.cluster, only=NO_TOPIC)
     if metadata and partition.topic in metadata.image.topics:
         return metadata.image.topic_configs(partition.topic).get("remote.storage.enable", "").lower() == "true"
     return None

@@ -4,35 +4,37 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from segments.disk.inventory import Cluster, Partition
-from segments.disk.metadata import Metadata, cluster_metadata
+from segments.disk.metadata import NO_TOPIC, MetadataView
 from segments.format.names import HIGH_WATERMARKS
 from segments.replay.metadata import BROKER, NO_LEADER, TOPIC, ClusterImage, PartitionImage, TopicImage
 from segments.units import brokers_text
 
 
-class Replicas:
+class Replicas(MetadataView):
     """The copies of each partition in a cluster, ranked, with what the metadata says of them."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
+        super().__init__(cluster)
         self._ranked: dict[tuple[str, int], list[Partition]] = {}
         self._caveats: dict[tuple[str, int], str | None] = {}
 
     @cached_property
-    def metadata(self) -> Metadata | None:
-        return cluster_metadata(self.cluster)
+    def _sandbox_image(self) -> ClusterImage | None:
+        return sandbox_image(self.cluster)
 
-    @cached_property
-    def image(self) -> ClusterImage | None:
+    def image_of(self, only: str | None = NO_TOPIC) -> ClusterImage | None:
         """The cluster's metadata, from a sandbox's state or the metadata log. A ZooKeeper broker has none on disk."""
-        return sandbox_image(self.cluster) or (self.metadata.image if self.metadata else None)
+        return self._sandbox_image or super().image_of(only)
 
     @property
     def knows_all_topics(self) -> bool:
-        return self.cluster.sandbox is not None or bool(self.metadata and self.metadata.complete)
+        return self.cluster.sandbox is not None or bool((metadata := self.metadata_of()) and metadata.complete)
+
+    def topic(self, name: str) -> TopicImage | None:
+        return image.topics.get(name) if (image := self.image_of(name)) else None
 
     def state(self, topic: str, index: int) -> PartitionImage | None:
-        return self.image.partition(topic, index) if self.image else None
+        return known.partitions.get(index) if (known := self.topic(topic)) else None
 
     def leader(self, topic: str, index: int) -> int | None:
         state = self.state(topic, index)
@@ -40,7 +42,7 @@ class Replicas:
 
     def address(self, broker: int | None) -> str | None:
         """`host:port` of its first listener, as it registered itself."""
-        registered = self.image.brokers.get(broker) if self.image and broker is not None else None
+        registered = image.brokers.get(broker) if broker is not None and (image := self.image_of()) else None
         if registered is None:
             return None
         return next((f"{host}:{port}" for _, host, port in registered.endpoints if host), None)
@@ -50,10 +52,10 @@ class Replicas:
         if (topic, index) not in self._ranked:
             folders = self.cluster.topics.get(topic)
             copies = folders.replicas.get(index, []) if folders else []
-            if self.image and topic in self.image.topics:
+            if copies and (image := self.image_of()) and topic in image.topics:
                 # Only an id that the metadata has seen removed proves a folder to be an earlier topic's.
-                current = [copy for copy in copies if copy.topic_id == self.image.topics[topic].id]
-                copies = current or [copy for copy in copies if copy.topic_id not in self.image.removed_topics]
+                current = [copy for copy in copies if copy.topic_id == image.topics[topic].id]
+                copies = current or [copy for copy in copies if copy.topic_id not in image.removed_topics]
             self._ranked[topic, index] = self._best_first(copies) if copies[1:] else copies
         return self._ranked[topic, index]
 

@@ -1,6 +1,8 @@
 """The lines of any one batch, in either style. The kernel prints the ordinary ones faster, and the same."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 
 from segments.dump.contents import HIDDEN, Parser, parser_for
 from segments.dump.entries import DumpedRecord, entries, is_valid, require_known
@@ -8,11 +10,12 @@ from segments.dump.options import DumpOptions, Line
 from segments.errors import FormatError, SegscopeError
 from segments.format import control, dump_text
 from segments.format.batch import HEADER_SIZE, Batch
-from segments.format.dump_text import BOOLEANS
+from segments.format.dump_text import BOOLEANS, java_text, java_text_pieces
 from segments.format.records import Record
 
 _MARKER_TYPES = 2
 _MAX_LINE_BYTES = 1 << 20
+_MAX_GROWTH = 64  # how many times its record's size a line can have, decoded
 
 
 class BatchText:
@@ -26,55 +29,69 @@ class BatchText:
     def lines(self, batch: Batch) -> Iterator[Line]:
         """Yield a batch's lines. Raises where Kafka throws, after as much as Kafka has printed by then."""
         if not (self._old and self._options.deep_iteration):
-            yield from self._line(self._batch_parts(batch), batch, batch.position, batch.size)
-        if not self._options.prints_records:
-            return
-        if batch.magic < 2 or batch.record_count:
-            require_known(batch, self._old)
-        records_at = batch.position + (HEADER_SIZE if batch.magic >= 2 else 0)
-        for entry in entries(batch):
-            record = entry.record
-            place = (batch.position, batch.size) if batch.codec_id else (records_at + record.position, record.size)
-            yield from self._line(self._record_parts(batch, entry), batch, *place)
-            del entry, record  # before the next, which may be large, is read
+            parts = [_old_identity(batch) if self._old else dump_text.batch_identity(batch)]
+            try:
+                require_known(batch, self._old)
+            except FormatError as error:
+                yield from self._cut_short(parts, error, batch, batch.position, batch.size)
+            parts.append((_old_storage if self._old else dump_text.batch_storage)(batch, is_valid(batch)))
+            yield from self._in_pieces(parts, batch.position, batch.size, b"\n")
+        if self._options.prints_records:
+            if batch.magic < 2 or batch.record_count:
+                require_known(batch, self._old)
+            yield from self._record_lines(batch)
 
-    def _line(self, parts: Iterator[bytes], batch: Batch, position: int, length: int) -> Iterator[Line]:
+    def _record_lines(self, batch: Batch) -> Iterator[Line]:
+        options, parse, is_control, has_headers = self._options, self._parse, batch.is_control, batch.magic >= 2
+        with_metadata, with_contents = not options.skip_record_metadata, options.prints_contents and not is_control
+        metadata = partial(_old_metadata, batch) if self._old else _metadata(batch)
+        start, is_packed = batch.position + (HEADER_SIZE if has_headers else 0), batch.codec_id
+        for entry in entries(batch):
+            record, parts = entry.record, []
+            position, length = (batch.position, batch.size) if is_packed else (start + record.position, record.size)
+            try:
+                if with_metadata:
+                    parts.append(metadata(entry))
+                    if has_headers:
+                        parts += dump_text.header_keys(record.headers and self._header_keys(record))
+                    if is_control:
+                        parts.append(self._control(record))
+                if with_contents:
+                    if entry.unreadable:
+                        raise FormatError(entry.unreadable)
+                    key, payload = parse(record)
+                    parts += dump_text.contents(key, payload, with_metadata)
+                    del key, payload
+            except SegscopeError as error:
+                yield from self._cut_short(parts, error, batch, position, length)
+            if record.size * _MAX_GROWTH > _MAX_LINE_BYTES or options.escape:
+                yield from self._in_pieces(parts, position, length, b"\n")
+            else:
+                yield tuple.__new__(Line, (java_text(b"".join(parts)) + b"\n", position, length))
+            del entry, record, parts  # before the next, which may be large, is read
+
+    def _in_pieces(self, parts: list[bytes], position: int, length: int, end: bytes) -> Iterator[Line]:
         done = bytearray()
-        try:
-            for part in parts:
-                done += part
-                if len(done) > _MAX_LINE_BYTES:
-                    yield Line(self._escaped(done), position, length)
-                    done.clear()
-        except SegscopeError as error:
-            if done:
+        for piece in chain.from_iterable(map(java_text_pieces, parts)):
+            done += piece
+            if len(done) > _MAX_LINE_BYTES:
                 yield Line(self._escaped(done), position, length)
-            cause = error.cause if isinstance(error, FormatError) else error.message
-            raise FormatError(cause, position=batch.position, code=error.code) from None
-        yield Line(self._escaped(done) + b"\n", position, length)
+                done.clear()
+        if done or end:
+            yield Line(self._escaped(done) + end, position, length)
+
+    def _cut_short(self, parts: list[bytes], error: SegscopeError, batch: Batch, at: int, size: int) -> Iterator[Line]:
+        """Yield as much of a line as there is, and then raise."""
+        yield from self._in_pieces(parts, at, size, b"")
+        cause = error.cause if isinstance(error, FormatError) else error.message
+        raise FormatError(cause, position=batch.position, code=error.code) from None
 
     def _escaped(self, text: bytearray) -> bytes:
         escape = self._options.escape
         return escape(text.decode()).encode() if escape else bytes(text)
 
-    def _batch_parts(self, batch: Batch) -> Iterator[bytes]:
-        yield _old_identity(batch) if self._old else dump_text.batch_identity(batch)
-        require_known(batch, self._old)
-        yield (_old_storage if self._old else dump_text.batch_storage)(batch, is_valid(batch))
-
-    def _record_parts(self, batch: Batch, entry: DumpedRecord) -> Iterator[bytes]:
-        record, with_metadata = entry.record, not self._options.skip_record_metadata
-        if with_metadata:
-            yield (_old_metadata if self._old else _metadata)(batch, entry)
-            if batch.magic >= 2:
-                keys = (HIDDEN if self._options.hide_payloads else key for key, _ in record.headers)
-                yield from dump_text.header_keys(keys)
-            if batch.is_control:
-                yield self._control(record)
-        if self._options.prints_contents and not batch.is_control:
-            if entry.unreadable:
-                raise FormatError(entry.unreadable)
-            yield from dump_text.contents(*self._parse(record), after_metadata=with_metadata)
+    def _header_keys(self, record: Record) -> list[bytes]:
+        return [HIDDEN if self._options.hide_payloads else key for key, _ in record.headers]
 
     def _control(self, record: Record) -> bytes:
         type_id = control.control_type_id(record.key)
@@ -86,15 +103,22 @@ class BatchText:
             return b" controlType: UNKNOWN(%d)" % type_id
         from segments.dump.decoders.current import control_text  # only the metadata log has such records
 
-        return control_text(type_id, record.value).encode(errors="replace")
+        return control_text(type_id, record.value)
 
 
-def _metadata(batch: Batch, entry: DumpedRecord) -> bytes:
-    record = entry.record
-    identity = dump_text.record_identity(batch, record.offset, record.timestamp, entry.key_size, entry.value_size)
-    if batch.magic < 2:
-        return identity + dump_text.legacy_extras(entry.valid, entry.crc)
-    return identity + dump_text.sequence_text(batch, record.offset)
+def _metadata(batch: Batch) -> Callable[[DumpedRecord], bytes]:
+    """What starts the line of each of this batch's records."""
+    identity, is_legacy = dump_text.record_identity(batch), batch.magic < 2
+    no_sequence = dump_text.sequence_text(batch, 0) if batch.base_sequence < 0 else None
+
+    def text(entry: DumpedRecord) -> bytes:
+        record = entry.record
+        start = identity % (record.offset, record.timestamp, entry.key_size, entry.value_size)
+        if is_legacy:
+            return start + dump_text.legacy_extras(entry.valid, entry.crc)
+        return start + (no_sequence or dump_text.sequence_text(batch, record.offset))
+
+    return text
 
 
 def _old_identity(batch: Batch) -> bytes:

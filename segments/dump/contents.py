@@ -55,7 +55,7 @@ def parser_for(options: DumpOptions) -> Parser:
     if options.decoder:
         from segments.dump.decoders import current, old  # they load Kafka's schemas, which few dumps need
 
-        return partial(_built_in, (old if options.old else current).BUILT_IN[options.decoder])
+        return (old if options.old else current).BUILT_IN[options.decoder]
     key_decoder, value_decoder = _decoder_class(options.key_decoder_class), _decoder_class(options.value_decoder_class)
     return partial(_with_decoders, key_decoder, value_decoder, options.old)
 
@@ -64,8 +64,3 @@ def _with_decoders(key: _Decoder, value: _Decoder, old_style: bool, record: Reco
     if record.value is None:
         return None if old_style or record.key is None else key(record.key), None
     return None if record.key is None else key(record.key), value(record.value)
-
-
-def _built_in(decode: Callable[[Record], tuple[str | None, str | None]], record: Record) -> Texts:
-    key, value = (None if text is None else text.encode(errors="replace") for text in decode(record))
-    return key, value

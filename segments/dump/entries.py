@@ -39,12 +39,12 @@ def require_known(batch: Batch, old: bool) -> None:
 
 def entries(batch: Batch) -> Iterator[DumpedRecord]:
     if batch.magic >= 2:
-        return map(_entry, _records(batch))
+        new = tuple.__new__  # several times as fast as the class
+        return (
+            new(DumpedRecord, (each, stored_size(each.key), stored_size(each.value), 0, True, ""))
+            for each in _records(batch)
+        )
     return _legacy(batch)
-
-
-def _entry(record: Record) -> DumpedRecord:
-    return DumpedRecord(record, stored_size(record.key), stored_size(record.value))
 
 
 def require_records(batch: Batch) -> None:
@@ -76,12 +76,15 @@ def _raise_fault(batch: Batch, body: memoryview) -> None:
 
 def _records(batch: Batch) -> Iterator[Record]:
     body = _body(batch)
-    if not _well_formed(batch, body):
-        # Kafka reads a compressed batch whole before it prints any of it. Of a plain one it prints what it can,
-        # except the last record if bytes follow that.
-        if not batch.codec_id:
-            yield from islice(iter_records(batch, body), max(0, batch.record_count - 1))
-        _raise_fault(batch, body)
+    return iter_records(batch, body) if _well_formed(batch, body) else _before_fault(batch, body)
+
+
+def _before_fault(batch: Batch, body: memoryview) -> Iterator[Record]:
+    # Kafka reads a compressed batch whole before it prints any of it. Of a plain one it prints what it can,
+    # except the last record if bytes follow that.
+    if not batch.codec_id:
+        yield from islice(iter_records(batch, body), max(0, batch.record_count - 1))
+    _raise_fault(batch, body)
     yield from iter_records(batch, body)
 
 

@@ -1,7 +1,10 @@
-"""The lines that Kafka 4.4's DumpLogSegments prints for a batch and a record, in parts and without line ends."""
+"""The lines that Kafka 4.4's DumpLogSegments prints for a batch and a record, in parts and without line ends.
+
+Keys and payloads are in the parts as they are stored. `java_text` makes them text, part by part or for a whole line.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from segments.format.batch import CODECS, NO_SEQUENCE, Batch
 
@@ -77,18 +80,15 @@ def stored_size(field: bytes | None) -> int:
     return -1 if field is None else len(field)
 
 
-def record_identity(batch: Batch, offset: int, timestamp: int, key_size: int, value_size: int) -> bytes:
-    time_type = batch.timestamp_type.encode()
-    return b"| offset: %d %b: %d keySize: %d valueSize: %d" % (offset, time_type, timestamp, key_size, value_size)
+def record_identity(batch: Batch) -> bytes:
+    """How the line of each record starts, as a format for its offset, timestamp, key size and value size."""
+    return b"| offset: %%d %b: %%d keySize: %%d valueSize: %%d" % batch.timestamp_type.encode()
 
 
-def header_keys(keys: Iterable[bytes]) -> Iterator[bytes]:
-    yield b" headerKeys: ["
-    for number, key in enumerate(keys):
-        if number:
-            yield b","
-        yield from java_text_pieces(key)
-    yield b"]"
+def header_keys(keys: Sequence[bytes]) -> Sequence[bytes]:
+    if not keys:
+        return (b" headerKeys: []",)
+    return [b" headerKeys: [", keys[0], *(part for key in keys[1:] for part in (b",", key)), b"]"]
 
 
 def sequence_text(batch: Batch, offset: int) -> bytes:
@@ -103,11 +103,9 @@ def marker(committed: bool, coordinator_epoch: int) -> bytes:
     return b" endTxnMarker: %b coordinatorEpoch: %d" % (b"COMMIT" if committed else b"ABORT", coordinator_epoch)
 
 
-def contents(key: bytes | None, payload: bytes | None, *, after_metadata: bool) -> Iterator[bytes]:
+def contents(key: bytes | None, payload: bytes | None, after_metadata: bool) -> tuple[bytes, ...]:
     """A record's key and payload. Null is left out."""
-    if not after_metadata and (key, payload) != (None, None):
-        yield b"|"
-    for label, field in ((b" key: ", key), (b" payload: ", payload)):
-        if field is not None:
-            yield label
-            yield from java_text_pieces(field)
+    parts: tuple[bytes, ...] = () if payload is None else (b" payload: ", payload)
+    if key is not None:
+        parts = (b" key: ", key, *parts)
+    return parts if after_metadata or not parts else (b"|", *parts)

@@ -123,8 +123,8 @@ def partition_count(replicas: Replicas, topic: str, names: Mapping[int, Iterable
     Without metadata, the partitions in which names were found narrow it down.
     """
     least = max(names, default=-1) + 1
-    if replicas.image and topic in replicas.image.topics:
-        return max(least, len(replicas.image.topics[topic].partitions)), False
+    if known := replicas.topic(topic):
+        return max(least, len(known.partitions)), False
     if replicas.knows_all_topics and not least:
         return 0, False
     configs = (broker.config.values for broker in replicas.cluster.brokers if broker.config)

@@ -68,11 +68,14 @@ class TopicInfo(NamedTuple):
         return max((partition.replication_factor for partition in self.partitions), default=0)
 
 
-def describe_topics(settings: Settings) -> dict[str, TopicInfo]:
-    """The topics, by name. A folder that a whole metadata log does not know is left over, and is no topic."""
-    cluster = settings.cluster
-    found = {topic.name: topic for topic in _recorded(settings)}
-    if not cluster.sandbox and not (settings.metadata and settings.metadata.complete and found):
+def describe_topics(settings: Settings, only: str | None = None) -> dict[str, TopicInfo]:
+    """The topics, by name. A folder that a whole metadata log does not know is left over, and is no topic.
+
+    With `only`, the other topics may lack their partitions, which saves replaying them. `NO_TOPIC` asks for none.
+    """
+    cluster, metadata = settings.cluster, settings.metadata_of(only)
+    found = {topic.name: topic for topic in _recorded(settings, only)}
+    if not cluster.sandbox and not (metadata and metadata.complete and found):
         for topic in _pasted(settings):
             found.setdefault(topic.name, topic)
         for name, folders in cluster.topics.items():
@@ -112,18 +115,18 @@ def no_such_topic(name: str, known: Iterable[str]) -> SegscopeError:
     return SegscopeError("unknown-topic", f"Topic '{name}' does not exist.{did_you_mean(name, known)}", field="topic")
 
 
-def _recorded(settings: Settings) -> Iterator[TopicInfo]:
-    image = sandbox_image(settings.cluster) or settings.image or ClusterImage()
+def _recorded(settings: Settings, only: str | None) -> Iterator[TopicInfo]:
+    image = sandbox_image(settings.cluster) or settings.image_of(only) or ClusterImage()
     for topic in image.topics.values():
-        partitions = tuple(_partition(number, state) for number, state in sorted(topic.partitions.items()))
+        states = sorted(topic.partitions.items()) if only in (None, topic.name) else []
+        partitions = tuple(_partition(number, state) for number, state in states)
         yield TopicInfo(topic.name, topic.id, "sandbox" if settings.cluster.sandbox else "metadata", partitions)
 
 
 def _partition(number: int, state: PartitionImage) -> PartitionInfo:
     leader = None if state.leader < 0 else state.leader
-    return PartitionInfo(number, leader, state.replicas, state.isr, state.leader_epoch)._replace(
-        adding=state.adding, removing=state.removing, elr=state.elr, last_known_elr=state.last_known_elr
-    )
+    lists = state.adding, state.removing, state.elr, state.last_known_elr
+    return PartitionInfo(number, leader, state.replicas, state.isr, state.leader_epoch, *lists)
 
 
 def _pasted(settings: Settings) -> Iterator[TopicInfo]:

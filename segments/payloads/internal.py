@@ -7,11 +7,13 @@ Every function raises `FormatError` for bytes that it cannot read, and `UnknownM
 the table lacks. Given a list as `spans`, it adds each field's place there.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 from segments.errors import FormatError
+from segments.format.kernel import kernel
 from segments.format.names import METADATA_TOPIC
-from segments.format.wire import FRAME_VERSION, FieldSpan, MessageReader
+from segments.format.wire import FRAME_VERSION, FieldSpan, FramedTable, MessageReader, framed_key
 from segments.payloads import schemas
 from segments.payloads.schemas import Family, Fields
 
@@ -69,7 +71,7 @@ class Message(NamedTuple):
 
     def written_fields(self) -> Fields:
         """The fields that Kafka writes: all but tagged fields that hold their default."""
-        return schemas.without_defaults(self.fields, schemas.layout(self.name, self.version))
+        return kernel.without_defaults(self.fields, schemas.layout(self.name, self.version))
 
 
 class UnknownMessage(FormatError):
@@ -89,7 +91,23 @@ def type_name(family: Family, type_id: int) -> str:
 def read_body(reader: MessageReader, name: str, type_id: int, version: int) -> Message:
     if version not in schemas.versions(name):
         raise UnknownMessage(f"version {version} of {name}")
-    return Message(name, type_id, version, reader.struct(schemas.layout(name, version)))
+    layout = schemas.layout(name, version)
+    if reader.spans is None and (sound := kernel.read_struct(reader.data, reader.position, layout)):
+        fields, reader.position = sound
+    else:
+        fields = reader.struct(layout)  # records the spans, or raises and says what is wrong
+    return Message(name, type_id, version, fields)
+
+
+@cache
+def framed_table(family: Family, *names: str) -> FramedTable:
+    """What the kernel needs to read these messages of a family, or all of them."""
+    return {
+        framed_key(type_id, version): (Message(name, type_id, version, {}), schemas.layout(name, version))
+        for type_id, name in schemas.type_names(family).items()
+        if name in names or not names
+        for version in schemas.versions(name)
+    }
 
 
 def decode_key(family: Family, key: bytes, spans: Spans = None) -> Message:
@@ -107,6 +125,9 @@ def decode_value(family: Family, type_id: int, value: bytes, spans: Spans = None
 
 def decode_framed(family: Family, value: bytes, spans: Spans = None) -> Message:
     """Decode the value of a metadata record, or of a remote log metadata record."""
+    message: Message
+    if spans is None and (message := kernel.read_framed(value, framed_table(family))):
+        return message
     reader = MessageReader(value, spans)
     frame = reader.header("frame version", varint=True)
     if frame != FRAME_VERSION:

@@ -72,17 +72,3 @@ def _resolve(specs: list[dict[str, Any]], version: int, flexible: bool) -> Messa
             by_tag[tag] = slot
     untagged = tuple(slot for slot in slots if slot.tag is None)
     return MessageLayout(tuple(slots), flexible, by_tag, untagged, {slot.name: slot.default for slot in slots})
-
-
-def without_defaults(fields: Fields, shape: MessageLayout) -> Fields:
-    """Leave out tagged fields that hold their default, as Kafka does on disk and in its JSON."""
-    kept: Fields = {}
-    for slot in shape.slots:
-        value = fields[slot.name]
-        if slot.tag is not None and value == slot.default:
-            continue
-        if slot.layout and value is not None:
-            inner = slot.layout
-            value = [without_defaults(item, inner) for item in value] if slot.array else without_defaults(value, inner)
-        kept[slot.name] = value
-    return kept

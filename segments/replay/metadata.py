@@ -14,14 +14,9 @@ NO_LEADER = -1
 LEADER_UNCHANGED = -2
 _LAST_LEVEL_OF_KAFKA_3 = 21
 
-
-class MetadataEntry(NamedTuple):
-    """A metadata record and its place in the log."""
-
-    offset: int
-    epoch: int
-    timestamp: int
-    message: Message
+# A record's offset, leader epoch, timestamp and message. A named tuple would add a sixth to a replay's time.
+MetadataEntry = tuple[int, int, int, Message]
+_TRANSACTION_MARKS = {"BeginTransactionRecord", "EndTransactionRecord", "AbortTransactionRecord"}
 
 
 class PartitionImage(NamedTuple):
@@ -43,7 +38,8 @@ class PartitionImage(NamedTuple):
 
     def changed_by(self, change: Fields) -> "PartitionImage":
         """The state after a PartitionChangeRecord. Most of a metadata log is these, so it is written out for speed."""
-        replicas, isr, leader, leader_epoch, epoch, directories, adding, removing, elr, last_known_elr = self
+        # A slice is a plain tuple, which unpacks faster.
+        replicas, isr, leader, leader_epoch, epoch, directories, adding, removing, elr, last_known_elr = self[:]
         if change["leader"] != LEADER_UNCHANGED:
             leader, leader_epoch = change["leader"], leader_epoch + 1
         get = change.get
@@ -226,15 +222,13 @@ def in_effect(entries: Iterable[MetadataEntry]) -> Iterator[MetadataEntry]:
     """Leave out the records of a metadata transaction that was aborted or has not ended."""
     pending: list[MetadataEntry] | None = None
     for entry in entries:
-        match entry.message.name:
-            case "BeginTransactionRecord":
-                pending = []
-            case "EndTransactionRecord":
-                yield from pending or ()
-                pending = None
-            case "AbortTransactionRecord":
-                pending = None
-            case _ if pending is not None:
-                pending.append(entry)
-            case _:
+        _, _, _, message = entry
+        if (name := message.name) not in _TRANSACTION_MARKS:
+            if pending is None:
                 yield entry
+            else:
+                pending.append(entry)
+        else:
+            if name == "EndTransactionRecord":
+                yield from pending or ()
+            pending = [] if name == "BeginTransactionRecord" else None

@@ -4,6 +4,8 @@ import ctypes
 import struct
 
 from segments.format.kernel import twin
+from segments.payloads import internal, schemas
+from tests.support.messages import EVERY_MESSAGE
 
 KNOBS = struct.Struct("<12q9B")
 WITHOUT_INPUT = {"describe", "new_key_map"}
@@ -29,6 +31,8 @@ def calls(kernel, fuzzed):
     producer = (sizes[2], small[6], small[7], longs[3], small[0], longs[4] >> 32)
     progress = (sizes[1], sizes[2], longs[3], longs[0] | small[4], *longs[5:8])
     audit = (sizes[2] - 1, sizes[3] - 1, *longs[4:7], *small[:5], small[6] - 1, -1, small[7] - 1, -1)
+    layout, metadata = schemas.layout(*EVERY_MESSAGE[small[0] % len(EVERY_MESSAGE)]), internal.framed_table("metadata")
+    fields, _ = kernel.read_struct(data, 0, layout) or (layout.defaults, 0)
     return {
         "scan": (data, small[2] & 2),
         "find_batch": (data, max(0, len(data) - small[3]), len(data) + sizes[0], sizes[1]),
@@ -48,6 +52,10 @@ def calls(kernel, fuzzed):
         "fill_batches": (exact(bytes(small[6] * 40)), part, shape, producer, pace),
         "audit": (data, small[2] & 1, sizes[0], longs[1], part, body, audit),
         "sum_buckets": (data, min(longs[0], 0), longs[1], small[3]),
+        "read_struct": (data, small[1], layout),
+        "read_framed": (data, metadata),
+        "sift_framed": (body, metadata, (word,) * (small[2] % 3)),
+        "without_defaults": (fields, layout),
         "rising_entries": (data, small[2] & 1),
         "doubtful_batches": (data,),
         "bodies_match": (exact(raw[:61] * (small[2] % 4)), body, exact(bytes(small[3] % 3))),
@@ -60,6 +68,8 @@ def outcome(kernel, name, arguments):
         result = getattr(kernel, name)(*arguments)
     except ValueError:
         return "impossible arguments"
+    if name in ("read_struct", "read_framed", "without_defaults"):
+        return repr(result)  # NaN does not equal itself
     if name == "keep_latest":
         return result, arguments[2]
     if name == "dump_lines":

@@ -11,10 +11,13 @@ from segments.format.batch import CODECS
 from segments.format.build import Producer
 from segments.format.kernel import twin
 from segments.format.snapshot import ProducerEntry, encode_snapshot
+from segments.payloads import internal, schemas
+from segments.payloads.encode import encode_body, encode_framed
 from tests.fuzz.kernel_targets import KNOBS, calls
 from tests.fuzz.parser_targets import TARGETS
 from tests.support.batches import NewRecord, build_batch
 from tests.support.logs import batch, legacy, plain_batches
+from tests.support.messages import EVERY_MESSAGE, example
 
 
 def logs():
@@ -33,8 +36,19 @@ def logs():
 
 def for_the_kernel():
     wide = KNOBS.pack(0, *[1 << 39] * 11, 61, 40, 1, 7, 200, 3, 9, 1, 0)[:-1]
-    functions = range(len(calls(twin, b"")))
-    return [log + knobs + bytes([each]) for log in logs() for knobs in (bytes(len(wide)), wide) for each in functions]
+    names = list(calls(twin, b""))
+    ends = [knobs + bytes([each]) for knobs in (bytes(len(wide)), wide) for each in range(len(names))]
+    messages = [data + KNOBS.pack(*[0] * 12, kind, *[0] * 7, names.index(name)) for name, kind, data in _messages()]
+    return [log + end for log in logs() for end in ends] + messages
+
+
+def _messages():
+    """Each of Kafka's messages, with the function that is to read it and its place in `EVERY_MESSAGE`."""
+    for kind, message in enumerate(EVERY_MESSAGE):
+        yield "read_struct", kind, encode_body(*message, example(schemas.layout(*message)))
+    for message, layout in internal.framed_table("metadata").values():
+        yield "read_framed", 0, (value := encode_framed("metadata", message.name, message.version, example(layout)))
+        yield "sift_framed", 0, batch(0, value)
 
 
 def _payloads():

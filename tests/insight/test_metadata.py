@@ -3,10 +3,10 @@ import pytest
 from segments.disk.discovery import discover
 from segments.disk.inventory import Broker
 from segments.disk.metadata import broker_metadata, cluster_metadata
-from segments.insight.history.events import events_of
+from segments.insight.history.events import replay
 from segments.insight.history.report import HistoryQuery, cluster_history
 from segments.payloads.internal import Message
-from segments.replay.metadata import ClusterImage, MetadataEntry, in_effect
+from segments.replay.metadata import ClusterImage, in_effect
 from tests.support.batches import NewRecord, build_batch
 from tests.support.plain_logs import FIRST, harm
 from tests.support.tools import copy_sparse
@@ -24,10 +24,6 @@ def folder_in(root):
 
 def history(path, **query):
     return cluster_history(discover([path]).one_cluster(), HistoryQuery(**query))
-
-
-def entry(name, offset=0, /, **fields):
-    return MetadataEntry(offset, 0, 0, Message(name, 0, 0, fields))
 
 
 def test_every_answer_of_the_live_cluster(cluster, answers):
@@ -101,8 +97,8 @@ def test_a_snapshot_without_its_log_is_not_complete(corpus):
 
 def test_an_aborted_or_unfinished_metadata_transaction_changes_nothing():
     names = ["Begin", "A", "Abort", "B", "Begin", "C", "End", "Begin", "D"]
-    entries = [entry(name + "TransactionRecord" * (len(name) > 1)) for name in names]
-    assert [each.message.name for each in in_effect(entries)] == ["B", "C"]
+    entries = [(0, 0, 0, Message(name + "TransactionRecord" * (len(name) > 1), 0, 0, {})) for name in names]
+    assert [message.name for *_, message in in_effect(entries)] == ["B", "C"]
 
 
 def test_the_history_of_a_topic_that_was_made_twice(ask, cluster, answers):
@@ -132,10 +128,10 @@ def test_the_limit_keeps_the_latest(segscope, cluster):
 
 
 def test_secrets_stay_out_of_the_history():
-    change = entry("ConfigRecord", resourceType=4, resourceName="1", name="ssl.keystore.password", value="hunter2")
-    image = ClusterImage()
-    image.apply(change.message)
-    assert [event.message for event in events_of(change, image)] == [
+    fields = {"resourceType": 4, "resourceName": "1", "name": "ssl.keystore.password", "value": "hunter2"}
+    change, image = Message("ConfigRecord", 0, 0, fields), ClusterImage()
+    image.apply(change)
+    assert [event.message for event in replay(change, 0, image)] == [
         "ssl.keystore.password of broker 1 was set to (hidden) (before: (hidden))."
     ]
 

@@ -14,7 +14,7 @@ SECURED = " --command-config client.properties"
 
 def command_for(root, image=None):
     replicas = Replicas(discover([root]).one_cluster())
-    replicas.image = image
+    replicas.image_of = lambda only=None: image
     return abort_command(replicas, replicas.best("t", 0), OPEN)
 
 

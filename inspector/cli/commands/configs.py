@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspector.cli import flags, given_settings, options, output, runs
+from segments.disk.metadata import NO_TOPIC
 from segments.errors import FormatError, SegscopeError
 from segments.format.properties import parse_properties
 from segments.insight.settings.sources import Settings
@@ -112,7 +113,7 @@ Described = Iterator[tuple[Entity, dict[str, Setting], str | None]]
 
 
 def _topics(settings: Settings, entity: Entity, args: argparse.Namespace) -> Described:
-    known = sorted({*describe_topics(settings), *settings.pasted.topics})
+    known = sorted({*describe_topics(settings, NO_TOPIC), *settings.pasted.topics})
     if entity.name is not None and entity.name not in known:
         raise no_such_topic(entity.name, known)
     broker = _known_broker(settings, args.broker_id)

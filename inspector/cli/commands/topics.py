@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from inspector.cli import flags, given_settings, options, output, runs
+from segments.disk.metadata import NO_TOPIC
 from segments.disk.sandbox import SandboxRun
 from segments.engine.sandbox import Sandbox
 from segments.errors import SegscopeError
@@ -79,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _report(args: argparse.Namespace) -> None:
     settings = Settings(options.inventory(args).one_cluster(), given_settings.pasted(args))
-    known = describe_topics(settings)
+    known = describe_topics(settings, NO_TOPIC)
     if args.topic_id:
         topics = [topic for topic in known.values() if topic.id == args.topic_id]
         if not topics and not args.if_exists:
@@ -89,6 +90,9 @@ def _report(args: argparse.Namespace) -> None:
     else:
         topics = select_topics(known, args.topic)
     topics = [topic for topic in topics if not (args.exclude_internal and topic.internal)]
+    if topics and (args.json or args.action == "describe"):
+        known = describe_topics(settings, None if topics[1:] else topics[0].name)
+        topics = [known[topic.name] for topic in topics if topic.name in known]
 
     if args.json:
         output.print_json({"topics": [_as_json(*each) for each in _described(args, settings, topics)]})

@@ -6,7 +6,6 @@ rest again. `majority.py` sees whether it can.
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import takewhile
 from typing import NamedTuple
 
 from segments.disk.files import File
@@ -204,8 +203,10 @@ def _refused_record(broker: Broker, folder: Partition, voters: quorum.Voters) ->
 def image_after_recovery(folder: Partition, log_end_offset: int) -> ClusterImage:
     reader = MetadataReader(folder)
     image, _ = reader.load(reader.snapshots[::-1])
-    for entry in takewhile(lambda entry: entry.offset < log_end_offset, reader.log()):
-        image.apply(entry.message)
+    for offset, _, _, message in reader.log():
+        if offset >= log_end_offset:
+            break
+        image.apply(message)
     return image
 
 

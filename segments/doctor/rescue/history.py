@@ -126,11 +126,11 @@ def read_history(folder: Partition) -> History | None:
 def _replay(folder: Partition, snapshots: Sequence[File]) -> History:
     reader, image = MetadataReader(folder), FullImage()
     _, snapshot = reader.load(snapshots, image)
-    for entry in reader.log():
-        if cause := why_refused(image, entry.message):
-            reader.refuse(entry.offset, cause)
-        image.now = entry.timestamp
-        image.apply(entry.message)
+    for offset, _, timestamp, record in reader.log():
+        if cause := why_refused(image, record):
+            reader.refuse(offset, cause)
+        image.now = timestamp
+        image.apply(record)
     if reader.has_unknown_records:
         message = (
             f"{folder.path}: has records that Kafka {kafka_release()} does not know, and a rescue would drop them."

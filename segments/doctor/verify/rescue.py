@@ -192,8 +192,8 @@ def _forgotten(proposal: RescueProposal, image: ClusterImage, changed: Collectio
     assert proposal.earlier
     reader = MetadataReader(proposal.earlier)
     earlier, _ = reader.load(reader.snapshots[::-1])
-    for entry in reader.log():
-        earlier.apply(entry.message)
+    for _, _, _, message in reader.log():
+        earlier.apply(message)
     rescued = {topic for topic, _ in proposal.partitions}
     for name, topic in earlier.topics.items():
         if name not in rescued:

@@ -5,19 +5,20 @@ Kafka prints its own exceptions' messages in place of a record that it cannot re
 
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
-from segments.dump.decoders.json_text import to_json
+from segments.dump.decoders.json_text import java_double, to_json
 from segments.dump.decoders.remote_log import Refused, remote_text
 from segments.errors import FormatError, SegscopeError
+from segments.format.kernel import kernel
 from segments.format.records import Record
 from segments.format.wire import FRAME_VERSION, MessageLayout, MessageReader, WireError
 from segments.payloads import internal, schemas
 from segments.payloads.internal import Message
 from segments.payloads.schemas import Family, Fields
 
-Texts = tuple[str | None, str | None]
+Texts = tuple[bytes | None, bytes | None]
 
 _CONTROL_LABELS = {2: "LeaderChange:", 3: "SnapshotHeader", 4: "SnapshotFooter", 5: "KRaftVersion", 6: "KRaftVoters"}
 _WIRE_FAULTS = {
@@ -40,13 +41,13 @@ _NULL_VALUE = (
 )
 
 
-def control_text(type_id: int, value: bytes | None) -> str:
+def control_text(type_id: int, value: bytes | None) -> bytes:
     """What follows the record line of a control record of type 2 to 6."""
     name = internal.CONTROL_MESSAGES[type_id]
     # Kafka reads every one as version 0, and then prints it as the version that it claims.
     fields = MessageReader(value or b"").struct(schemas.layout(name, 0))
     printed = _as_version(fields, schemas.layout(name, _nearest_version(name, fields["version"])))
-    return f" {_CONTROL_LABELS[type_id]} {to_json(printed)}"
+    return f" {_CONTROL_LABELS[type_id]} ".encode() + to_json(printed)
 
 
 def _as_version(fields: Fields, shape: MessageLayout) -> Fields:
@@ -65,8 +66,8 @@ def _nearest_version(name: str, version: int) -> int:
 def _read_any_version(reader: MessageReader, name: str, type_id: int, version: int) -> Message:
     """A message read without a check of its version, as Kafka reads some: only nested structs refuse a newer one."""
     message = internal.read_body(reader, name, type_id, _nearest_version(name, version))
-    nested = (slot.name for slot in schemas.layout(name, message.version).slots if slot.layout)
-    if version > message.version and any(message.fields[field] for field in nested):
+    nested = (slot for slot in schemas.layout(name, message.version).slots if slot.layout)
+    if version > message.version and any(message.fields[slot.name] for slot in nested):
         raise internal.UnknownMessage(f"version {version} of {name}")
     return message
 
@@ -81,17 +82,17 @@ def _coordinator(family: Family, record: Record) -> Texts:
         type_id = _prefix(keys, "key")
         name = schemas.type_names(family).get(type_id)
         if name is None:
-            return f"Unknown record type {type_id} at offset {record.offset}, skipping.", None
+            return f"Unknown record type {type_id} at offset {record.offset}, skipping.".encode(), None
         key = to_json({"type": str(type_id), "data": _body(keys, f"{name}Key", type_id, "key")})
         if record.value is None:
-            return key, "<DELETE>"
+            return key, b"<DELETE>"
         values = MessageReader(record.value)
         version = _prefix(values, "value")
         if version not in schemas.versions(f"{name}Value"):
             raise Refused(f"Found an unknown record version {version} for {type_id} type")
         fields = _body(values, f"{name}Value", version, "value")
     except Refused as refusal:
-        return f"Error at offset {record.offset}, skipping. {refusal}", None
+        return f"Error at offset {record.offset}, skipping. {refusal}".encode(), None
     if name == "GroupMetadata" and fields["protocolType"] == "consumer":
         for member in fields["members"]:
             member.update({field: _member_blob(field, member[field]) for field in internal.MEMBER_BLOBS})
@@ -127,6 +128,8 @@ def _member_blob(field: str, blob: bytes) -> Any:
 
 def _framed(family: Family, value: bytes) -> tuple[Message, int]:
     """The message, and the version that it claims."""
+    if message := kernel.read_framed(value, internal.framed_table(family)):
+        return message, message.version
     reader = MessageReader(value)
     frame = _frame_field(reader, "frame version")
     if frame == 0:
@@ -166,18 +169,25 @@ def _cluster_metadata(record: Record) -> Texts:
     try:
         message, version = _framed("metadata", record.value or b"")
     except Refused as refusal:
-        return None, f"Error at {record.offset}, skipping. {refusal}"
-    type_name = re.sub("(?<=.)(?=[A-Z])", "_", message.name).upper()
-    return None, to_json({"type": type_name, "version": version, "data": message.written_fields()})
+        return None, f"Error at {record.offset}, skipping. {refusal}".encode()
+    fields = message.written_fields()
+    if message.name == "ClientQuotaRecord":  # it has the only double in any of the schemas
+        fields["value"] = java_double(fields["value"])
+    return None, to_json({"type": _constant_name(message.name), "version": version, "data": fields})
+
+
+@cache
+def _constant_name(name: str) -> str:
+    return re.sub("(?<=.)(?=[A-Z])", "_", name).upper()
 
 
 def _remote_metadata(record: Record) -> Texts:
     try:
         if record.value is None:
             raise Refused(_NULL_VALUE)
-        return None, remote_text(_framed("remote", record.value)[0])
+        return None, remote_text(_framed("remote", record.value)[0]).encode()
     except Refused as refusal:
-        return None, f"Error at offset {record.offset}, skipping. {refusal}"
+        return None, f"Error at offset {record.offset}, skipping. {refusal}".encode()
 
 
 # By flag, strongest first. Each gives the key's text and the payload's; None is not printed.

@@ -2,23 +2,24 @@
 
 import math
 import re
-from base64 import b64encode
 from decimal import Decimal
 from json import dumps
 from typing import Any
 
-_ESCAPE = re.compile(r"\\(?:u00..|.)")
+from msgspec import Raw, json
+
+_ESCAPE = re.compile(rb"\\(?:u00..|.)")
+_encode = json.Encoder().encode
 
 
-def to_json(value: Any) -> str:
-    text = dumps(value, ensure_ascii=False, separators=(",", ":"), default=lambda data: b64encode(data).decode())
-    if "\\u00" in text:
-        text = _ESCAPE.sub(lambda escape: escape[0][:2] + escape[0][2:].upper(), text)
-    # A client quota is the only double in any of the schemas, and ends its record.
-    if isinstance(quota := value.get("data", {}).get("value"), float):
-        before, _, after = text.rpartition(f'"value":{dumps(quota)}')
-        return f'{before}"value":{_double(quota)}{after}'
-    return text
+def to_json(value: Any) -> bytes:
+    text = _encode(value)
+    return _ESCAPE.sub(lambda escape: escape[0][:2] + escape[0][2:].upper(), text) if b"\\u00" in text else text
+
+
+def java_double(value: float) -> Raw:
+    """What to give `to_json` in the place of a double."""
+    return Raw(_double(value))
 
 
 def _double(value: float) -> str:

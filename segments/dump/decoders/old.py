@@ -1,6 +1,7 @@
 """The two decoders of Kafka 0.11. They know only the record versions of their day, and throw at any other."""
 
 from collections.abc import Callable
+from functools import partial
 
 from segments.dump.decoders import scala_order
 from segments.dump.decoders.current import Texts
@@ -39,7 +40,7 @@ def _consumer_assignment(blob: bytes) -> str:
     return f"[{', '.join(partitions)}]" + (f":{user_data}" if user_data else "")
 
 
-def _offsets(record: Record) -> Texts:
+def _offsets(record: Record) -> tuple[str | None, str | None]:
     if record.value is None:
         return None, None
     key, value = _decode("group", record, 2, 1)
@@ -58,7 +59,7 @@ def _partition_hash(partition: tuple[str, int]) -> int:
     return 31 * (31 + partition[1]) + java_hash(partition[0])
 
 
-def _transaction(record: Record) -> Texts:
+def _transaction(record: Record) -> tuple[str, str]:
     key, value = _decode("transaction", record, 0, 0)
     state, topics = internal.TRANSACTION_STATES.get(value["transactionStatus"]), value["transactionPartitions"]
     if state is None or (topics is None and state != "Empty"):
@@ -76,4 +77,12 @@ def _transaction(record: Record) -> Texts:
     )
 
 
-BUILT_IN: dict[str, Callable[[Record], Texts]] = {"offsets-decoder": _offsets, "transaction-log-decoder": _transaction}
+def _encoded(decode: Callable[[Record], tuple[str | None, str | None]], record: Record) -> Texts:
+    key, value = (None if text is None else text.encode() for text in decode(record))
+    return key, value
+
+
+BUILT_IN: dict[str, Callable[[Record], Texts]] = {
+    "offsets-decoder": partial(_encoded, _offsets),
+    "transaction-log-decoder": partial(_encoded, _transaction),
+}

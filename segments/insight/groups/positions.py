@@ -142,7 +142,7 @@ class Positions:
 
     def _name(self, assigned: Assigned) -> str:
         """The topic's name, or failing all else its id."""
-        topic_id, image = assigned.topic_id or "", self.replicas.image
+        topic_id, image = assigned.topic_id or "", self.replicas.image_of()
         if assigned.topic is not None:
             return assigned.topic
         if image and topic_id in image.topics_by_id:

@@ -1,12 +1,13 @@
 """Metadata records in words: what each one changes, given the cluster as it was just before."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from segments.payloads.internal import Message
 from segments.payloads.schemas import Fields
 from segments.payloads.secrets import is_secret_config
-from segments.replay.metadata import BROKER, GROUP, NO_LEADER, TOPIC, ClusterImage, MetadataEntry, PartitionImage
+from segments.replay.metadata import BROKER, GROUP, NO_LEADER, TOPIC, ClusterImage, PartitionImage
 from segments.units import brokers_text
 
 KINDS = ("topic", "config", "leader", "isr", "replicas", "broker", "quorum", "access")
@@ -25,12 +26,18 @@ class HistoryEvent(NamedTuple):
     brokers: tuple[int, ...] = ()  # those that it is about
 
 
-class _Change(NamedTuple):
+class Change(NamedTuple):
+    """An event without its time and place. Most are never shown, so the common ones put off their wording."""
+
     kind: str
-    message: str
+    message: str | Callable[[], str]
     topic: str | None = None
     partition: int | None = None
     brokers: tuple[int, ...] = ()
+
+    def event(self, timestamp: int | None, offset: int | None) -> HistoryEvent:
+        message = self.message if isinstance(self.message, str) else self.message()
+        return HistoryEvent(timestamp, offset, self.kind, message, self.topic, self.partition, self.brokers)
 
 
 def shown(resource_type: int, name: str, value: str, show_secrets: bool) -> str:
@@ -38,62 +45,88 @@ def shown(resource_type: int, name: str, value: str, show_secrets: bool) -> str:
     return value if show_secrets or not is_secret_config(resource_type, name) else HIDDEN
 
 
-def events_of(entry: MetadataEntry, before: ClusterImage, show_secrets: bool = False) -> Iterator[HistoryEvent]:
-    name, record = entry.message.name, entry.message.fields
+def replay(message: Message, epoch: int, image: ClusterImage, show_secrets: bool = False) -> Iterable[Change]:
+    """Apply a record to the image, and return what it has changed."""
+    name, record = message.name, message.fields
+    if name == "PartitionChangeRecord":
+        topic, index = image.topics_by_id.get(record["topicId"]), record["partitionId"]
+        if not (topic and (old := topic.partitions.get(index))):
+            return ()
+        image.apply(message)
+        return _partition(topic.name, index, old, topic.partitions[index])
     if name == "ConfigRecord":
-        changes = [_setting(record, before, show_secrets)]
+        changes = [_setting(record, image, show_secrets)]
     else:
-        changes = _topics(name, record, before) or _brokers(name, record, before) or _others(entry, before)
-    return (HistoryEvent(entry.timestamp, entry.offset, *change) for change in changes)
+        changes = _topics(name, record, image) or _brokers(name, record, image) or _others(name, record, epoch, image)
+    image.apply(message)
+    return changes
 
 
 def _ids(brokers: Iterable[int]) -> str:
     return ", ".join(map(str, brokers)) or "none"
 
 
-def _topics(name: str, record: Fields, before: ClusterImage) -> list[_Change]:
+def _topics(name: str, record: Fields, before: ClusterImage) -> list[Change]:
     if name == "TopicRecord":
-        return [_Change("topic", f"Topic {record['name']} was created, with id {record['topicId']}.", record["name"])]
-    if name not in ("RemoveTopicRecord", "PartitionRecord", "PartitionChangeRecord"):
+        return [Change("topic", f"Topic {record['name']} was created, with id {record['topicId']}.", record["name"])]
+    if name not in ("RemoveTopicRecord", "PartitionRecord"):
         return []
     known = before.topics_by_id.get(record["topicId"])
     topic = known.name if known else record["topicId"]
     if name == "RemoveTopicRecord":
-        return [_Change("topic", f"Topic {topic} was deleted. Its id was {record['topicId']}.", topic)]
-    index = record["partitionId"]
-    if name == "PartitionRecord":
-        message = f"{topic}-{index} was placed on {brokers_text(record['replicas'])}, led by {record['leader']}."
-        return [_Change("replicas", message, topic, index, record["replicas"])]
-    old = known.partitions.get(index) if known else None
-    changes = _partition(old, old.changed_by(record)) if old else ()
-    return [_Change(kind, f"{topic}-{index}: {text}.", topic, index, brokers) for kind, text, brokers in changes]
+        return [Change("topic", f"Topic {topic} was deleted. Its id was {record['topicId']}.", topic)]
+    index, replicas, leader = record["partitionId"], record["replicas"], record["leader"]
+
+    def placed() -> str:
+        return f"{topic}-{index} was placed on {brokers_text(replicas)}, led by {leader}."
+
+    return [Change("replicas", placed, topic, index, replicas)]
 
 
-def _partition(old: PartitionImage, new: PartitionImage) -> Iterator[tuple[str, str, tuple[int, ...]]]:
-    if set(new.replicas) != set(old.replicas) or new.adding != old.adding or new.removing != old.removing:
-        text = f"replicas {_ids(old.replicas)} → {_ids(new.replicas)}"
-        if new.adding or new.removing:
-            text += f" (a reassignment is adding {_ids(new.adding)} and removing {_ids(new.removing)})"
-        yield "replicas", text, tuple(sorted({*old.replicas, *new.replicas}))
-    elif new.replicas != old.replicas:
-        yield "replicas", f"the order of replicas is now {_ids(new.replicas)}", new.replicas
-    for broker in new.replicas:
-        if (was := old.directory_of(broker)) and (now := new.directory_of(broker)) and was != now:
-            yield "replicas", f"the replica on {broker} moved to the log dir with id {now}", (broker,)
+def _partition(topic: str, index: int, old: PartitionImage, new: PartitionImage) -> Iterator[Change]:
+    def change(kind: str, brokers: tuple[int, ...], words: Callable[..., str], *details: object) -> Change:
+        return Change(kind, lambda: f"{topic}-{index}: {words(*details)}.", topic, index, brokers)
+
+    if new.replicas != old.replicas or new.adding != old.adding or new.removing != old.removing:
+        if set(new.replicas) == set(old.replicas) and new.adding == old.adding and new.removing == old.removing:
+            yield change("replicas", new.replicas, "the order of replicas is now {}".format, _ids(new.replicas))
+        else:
+            yield change("replicas", tuple(sorted({*old.replicas, *new.replicas})), _reassigned, old, new)
+    if new.directories != old.directories or new.replicas != old.replicas:
+        for broker in new.replicas:
+            if (was := old.directory_of(broker)) and (now := new.directory_of(broker)) and was != now:
+                moved = "the replica on {} moved to the log dir with id {}"
+                yield change("replicas", (broker,), moved.format, broker, now)
     if new.leader != old.leader:
-        leaders = tuple(leader for leader in (old.leader, new.leader) if leader != NO_LEADER)
-        names = ["none" if leader == NO_LEADER else leader for leader in (old.leader, new.leader)]
-        is_clean = new.leader in (NO_LEADER, *old.isr, *old.elr)
-        unclean = "" if is_clean else "; it was not in sync, so records may be lost"
-        yield "leader", f"leader {names[0]} → {names[1]}, in epoch {new.leader_epoch}{unclean}", leaders
-    left, joined = sorted({*old.isr} - {*new.isr}), sorted({*new.isr} - {*old.isr})
-    if left or joined:
-        moves = " and ".join(f"{brokers_text(who)} {did}" for who, did in ((left, "left"), (joined, "joined")) if who)
-        now = f"holds {brokers_text(new.isr)}" if new.isr else "is empty"
-        yield "isr", f"{moves} the in-sync set, which now {now}", (*left, *joined)
+        leaders = tuple([leader for leader in (old.leader, new.leader) if leader != NO_LEADER])
+        yield change("leader", leaders, _elected, old, new)
+    if new.isr != old.isr:
+        left, joined = sorted({*old.isr} - {*new.isr}), sorted({*new.isr} - {*old.isr})
+        if left or joined:
+            yield change("isr", (*left, *joined), _synced, left, joined, new.isr)
 
 
-def _setting(record: Fields, before: ClusterImage, show_secrets: bool) -> _Change:
+def _reassigned(old: PartitionImage, new: PartitionImage) -> str:
+    text = f"replicas {_ids(old.replicas)} → {_ids(new.replicas)}"
+    if new.adding or new.removing:
+        text += f" (a reassignment is adding {_ids(new.adding)} and removing {_ids(new.removing)})"
+    return text
+
+
+def _elected(old: PartitionImage, new: PartitionImage) -> str:
+    names = ["none" if leader == NO_LEADER else leader for leader in (old.leader, new.leader)]
+    is_clean = new.leader in (NO_LEADER, *old.isr, *old.elr)
+    unclean = "" if is_clean else "; it was not in sync, so records may be lost"
+    return f"leader {names[0]} → {names[1]}, in epoch {new.leader_epoch}{unclean}"
+
+
+def _synced(left: list[int], joined: list[int], isr: tuple[int, ...]) -> str:
+    moves = " and ".join(f"{brokers_text(who)} {did}" for who, did in ((left, "left"), (joined, "joined")) if who)
+    now = f"holds {brokers_text(isr)}" if isr else "is empty"
+    return f"{moves} the in-sync set, which now {now}"
+
+
+def _setting(record: Fields, before: ClusterImage, show_secrets: bool) -> Change:
     kind, resource, key = record["resourceType"], record["resourceName"], record["name"]
     old = before.configs.get((kind, resource), {}).get(key)
     owner = f"{_RESOURCES.get(kind, 'resource')} {resource}" if resource else "all brokers"
@@ -101,10 +134,10 @@ def _setting(record: Fields, before: ClusterImage, show_secrets: bool) -> _Chang
     was = "" if old is None else f" (before: {shown(kind, key, old, show_secrets)})"
     message = f"{key} of {owner} {did}{was}."
     brokers = (int(resource),) if kind == BROKER and re.fullmatch("[0-9]{1,10}", resource) else ()
-    return _Change("config", message, resource if kind == TOPIC else None, None, brokers)
+    return Change("config", message, resource if kind == TOPIC else None, None, brokers)
 
 
-def _brokers(name: str, record: Fields, before: ClusterImage) -> list[_Change]:
+def _brokers(name: str, record: Fields, before: ClusterImage) -> list[Change]:
     broker: int = record.get("brokerId") or record.get("id") or 0
     fenced, unfenced = "was fenced, and serves no clients", "was unfenced, and serves clients"
     did = []
@@ -127,34 +160,33 @@ def _brokers(name: str, record: Fields, before: ClusterImage) -> list[_Change]:
                 did.append(f"now has the log dirs {', '.join(log_dirs)}")
             if cordoned := record.get("cordonedLogDirs"):
                 did.append(f"cordoned the log dirs {', '.join(cordoned)}")
-    return [_Change("broker", f"Broker {broker} {each}.", brokers=(broker,)) for each in did]
+    return [Change("broker", f"Broker {broker} {each}.", brokers=(broker,)) for each in did]
 
 
-def _others(entry: MetadataEntry, before: ClusterImage) -> list[_Change]:
-    name, record = entry.message.name, entry.message.fields
+def _others(name: str, record: Fields, epoch: int, before: ClusterImage) -> list[Change]:
     match name:
         case "LeaderChangeMessage":
-            message = f"Node {record['leaderId']} became the active controller, in epoch {entry.epoch}."
-            return [_Change("quorum", message, brokers=(record["leaderId"],))]
+            message = f"Node {record['leaderId']} became the active controller, in epoch {epoch}."
+            return [Change("quorum", message, brokers=(record["leaderId"],))]
         case "VotersRecord":
             voters = tuple(sorted(voter["voterId"] for voter in record["voters"]))
-            return [_Change("quorum", f"The controller quorum's voters are {_ids(voters)}.", brokers=voters)]
+            return [Change("quorum", f"The controller quorum's voters are {_ids(voters)}.", brokers=voters)]
         case "RegisterControllerRecord" | "UnregisterControllerRecord":
             did = "registered" if name == "RegisterControllerRecord" else "was removed"
-            return [_Change("quorum", f"Controller {record['controllerId']} {did}.", brokers=(record["controllerId"],))]
+            return [Change("quorum", f"Controller {record['controllerId']} {did}.", brokers=(record["controllerId"],))]
         case "FeatureLevelRecord":
             was = f" (before: {before.features[record['name']]})" if record["name"] in before.features else ""
-            return [_Change("config", f"The feature {record['name']} was set to level {record['featureLevel']}{was}.")]
+            return [Change("config", f"The feature {record['name']} was set to level {record['featureLevel']}{was}.")]
         case "ClientQuotaRecord":
             who = ", ".join(f"{part['entityType']} {part['entityName'] or '(default)'}" for part in record["entity"])
             did = "was removed" if record["remove"] else f"was set to {record['value']:.15g}"
-            return [_Change("config", f"The quota {record['key']} of {who} {did}.")]
+            return [Change("config", f"The quota {record['key']} of {who} {did}.")]
         case "AccessControlEntryRecord":
             message = f"ACL {record['id']} was added, for {record['principal']} on {record['resourceName']}."
-            return [_Change("access", message)]
+            return [Change("access", message)]
         case "RemoveAccessControlEntryRecord":
-            return [_Change("access", f"ACL {record['id']} was removed.")]
+            return [Change("access", f"ACL {record['id']} was removed.")]
         case "UserScramCredentialRecord" | "RemoveUserScramCredentialRecord":
             did = "removed" if name.startswith("Remove") else "set"
-            return [_Change("access", f"A SCRAM credential of {record['name']} was {did}.")]
+            return [Change("access", f"A SCRAM credential of {record['name']} was {did}.")]
     return []

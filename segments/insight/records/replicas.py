@@ -25,7 +25,7 @@ class ChosenReplicas(NamedTuple):
 
 def choose_replicas(replicas: Replicas, topic: str, is_wanted: Callable[[int], bool] | None = None) -> ChosenReplicas:
     """Choose the best replica of each wanted partition."""
-    folders = replicas.cluster.topic(topic)
+    folders, state = replicas.cluster.topic(topic), replicas.topic(topic)
     best = {number: copy for number in folders.replicas if (copy := replicas.best(topic, number))}
     for copy in folders.set_aside:
         if copy.log_dir.only is not None:  # the PATH named this very folder
@@ -35,7 +35,6 @@ def choose_replicas(replicas: Replicas, topic: str, is_wanted: Callable[[int], b
         message = f"Topic {topic!r} has only folders that are out of service. To read one, give it as the PATH: "
         raise SegscopeError("unknown-topic", message + str(others[0].path), field="topic")
 
-    state = replicas.image.topics.get(topic) if replicas.image else None
     narrow = all(copy.log_dir.only is not None for copy in best.values())
     known = set(best)
     if state:

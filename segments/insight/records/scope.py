@@ -74,7 +74,7 @@ def _absent_replicas(replicas: Replicas, topics: list[str], number: int | None, 
     """The replicas that the metadata knows, and that have no folder here."""
     at_hand = {(*folder.key, folder.log_dir.broker.id) for folder in read if not folder.stage}
     for topic in topics:
-        state = replicas.image.topics.get(topic) if replicas.image else None
+        state = replicas.topic(topic)
         for index, partition in state.partitions.items() if state else ():
             for broker in partition.replicas:
                 if number in (None, index) and (topic, index, broker) not in at_hand:

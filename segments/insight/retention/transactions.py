@@ -18,7 +18,7 @@ from segments.replay.producers import CompletedTxn, Producers
 
 def never_used(settings: Settings) -> bool:
     """Whether the cluster has had no transaction. Kafka creates the coordinators' topic before the first."""
-    metadata = settings.metadata
+    metadata = settings.metadata_of()
     return bool(metadata and metadata.complete and TRANSACTIONS_TOPIC not in metadata.image.topics)
 
 

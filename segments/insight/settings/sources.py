@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from segments.disk.inventory import Broker, Cluster, Partition
-from segments.disk.metadata import Metadata, cluster_metadata
+from segments.disk.metadata import MetadataView
 from segments.errors import SegscopeError
 from segments.format import names
 from segments.insight.settings.pasted import Pasted, PastedTopic
@@ -33,7 +33,7 @@ _RETENTION_KEYS = ("cleanup.policy", "retention.bytes", "retention.ms")
 _PASTE = "The output of kafka-configs.sh --describe or kafka-topics.sh --describe can supply them (--settings FILE)."
 
 
-class Settings:
+class Settings(MetadataView):
     """The settings in force in one cluster.
 
     `what_if` changes settings for every topic, in memory only. A broker key there changes every broker's.
@@ -49,33 +49,26 @@ class Settings:
         *,
         show_secrets: bool = False,
     ) -> None:
-        self.cluster = cluster
+        super().__init__(cluster)
         self.pasted = pasted or Pasted()
         self.what_if = dict(what_if or {})
         self._show_secrets = show_secrets
         self._topic_what_if, self._broker_what_if = _checked(self.what_if) if what_if else ({}, {})
         self._beneath: dict[int | Broker | None, Layers] = {}
+        self._layers: dict[tuple[str, int | Broker | None], Layers] = {}
         self._log_configs: dict[object, LogConfig] = {}
         self._broker_configs: dict[Broker | None, BrokerConfig] = {}
-
-    @cached_property
-    def metadata(self) -> Metadata | None:
-        return None if self.cluster.sandbox else cluster_metadata(self.cluster)
-
-    @property
-    def image(self) -> ClusterImage | None:
-        return self.metadata.image if self.metadata else None
 
     @property
     def broker_ids(self) -> list[int]:
         """The ids of the brokers at hand, and of those that the cluster's records or the pasted text name."""
         state, at_hand = self.cluster.sandbox_state, {broker.id for broker in self.cluster.brokers}
-        recorded = [broker.id for broker in state.brokers] if state else (self.image or ClusterImage()).brokers
+        recorded = [broker.id for broker in state.brokers] if state else (self.image_of() or ClusterImage()).brokers
         return sorted(id for id in {*at_hand, *recorded, *self.pasted.brokers} if id is not None)
 
     def absent_brokers(self, topic: str | None = None) -> str | None:
         """A note on the brokers that hold replicas, of one topic or of any, and are not under the given paths."""
-        recorded = self.image.topics if self.image else self.pasted.topics
+        recorded = image.topics if (image := self.image_of(topic)) else self.pasted.topics
         topics = (each for name, each in recorded.items() if topic in (None, name))
         holders = {broker for each in topics for state in each.partitions.values() for broker in state.replicas}
         at_hand = {broker.id for broker in self.cluster.brokers}
@@ -143,15 +136,15 @@ class Settings:
 
     def caveat(self, topic: str | None = None, broker: Broker | int | None = None) -> str | None:
         """Why some values are assumed, and how to supply them."""
-        layers = self.layers(topic, broker) if topic else self.broker_layers(broker)
+        layers, metadata = self.layers(topic, broker) if topic else self.broker_layers(broker), self.metadata_of()
         if layers.dynamic_unknown:
             zookeeper = any(each.kraft is False for each in self.cluster.brokers)
-            cause = "The metadata at hand does not know every topic here" if self.image else "No metadata is at hand"
+            cause = "The metadata at hand does not know every topic here" if metadata else "No metadata is at hand"
             cause = "ZooKeeper clusters keep no topic settings on disk" if zookeeper else cause
             basis = "Kafka's defaults" if layers.static_unknown else "server.properties"
             return f"{cause}, so the values are assumed from {basis}. {_PASTE}"
-        if self.metadata and self.metadata.problems and not self.metadata.complete:
-            return f"The metadata is incomplete, so some changes may be missing: {self.metadata.problems[0]}."
+        if metadata and metadata.problems and not metadata.complete:
+            return f"The metadata is incomplete, so some changes may be missing: {metadata.problems[0]}."
         if layers.provided:
             return (
                 f"{layers.why_provided}, so Kafka's default is assumed. The broker's log from its start, or its "
@@ -167,6 +160,11 @@ class Settings:
         return None
 
     def layers(self, topic: str, broker: Broker | int | None = None) -> Layers:
+        if (topic, broker) not in self._layers:
+            self._layers[topic, broker] = self._read_layers(topic, broker)
+        return self._layers[topic, broker]
+
+    def _read_layers(self, topic: str, broker: Broker | int | None) -> Layers:
         beneath = self.broker_layers(broker)
         pasted = self.pasted.topics.get(topic, PastedTopic())
         own = self._recorded(topic)
@@ -199,7 +197,7 @@ class Settings:
                 broker=own.configs if own else {}, cluster=state.cluster_configs, static=state.static_configs
             )
         else:
-            pasted, image = self.pasted, self.image
+            pasted, image = self.pasted, self.image_of()
             config, told = broker.config if broker else None, pasted.running_with.get(number, {})
             static = config.values if config else pasted.static | (broker.overrides if broker else {})
             layers = Layers(
@@ -222,7 +220,7 @@ class Settings:
     def _recorded(self, topic: str) -> Mapping[str, str] | None:
         if self.cluster.sandbox_state:
             return self._sandbox_topics.get(topic, {})
-        return self.image.topic_configs(topic) if self.image and topic in self.image.topics else None
+        return image.topic_configs(topic) if (image := self.image_of()) and topic in image.topics else None
 
     @cached_property
     def _sandbox_topics(self) -> dict[str, dict[str, str]]:

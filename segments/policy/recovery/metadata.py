@@ -10,22 +10,22 @@ _BROKER_CHANGES = {
     "FenceBrokerRecord": ("id", "epoch"),
     "UnfenceBrokerRecord": ("id", "epoch"),
 }
-_TOPIC_CHANGES = ("PartitionRecord", "PartitionChangeRecord", "RemoveTopicRecord")
+_TOPIC_CHANGES = {"PartitionRecord", "PartitionChangeRecord", "RemoveTopicRecord"}
 
 
 def why_refused(image: ClusterImage, message: Message) -> str | None:
     """Why a controller stops at this record, if it does. `image` must hold all the records before it."""
     name, record = message.name, message.fields
-    if name in _BROKER_CHANGES:
-        id, epoch = (record[field] for field in _BROKER_CHANGES[name])
-        if id not in image.brokers:
-            return f"this {name} is for broker {id}, which is not registered"
-        if epoch != image.brokers[id].epoch:
-            return f"this {name} is for epoch {epoch} of broker {id}, whose epoch is {image.brokers[id].epoch}"
-    elif name in _TOPIC_CHANGES:
+    if name in _TOPIC_CHANGES:
         topic = image.topics_by_id.get(record["topicId"])
         if topic is None:
             return f"this {name} is for the topic id {record['topicId']}, which no topic has"
         if name == "PartitionChangeRecord" and record["partitionId"] not in topic.partitions:
             return f"this {name} is for {topic.name}-{record['partitionId']}, which does not exist"
+    elif name in _BROKER_CHANGES:
+        id, epoch = (record[field] for field in _BROKER_CHANGES[name])
+        if id not in image.brokers:
+            return f"this {name} is for broker {id}, which is not registered"
+        if epoch != image.brokers[id].epoch:
+            return f"this {name} is for epoch {epoch} of broker {id}, whose epoch is {image.brokers[id].epoch}"
     return None

@@ -58,7 +58,7 @@ static inline char *character(char *o, const uint8_t **at, const uint8_t *end) {
     return o;
 }
 
-static char *java_text(char *o, Slice s) {
+char *java_text(char *o, Slice s) {
     const uint8_t *p = s.data, *end = p + s.size;
     while (p < end) {
         for (uint64_t w[4]; end - p >= 32; p += 32, o += 32) {

@@ -94,6 +94,9 @@ typedef struct {
     int32_t size;
 } Slice;
 
+/* Writes `s` as Java decodes it, in up to three times its size, and returns the place after. */
+char *java_text(char *o, Slice s);
+
 typedef struct {
     int64_t timestamp_delta;
     int32_t offset_delta, header_count;

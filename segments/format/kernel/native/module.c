@@ -6,6 +6,7 @@ Function py_audit, py_rising_entries, py_doubtful_batches, py_new_key_map, py_ma
     py_describe, py_follow_lengths, py_dump_lines, py_index_batches, py_producer_state_changes, py_keep_latest,
     py_fill_batches, py_parse_records, py_count_records, py_next_candidate, py_scan, py_find_batch, py_bodies_match, py_sum_buckets,
     py_plain_records, py_json_lines;
+Function py_read_struct, py_read_framed, py_sift_framed, py_without_defaults;
 
 static PyMethodDef methods[] = {
     {"audit", py_audit, METH_VARARGS, NULL},
@@ -31,6 +32,10 @@ static PyMethodDef methods[] = {
     {"sum_buckets", py_sum_buckets, METH_VARARGS, NULL},
     {"plain_records", py_plain_records, METH_VARARGS, NULL},
     {"json_lines", py_json_lines, METH_VARARGS, NULL},
+    {"read_struct", py_read_struct, METH_VARARGS, NULL},
+    {"read_framed", py_read_framed, METH_VARARGS, NULL},
+    {"sift_framed", py_sift_framed, METH_VARARGS, NULL},
+    {"without_defaults", py_without_defaults, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1, .m_methods = methods};

@@ -8,6 +8,7 @@ from segments.format.kernel.twin.dump import *
 from segments.format.kernel.twin.index import *
 from segments.format.kernel.twin.json_lines import *
 from segments.format.kernel.twin.latest import *
+from segments.format.kernel.twin.messages import *
 from segments.format.kernel.twin.produce import *
 from segments.format.kernel.twin.records import *
 from segments.format.kernel.twin.search import *

@@ -94,7 +94,7 @@ def _lines(batch: Batch, mode: int, body: Buffer | None) -> Iterator[tuple[int, 
         key = cursor.nullable(key_size, "the key")
         value_size = cursor.integer(4, "the value's length")
         value = cursor.nullable(value_size, "the value")
-        metadata = dump_text.record_identity(batch, batch.last_offset, batch.max_timestamp, key_size, value_size)
+        metadata = dump_text.record_identity(batch) % (batch.last_offset, batch.max_timestamp, key_size, value_size)
         yield 3 * batch.size, _line(mode, metadata + dump_text.legacy_extras(valid, batch.crc), key, value)
         return
     cursor = Cursor(batch.data, HEADER_SIZE) if body is None or batch.codec_id == 0 else Cursor(body)
@@ -102,9 +102,9 @@ def _lines(batch: Batch, mode: int, body: Buffer | None) -> Iterator[tuple[int, 
         record = read_record(cursor)
         offset, key, value = wrap64(batch.base_offset + record.offset_delta), record.key, record.value
         time = batch.timestamp_of(record.timestamp_delta)
-        metadata = dump_text.record_identity(batch, offset, time, stored_size(key), stored_size(value))
+        metadata = dump_text.record_identity(batch) % (offset, time, stored_size(key), stored_size(value))
         metadata += dump_text.sequence_text(batch, offset)
-        metadata += b"".join(dump_text.header_keys(name for name, _ in record.headers))
+        metadata += b"".join(dump_text.header_keys([name for name, _ in record.headers]))
         if batch.is_control:
             _require(key in (b"\0\0\0\0", b"\0\0\0\1") and value and len(value) == 6 and value[:2] == b"\0\0")
             metadata += dump_text.marker(key == b"\0\0\0\1", int.from_bytes((value or b"")[2:], signed=True))
@@ -116,5 +116,5 @@ def _lines(batch: Batch, mode: int, body: Buffer | None) -> Iterator[tuple[int, 
 def _line(mode: int, metadata: bytes, key: bytes | None, value: bytes | None) -> bytes:
     line = metadata if mode & METADATA else b""
     if mode & CONTENTS:
-        line += b"".join(dump_text.contents(key, value, after_metadata=bool(line)))
-    return line
+        line += b"".join(dump_text.contents(key, value, bool(line)))
+    return dump_text.java_text(line)
