@@ -15,7 +15,6 @@ from segments.disk.unfinished_repair import undo_command
 from segments.doctor.changes import P
 from segments.doctor.check.options import CheckOptions
 from segments.doctor.scope import Scope
-from segments.engine.sandbox import open_sandbox
 from segments.errors import SegscopeError
 from segments.format.limits import batch_limit_flags
 from segments.format.shell import shell_line
@@ -67,6 +66,8 @@ def run(
         if on_copy and args.out:
             return on_copy(request, args.out, progress=progress)
         if args.in_place:
+            from segments.engine.sandbox import open_sandbox  # here, since the engine is slow to import
+
             return in_place(request, args.backup, open_sandbox, progress=progress)
         return plan_only(request, planner, progress)
 

@@ -36,3 +36,9 @@ def test_a_plain_dump_loads_no_optional_feature(tmp_path):
     write_log_dir(tmp_path, "170b", 1000)
     optional = {"segments.doctor", "segments.disk.inventory", "segments.payloads.internal"}
     assert not loaded_by("dump", tmp_path / LOG) & (NEVER | optional)
+
+
+def test_a_repair_that_only_plans_does_not_load_the_engine(tmp_path):
+    (log_dir := tmp_path / "data").mkdir()
+    write_log_dir(log_dir, "170b", 1000)
+    assert not loaded_by("repair", log_dir) & {"django", "segments.engine", "segments.payloads.registry"}
