@@ -30,6 +30,7 @@ _SMALL = 16 << 10  # a file that costs the cache no more than finding out would
 BUFFERED_PREFIX_BYTES = 512 << 10
 _BLOCK = 2 << 20  # there is no read-ahead around the cache, so each read is large
 _STRETCH = 8 << 20  # how far to read before asking the cache again
+_NO_CACHE: int | None = getattr(fcntl, "F_NOCACHE", None)  # of macOS
 
 
 class Throttler:
@@ -113,9 +114,9 @@ class UncachedSource:
         self._asked_for: int | None = None
         self._block: memoryview | None = None
         self._block_range = range(0)
-        with suppress(OSError):
-            if hasattr(fcntl, "F_NOCACHE"):
-                fcntl.fcntl(self.plain.fd, fcntl.F_NOCACHE, 1)
+        if _NO_CACHE:
+            with suppress(OSError):
+                fcntl.fcntl(self.plain.fd, _NO_CACHE, 1)
         if self._careful:  # else asking for one page would bring in many
             self._advise("POSIX_FADV_RANDOM")
 
@@ -143,7 +144,7 @@ class UncachedSource:
                     self._stretch = range(position, min(position + _STRETCH, self.size))
                     # Not the same page every time: an earlier scan may have left the one that it asked for.
                     near_end = max(position, self._stretch[-1] - time.monotonic_ns() // 1000 % 128 * _PAGE)
-                    self._warm = self._is_cached(position) and self._is_cached(near_end)
+                    self._warm = self._is_cached(position) and (near_end == position or self._is_cached(near_end))
                 buffer = buffer[: self._stretch.stop - position]
                 if self._warm:
                     got, fetched = 0, self._fetched()

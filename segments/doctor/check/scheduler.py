@@ -14,14 +14,14 @@ from segments.doctor.check.scan.segment import Cut, PieceScan, join, plan_cuts, 
 from segments.doctor.check.scanned import LogDirContext, read_at_start
 from segments.format.limits import MIB
 from segments.format.names import INDEX_KINDS, FileKind
-from segments.parallel import MAX_THREADS, default_threads, ordered_map
+from segments.parallel import WORTH_A_THREAD, default_threads, ordered_map
 from segments.progress import OnRead, Progress
 
 if TYPE_CHECKING:
     from segments.payloads.registry import Registry
 
 _SMALLEST_PIECE = 16 * MIB
-_WORTH_A_THREAD = MIB // 2  # below this the work is mostly Python's, which threads only slow down
+_WEIGHT_OF_A_SEGMENT = 16 << 10  # or hundreds of folders of many segments could be held, waiting behind a large task
 _MAX_HELD_SCANS = 5000
 
 
@@ -44,6 +44,10 @@ class _Task(NamedTuple):
     start: Cut = Cut()
     stop: Cut | None = None
 
+    def size(self) -> int:
+        segments = self.scan.segments
+        return len(segments) * _WEIGHT_OF_A_SEGMENT if self.at is None else segments[self.at].size
+
 
 class ScanScheduler:
     """Hands the segments of a check to its threads, and reports the progress."""
@@ -53,7 +57,7 @@ class ScanScheduler:
         self.options = options
         self.unchanged_segments = 0
         self.skipped_segments = 0
-        self._threads = min(options.threads or default_threads(), MAX_THREADS)
+        self._threads = options.threads or default_threads()
         self._progress = progress
         self._total = total
         self._unread_bytes = 0
@@ -70,7 +74,7 @@ class ScanScheduler:
     ) -> Iterator[tuple[Partition, list[Segment], dict[int, Scan]]]:
         """Yield each partition with all its segments, and the scans of those that were asked for."""
         tasks = (task for each in partitions for task in self._tasks(each, contexts[each.log_dir], afresh))
-        with closing(ordered_map(self._run, tasks, self._threads, lambda _: self.report())) as results:
+        with closing(ordered_map(self._run, tasks, self._threads, lambda _: self.report(), _Task.size)) as results:
             for task, piece in results:
                 scan = task.scan
                 self._name = scan.partition.name
@@ -105,7 +109,7 @@ class ScanScheduler:
                 scan.known[at] = known
                 continue
             scan.pieces[at] = []
-            if segment.size >= _WORTH_A_THREAD:
+            if segment.size >= WORTH_A_THREAD:
                 # A file is cut up only where there are too few of them to keep every thread busy.
                 share = 4 * self._threads * segment.size // max(self._total, 1) if self._threads > 1 else 1
                 cuts = plan_cuts(segment, min(share, segment.size // _SMALLEST_PIECE))
