@@ -12,7 +12,9 @@ from typing import Any
 from segments.errors import FormatError
 from segments.format.wire import FieldSpan
 from segments.payloads.avro_logical import LOGICAL_TYPE, shown
+from segments.payloads.frames import Frame
 from segments.payloads.json_values import MAX_DEPTH, json_ready, parse_json, shortest_float32, too_deep
+from segments.payloads.protobuf_wire import read_varint
 
 # Nulls and empty records take no bytes, so a payload's size does not bound how many values it has.
 MAX_EMPTY_VALUES = 100_000
@@ -45,13 +47,14 @@ class AvroSchema:
         except Exception as error:  # fastavro raises whatever a malformed schema happens to cause
             raise FormatError(f"the schema is not valid Avro: {type(error).__name__}: {error}") from None
 
-    def check(self, data: bytes, start: int) -> None:
+    def check(self, data: bytes, frame: Frame) -> None:
         """Raise `FormatError` where Confluent's deserializer would. It takes bad UTF-8, and bytes after the value."""
         if _kind(self._root) != "bytes":
-            _Reader(self, data, start, keeps=False).value(self._root, 0)
+            _Reader(self, data, frame.start, keeps=False).value(self._root, 0)
 
-    def decode(self, data: bytes, start: int = 0, *, framed: bool = False) -> tuple[Any, list[FieldSpan]]:
-        """The value at `start`, and where each top-level field lies. A registry's client wrote a `framed` one."""
+    def decode(self, data: bytes, frame: Frame | None = None) -> tuple[Any, list[FieldSpan]]:
+        """The value, and where each top-level field lies. A registry's client wrote one that has a `frame`."""
+        start = frame.start if frame else 0
         reader, root, places = _Reader(self, data, start, keeps=True), self._root, []
         if _kind(root) in _RECORDS:
             for field in root["fields"]:
@@ -59,7 +62,7 @@ class AvroSchema:
                 places.append(FieldSpan(str(field["name"]), begin, reader.position - begin, value))
             value = {place.name: place.value for place in places}
         else:
-            is_whole = framed and _kind(root) == "bytes"  # such a client writes no length before them
+            is_whole = frame and _kind(root) == "bytes"  # such a client writes no length before them
             value = shown(root, reader.take(len(data) - start)) if is_whole else reader.value(root, 0)
             places.append(FieldSpan("value", start, reader.position - start, value))
         if left := len(data) - reader.position:
@@ -178,10 +181,5 @@ class _Reader:
         return self._data[self.position - size : self.position]
 
     def _long(self) -> int:
-        value = 0
-        for index, byte in enumerate(self._data[self.position : self.position + 10]):
-            value |= (byte & 0x7F) << 7 * index
-            if byte < 0x80:
-                self.position += index + 1
-                return (value >> 1) ^ -(value & 1)
-        raise FormatError("a number is cut short or too long", position=self.position)
+        value, self.position = read_varint(self._data, self.position, len(self._data))
+        return (value >> 1) ^ -(value & 1)

@@ -81,7 +81,7 @@ def shortest_float32(value: float) -> float:
 
 
 def json_ready(value: Any) -> Any:
-    """The value in JSON's types. Bytes become Base64; dates, decimals, UUIDs and NaN become text."""
+    """The value in JSON's types. Bytes become Base64; UUIDs and NaN become text."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -92,4 +92,4 @@ def json_ready(value: Any) -> Any:
         return [json_ready(item) for item in value]
     if isinstance(value, bytes):
         return b64encode(value).decode()
-    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+    return str(value)

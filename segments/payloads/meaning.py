@@ -289,12 +289,12 @@ def _registered(data: bytes, frame: Frame, schema: RegisteredSchema, registry: R
 
 def _decoded(data: bytes, frame: Frame | None, source: str, schema: GivenSchema, spans: bool) -> Meaning:
     """Decode a payload as Avro or Protobuf. `source` says which schema that is."""
-    start, is_avro, note = frame.start if frame else 0, isinstance(schema, AvroSchema), None
+    is_avro, note = isinstance(schema, AvroSchema), None
     label = f"{'Avro' if is_avro else 'Protobuf'}, {source}"
     try:
         _check_size(data)
         if isinstance(schema, AvroSchema):
-            decoded, places = schema.decode(data, start, framed=frame is not None)
+            decoded, places = schema.decode(data, frame)
         else:
             message, decoded, places, rivals = schema.decode(data, frame, spans=spans)
             label += f", {message}"

@@ -11,7 +11,6 @@ from segments.format.records import Record
 from segments.payloads import internal
 from segments.payloads.frames import ID_HEADERS, Frame, Part
 from segments.payloads.meaning import MAX_DECODED_BYTES
-from segments.payloads.protobuf import ProtobufSchema
 from segments.payloads.registry import READ_FORMATS, SCHEMAS_TOPIC, RegisteredSchema, Registry, Subject
 from segments.payloads.schemas import Family
 
@@ -90,10 +89,10 @@ def _against(schema: RegisteredSchema, part: Part, data: bytes, frame: Frame, re
     except FormatError as error:
         return Fit("unknown", f"{schema} cannot be used: {error.cause}")
     try:
-        if isinstance(parsed, ProtobufSchema):
+        if parsed:
             parsed.check(data, frame)
         else:
-            parsed.check(data, frame.start) if parsed else json.loads(data[frame.start :])
+            json.loads(data[frame.start :])
     except FormatError as error:
         return Fit("unknown" if error.code in _LIMITS else "poison", f"its {part} does not fit {schema}: {error.cause}")
     except RecursionError:

@@ -32,21 +32,21 @@ class WireField(NamedTuple):
 
 def wire_fields(data: bytes, position: int, end: int) -> Iterator[WireField]:
     while (start := position) < end:
-        tag, content = _varint(data, position, end)
+        tag, content = read_varint(data, position, end)
         number, wire_type = divmod(tag, 8)
         if not 0 < number < 1 << 29 or wire_type > FIXED_32:
             raise FormatError("no field can start with this byte", position=start)
         if wire_type == DELIMITED:
-            size, content = _varint(data, content, end)
+            size, content = read_varint(data, content, end)
         else:
-            size = _varint(data, content, end)[1] - content if wire_type == VARINT else _SIZES[wire_type]
+            size = read_varint(data, content, end)[1] - content if wire_type == VARINT else _SIZES[wire_type]
         if (position := content + size) > end:
             raise FormatError(f"field {number} claims {size} bytes, but {end - content} remain", position=start)
         yield WireField(number, wire_type, start, content, position)
 
 
-def _varint(data: bytes, position: int, end: int) -> tuple[int, int]:
-    """The number at `position`, and where it ends."""
+def read_varint(data: bytes, position: int, end: int) -> tuple[int, int]:
+    """The number at `position`, and where it ends. Avro stores its numbers in the same way."""
     value = 0
     for index, byte in enumerate(data[position : min(position + 10, end)]):
         value |= (byte & 0x7F) << 7 * index
@@ -61,9 +61,9 @@ def message_indexes(data: bytes, position: int) -> tuple[tuple[int, ...], int]:
     It is a count and that many indexes, all as zigzag varints. The count 0 stands for the first message.
     """
     start, indexes = position, []
-    count, position = _varint(data, position, len(data))
+    count, position = read_varint(data, position, len(data))
     for _ in range(min(count >> 1, MAX_DEPTH)):
-        index, position = _varint(data, position, len(data))
+        index, position = read_varint(data, position, len(data))
         indexes.append(index)
     if count >> 1 > MAX_DEPTH or any(each & 1 for each in (count, *indexes)):
         raise FormatError("the schema id is not followed by message indexes", position=start)
@@ -98,7 +98,7 @@ def guess(data: bytes, start: int) -> list[FieldSpan]:
         value: int | str
         children = []
         if field.wire_type == VARINT:
-            value = _varint(content, 0, len(content))[0]
+            value = read_varint(content, 0, len(content))[0]
         elif field.wire_type == DELIMITED:
             value = (_text(content) or content.hex(" ")) + "…" * (field.content + len(content) < field.end)
             if not _text(content) and next(tries, None) is not None:
