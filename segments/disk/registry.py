@@ -9,7 +9,6 @@ from pathlib import Path
 from segments.disk.files import parse_file
 from segments.disk.inventory import Cluster
 from segments.errors import FormatError
-from segments.format.batch import Batch
 from segments.format.records import iter_records
 from segments.format.text import decode_text
 from segments.payloads.given import given_schema
@@ -38,7 +37,6 @@ def _values(cluster: Cluster) -> Iterator[bytes]:
     """The values of `_schemas` from every replica, so that another makes up for one's damage or lag."""
     for partition in cluster.partitions:
         if partition.topic == SCHEMAS_TOPIC and not partition.stage:
-            for batch in (item for segment in partition.segments for item in segment.batches()):
-                if isinstance(batch, Batch):
-                    with suppress(FormatError):
-                        yield from (record.value for record in iter_records(batch) if record.value)
+            for batch in (item for segment in partition.segments for item in segment.good_batches()):
+                with suppress(FormatError):
+                    yield from (record.value for record in iter_records(batch) if record.value)

@@ -64,6 +64,13 @@ class Segment:
     def batches(self, start: int = 0, *, chunk: int = CHUNK) -> Iterator[Batch | Damage]:
         return flatten(self.walk(start, chunk=chunk))
 
+    def good_runs(self) -> Iterator[Run]:
+        """The walk without its damage."""
+        return (item for item in self.walk() if isinstance(item, Run))
+
+    def good_batches(self, start: int = 0, *, chunk: int = CHUNK) -> Iterator[Batch]:
+        return (item for item in self.batches(start, chunk=chunk) if isinstance(item, Batch))
+
     @contextmanager
     def open_index(self, kind: type[AnyIndex]) -> Iterator[AnyIndex]:
         """Open one of its indexes. One that is missing or will not open has no entries."""
@@ -89,8 +96,7 @@ class Segment:
     @cached_property
     def first_batch(self) -> Batch | None:
         """The header of its first good batch."""
-        batches = (item for item in self.batches(chunk=SMALL_CHUNK) if isinstance(item, Batch))
-        return next((batch._replace(data=b"") for batch in batches), None)
+        return next((batch._replace(data=b"") for batch in self.good_batches(chunk=SMALL_CHUNK)), None)
 
     @cached_property
     def tail(self) -> Tail:

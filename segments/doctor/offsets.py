@@ -11,9 +11,8 @@ from segments.disk.segment import Segment
 from segments.doctor.findings.finding import Finding, offsets_text
 from segments.errors import FormatError
 from segments.format import names
-from segments.format.batch import Batch, Trait
+from segments.format.batch import Trait
 from segments.format.records import iter_records
-from segments.format.walk import Run
 from segments.insight.settings.sources import Settings
 from segments.replay.survey import Survey
 from segments.units import names_text
@@ -127,7 +126,7 @@ def _shows_cleaner(segment: Segment, is_compacted: bool) -> bool:
     In a log that is known to be compacted, it is enough that the first ones are gone.
     """
     expected, gaps = segment.base_offset, 0
-    for run in (item for item in segment.walk() if isinstance(item, Run)):
+    for run in segment.good_runs():
         if run.traits & Trait.LEGACY and run.traits & Trait.COMPRESSED:
             return False  # a wrapper's header does not count its records
         if run.record_count <= run.last_offset - expected:
@@ -142,8 +141,8 @@ def _shows_cleaner(segment: Segment, is_compacted: bool) -> bool:
 
 def _has_keys(segment: Segment) -> bool:
     """Whether the first batch's records all have keys, as those of a compacted topic must."""
-    for batch in segment.batches():
-        if isinstance(batch, Batch) and batch.record_count and not batch.is_control:
+    for batch in segment.good_batches():
+        if batch.record_count and not batch.is_control:
             with suppress(FormatError):
                 return all(record.key is not None for record in iter_records(batch))
     return True

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from segments.doctor.rescue.replica import Replica
 from segments.doctor.rescue.result import RestoredCommit
 from segments.errors import FormatError
-from segments.format.batch import Batch
 from segments.format.build import frame_batch
 from segments.format.control import marker_of
 from segments.format.record_layout import encode_record
@@ -57,7 +56,7 @@ def rewrites(log: Replica, topic: str, topic_id: str, deleted_at: int | None) ->
 def _commits_in_effect(log: Replica, topic: str) -> Iterator[Record]:
     """The topic's commits and their tombstones, without those of transactions that did not commit."""
     name, pending = topic.encode(), dict[int, list[Record]]()
-    for batch in (item for segment in log.segments for item in segment.batches() if isinstance(item, Batch)):
+    for batch in (item for segment in log.segments for item in segment.good_batches()):
         with suppress(FormatError):
             if batch.is_control:
                 ended = pending.pop(batch.producer_id, [])

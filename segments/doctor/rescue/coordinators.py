@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from segments.disk.replicas import Replicas
 from segments.doctor.rescue.replica import Replica
-from segments.format.walk import Run
 from segments.insight.coordinators import partition_count
 from segments.payloads.internal import OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from segments.policy.placement import coordinator_partition
@@ -44,6 +43,6 @@ def _fits(names: Mapping[int, list[str]]) -> bool:
 
 def _latest(log: Replica) -> LatestByKey:
     latest = LatestByKey(log.start_offset)
-    for run in (item for segment in log.segments for item in segment.walk() if isinstance(item, Run)):
+    for run in (item for segment in log.segments for item in segment.good_runs()):
         latest.add(run)
     return latest

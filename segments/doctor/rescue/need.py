@@ -6,7 +6,6 @@ from segments.doctor.rescue.history import History
 from segments.doctor.rescue.nodes import Node, Quorum
 from segments.doctor.rescue.replica import Replica
 from segments.errors import SegscopeError
-from segments.format.batch import Batch
 from segments.payloads.internal import FAMILIES, OFFSETS_TOPIC, TRANSACTIONS_TOPIC
 from segments.policy.availability import majority
 from segments.units import names_text
@@ -42,7 +41,7 @@ def without_obsolete(replicas: Sequence[Replica], wanted: Collection[str]) -> li
     def needs_them(replica: Replica) -> bool:
         if replica.folder.stage:
             return replica.folder.stage == "stray" and replica.topic_id not in ids
-        batches = (item for segment in replica.segments for item in segment.batches() if isinstance(item, Batch))
+        batches = (item for segment in replica.segments for item in segment.good_batches())
         return (first := next(batches, None)) is not None and first.max_timestamp <= ended
 
     is_needed = any(needs_them(each) for each in replicas if each.end_offset and each.folder.topic not in FAMILIES)

@@ -10,7 +10,6 @@ from segments.disk.producers import producer_state
 from segments.disk.segment import Segment
 from segments.doctor.rescue.nodes import Node
 from segments.errors import SegscopeError
-from segments.format.batch import Batch
 from segments.format.names import REMOTE_INDEX_CACHE, FileKind
 from segments.format.snapshot import parse_snapshot
 from segments.format.walk import Run
@@ -81,8 +80,7 @@ class Replica:
         # An epoch that simply began there, in a file that lacks its earlier rows, must hide nothing.
         epoch, start = self.epochs[0]
         segment = [each for each in self.segments if each.base_offset < start][-1]
-        batches = (item for item in segment.batches() if isinstance(item, Batch) and item.last_offset >= start - 1)
-        before = next(batches, None)
+        before = next((each for each in segment.good_batches() if each.last_offset >= start - 1), None)
         return start if before and before.leader_epoch == epoch and start <= self.end_offset else first
 
     def read(self, on_read: OnRead) -> None:

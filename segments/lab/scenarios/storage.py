@@ -4,7 +4,6 @@ from segments.engine.options import ProducerOptions
 from segments.engine.producer import ProducerRecord
 from segments.engine.sandbox import Sandbox
 from segments.format.indexes import OffsetIndex
-from segments.format.walk import Run
 from segments.lab.scenarios.outcome import Outcome
 from segments.lab.scenarios.steps import TOPIC, Scenario, ScenarioStep, StepLink, pass_days, write_orders
 from segments.lab.shop import Shop
@@ -270,7 +269,7 @@ def _after_the_horizon(box: Sandbox) -> None:
 
 
 def _records_left(seen: Outcome) -> str:
-    runs = [run for segment in seen.log.segments for run in segment.walk() if isinstance(run, Run)]
+    runs = [run for segment in seen.log.segments for run in segment.good_runs()]
     records, closed = sum(run.record_count for run in runs), len(seen.after.sizes) - 1
     return f"The log holds {plural(records, 'record')}, in {plural(closed, 'closed segment')}."
 
