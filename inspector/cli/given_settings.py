@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 from inspector.cli import archives
 from segments.errors import FormatError, SegscopeError
 from segments.format import limits
+from segments.format.properties import to_list
 from segments.insight.settings.pasted import Pasted, split_pairs
 
 if TYPE_CHECKING:
@@ -54,4 +55,4 @@ def pairs(flag: str, arguments: Iterable[str]) -> dict[str, str]:
 
 
 def keys(arguments: Iterable[str]) -> list[str]:
-    return [name.strip() for argument in arguments for name in argument.split(",") if name.strip()]
+    return to_list(",".join(arguments))

@@ -4,6 +4,7 @@ import argparse
 
 from inspector.cli import flags, given_settings, options, output
 from segments.errors import SegscopeError
+from segments.format.properties import to_list
 from segments.insight.groups.report import describe_groups
 from segments.insight.placement import (
     EXAMPLE,
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     if describe or (not calculate and options.default_paths()):
         comparison = _actual(args)
     else:
-        comparison = compare_rules(**EXAMPLE | given, racks=given_settings.keys([args.racks or ""]))
+        comparison = compare_rules(**EXAMPLE | given, racks=to_list(args.racks))
     if args.json:
         output.print_json(comparison)
         return 0

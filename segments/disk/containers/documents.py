@@ -146,9 +146,8 @@ def _list(value: object) -> list[Any]:
 def _text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return (
-        value.encode(errors="replace").decode() if isinstance(value, str) else ""
-    )  # An escape can give half a character.
+    # An escape can give half a character.
+    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
 
 
 class _Reader:

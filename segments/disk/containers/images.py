@@ -95,9 +95,8 @@ def node_of(container: Container) -> NodeSettings | None:
     if not container.image and not container.name:
         is_node = bool(node.places)
     else:  # Confluent's examples give a client the broker's variables, with the value "ignored".
-        is_node = (node.is_a_node or (image is not _ANY and not script)) and "ignored" not in map(
-            node.values.get, IDENTIFYING
-        )
+        is_client = "ignored" in map(node.values.get, IDENTIFYING)
+        is_node = (node.is_a_node or (image is not _ANY and not script)) and not is_client
     if not is_node:
         return None
 

@@ -217,15 +217,14 @@ def _on_top_of(earlier: ServerProperties, node: NodeSettings) -> ServerPropertie
         node = replace(node, **ids)
     if node.incomplete or {"process.roles", "zookeeper.connect"}.isdisjoint(node.places):
         below = {key: value for key, value in earlier.values.items() if key not in node.places}
+        # A server.properties is the settings file that was missing, but it does not tell of other variables.
+        still_lacks = "settings file" not in node.incomplete and not earlier.node
         node = replace(
             node,
             values=below | node.values,
             places={key: f"from {earlier.place_of(key)}" for key in below} | node.places,
             unknown=[*node.unknown, *(key for key in before.unknown if key not in node.places)],
-            # A server.properties is the settings file that was missing, but it does not tell of other variables.
-            incomplete=node.incomplete
-            if "settings file" not in node.incomplete and not earlier.node
-            else before.incomplete,
+            incomplete=node.incomplete if still_lacks else before.incomplete,
             has_defaults=node.has_defaults or before.has_defaults,
         )
     return as_properties(node)

@@ -21,14 +21,9 @@ _ASSUMED = "No other node stops meanwhile, and none has failed in the last secon
 
 def stops_in(inventory: Inventory, broker: int | None, now: int | None) -> list[Stop]:
     """The stop of each broker at hand, or of the one named. The metadata may know it though its files are elsewhere."""
-    clusters = inventory.clusters
-    if broker is not None and not (clusters := [each for each in clusters if _holds(each, broker)]):
-        clusters = [inventory.one_cluster()]
+    holding = [cluster for cluster in inventory.clusters if any(each.id == broker for each in cluster.brokers)]
+    clusters = inventory.clusters if broker is None else holding or [inventory.one_cluster()]
     return [stop for cluster in clusters for stop in judge_stops(cluster, now, broker)]
-
-
-def _holds(cluster: Cluster, broker: int) -> bool:
-    return any(each.id == broker for each in cluster.brokers)
 
 
 def judge_stops(cluster: Cluster, now: int | None = None, broker: int | None = None) -> list[Stop]:
