@@ -21,7 +21,7 @@ from segments.engine.options import check_range
 from segments.engine.topics import as_texts, new_id, refuse_without_effect, why_without_effect
 from segments.errors import SegscopeError
 from segments.format import names
-from segments.format.properties import encode_properties, parse_properties, to_list
+from segments.format.properties import encode_meta_properties, parse_properties, to_list
 from segments.insight.settings.pasted import Pasted
 from segments.policy.config.checks import check_broker_config, check_server_properties
 from segments.progress import Progress
@@ -150,12 +150,7 @@ def _format(cluster: SandboxCluster) -> None:
         files.make_folder(files.root / f"broker-{broker.id}")
         for log_dir in broker.log_dirs:
             files.make_folder(files.root / log_dir)
-            identity = {
-                "cluster.id": cluster.state.cluster_id,
-                "directory.id": new_id(),
-                "node.id": str(broker.id),
-                "version": "1",
-            }
-            files.replace(files.root / log_dir / names.META_PROPERTIES, encode_properties(identity), now)
+            identity = encode_meta_properties(cluster.state.cluster_id, broker.id, new_id())
+            files.replace(files.root / log_dir / names.META_PROPERTIES, identity, now)
         cluster.memory.brokers[str(broker.id)] = BrokerMemory(now, now)
         cluster.rewrite_checkpoints(broker.id)

@@ -1,11 +1,13 @@
 """Writing magic 2 batches."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from segments.format import codecs
 from segments.format.batch import CODECS, with_header
 from segments.format.cursor import Buffer
 from segments.format.kernel import kernel
+from segments.format.record_layout import encode_record
 
 
 class Producer(NamedTuple):
@@ -38,3 +40,26 @@ def frame_batch(
     attributes = flags | CODECS.index(codec)
     protected = (attributes, last_offset - base_offset, base_timestamp, max_timestamp, *producer, record_count)
     return with_header(stored, base_offset, leader_epoch, protected, kernel.crc32c)
+
+
+def build_batch(
+    records: Sequence[tuple[bytes | None, bytes | None]],
+    offset: int,
+    timestamp: int,
+    *,
+    leader_epoch: int,
+    producer: Producer = ANONYMOUS,
+    flags: int = 0,
+) -> bytes:
+    """A batch of keys and values that starts at `offset`. All its records have the same time."""
+    return frame_batch(
+        b"".join(encode_record(0, delta, key, value) for delta, (key, value) in enumerate(records)),
+        record_count=len(records),
+        base_offset=offset,
+        last_offset=offset + len(records) - 1,
+        base_timestamp=timestamp,
+        max_timestamp=timestamp,
+        leader_epoch=leader_epoch,
+        producer=producer,
+        flags=flags,
+    )

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from segments.errors import FormatError
 from segments.format.batch import Batch, Trait
-from segments.format.build import Producer, frame_batch
+from segments.format.build import Producer, build_batch
 from segments.format.cursor import Cursor
-from segments.format.record_layout import encode_record
 from segments.format.records import iter_records
 
 CONTROL_TYPES = (
@@ -60,14 +59,5 @@ def build_marker(
     marker: Marker, producer: Producer, timestamp: int, offset: int = 0, *, leader_epoch: int = 0, flags: int = 0
 ) -> bytes:
     key, value = struct.pack(">hh", 0, marker.committed), struct.pack(">hi", 0, marker.coordinator_epoch)
-    return frame_batch(
-        encode_record(0, 0, key, value),
-        record_count=1,
-        base_offset=offset,
-        last_offset=offset,
-        base_timestamp=timestamp,
-        max_timestamp=timestamp,
-        leader_epoch=leader_epoch,
-        producer=producer._replace(base_sequence=-1),
-        flags=flags | Trait.TRANSACTIONAL | Trait.CONTROL,
-    )
+    producer, flags = producer._replace(base_sequence=-1), flags | Trait.TRANSACTIONAL | Trait.CONTROL
+    return build_batch([(key, value)], offset, timestamp, leader_epoch=leader_epoch, producer=producer, flags=flags)

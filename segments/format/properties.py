@@ -142,3 +142,9 @@ def encode_properties(values: Mapping[str, str]) -> bytes:
 
     lines = (escape(key, "\\=: #!") + "=" + escape(value, "\\") + "\n" for key, value in values.items())
     return "".join(lines).encode()
+
+
+def encode_meta_properties(cluster_id: str, node_id: int, directory_id: str) -> bytes:
+    """The `meta.properties` of a KRaft node's log dir."""
+    values = {"cluster.id": cluster_id, "directory.id": directory_id, "node.id": str(node_id), "version": "1"}
+    return encode_properties(values)

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
 from segments.doctor.rescue.replica import Replica
 from segments.doctor.rescue.result import RestoredCommit
 from segments.errors import FormatError
-from segments.format.build import frame_batch
+from segments.format.build import build_batch
 from segments.format.control import marker_of
-from segments.format.record_layout import encode_record
 from segments.format.records import Record, iter_records, records_bytes
 from segments.payloads import internal
 from segments.payloads.schemas import ZERO_UUID
@@ -78,19 +76,8 @@ def _is_commit_of(record: Record, topic: str) -> bool:
 
 def batches_of(records: Sequence[Rewrite], offset: int, epoch: int, timestamp: int) -> bytes:
     """The records as batches that start at `offset`."""
-    batches, rest = [], iter(records)
-    while some := list(islice(rest, _RECORDS_IN_A_BATCH)):
-        body = b"".join(encode_record(0, delta, each.key, each.value) for delta, each in enumerate(some))
-        batches.append(
-            frame_batch(
-                body,
-                record_count=len(some),
-                base_offset=offset,
-                last_offset=offset + len(some) - 1,
-                base_timestamp=timestamp,
-                max_timestamp=timestamp,
-                leader_epoch=epoch,
-            )
-        )
-        offset += len(some)
-    return b"".join(batches)
+    pairs = [(each.key, each.value) for each in records]
+    return b"".join(
+        build_batch(pairs[at : at + _RECORDS_IN_A_BATCH], offset + at, timestamp, leader_epoch=epoch)
+        for at in range(0, len(pairs), _RECORDS_IN_A_BATCH)
+    )

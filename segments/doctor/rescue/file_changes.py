@@ -20,7 +20,7 @@ from segments.doctor.rescue.result import FileStep
 from segments.format import checkpoints, names
 from segments.format.checkpoints import EpochEntry, TopicPartition
 from segments.format.names import FileKind
-from segments.format.properties import encode_properties
+from segments.format.properties import encode_meta_properties
 
 
 class FileChanges:
@@ -103,13 +103,7 @@ class FileChanges:
         for log_dir in node.broker.log_dirs:
             directory_id = node.directory_id(log_dir)
             if log_dir.identity != (1, cluster_id, node.id, directory_id):
-                values = {
-                    "cluster.id": cluster_id,
-                    "directory.id": directory_id,
-                    "node.id": str(node.id),
-                    "version": "1",
-                }
-                change = write_bytes(names.META_PROPERTIES, encode_properties(values))
+                change = write_bytes(names.META_PROPERTIES, encode_meta_properties(cluster_id, node.id, directory_id))
                 self._inside.append(Commit(log_dir.path, log_dir.path, (change,)))
                 was = log_dir.identity.cluster_id
                 other = f" It has the cluster id {was} now." if was not in (None, cluster_id) else ""

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from segments.doctor.rescue.history import METADATA_VERSION, FullImage
 from segments.format.batch import Trait
-from segments.format.build import frame_batch
-from segments.format.record_layout import encode_record
+from segments.format.build import build_batch
 from segments.payloads.encode import encode_control, encode_framed
 from segments.payloads.schemas import Fields
 from segments.replay.metadata import TOPIC, PartitionImage
@@ -29,18 +28,8 @@ def encode_image(image: FullImage, voters: Sequence[Fields], epoch: int, timesta
     groups: list[Sequence[_Record]] = [first, *_in_batches(values), [encode_control("SnapshotFooterRecord", {})]]
     batches, offset = [], 0
     for records in groups:
-        batches.append(
-            frame_batch(
-                b"".join(encode_record(0, delta, *record) for delta, record in enumerate(records)),
-                record_count=len(records),
-                base_offset=offset,
-                last_offset=offset + len(records) - 1,
-                base_timestamp=timestamp,
-                max_timestamp=timestamp,
-                leader_epoch=epoch,
-                flags=Trait.CONTROL if records[0][0] else 0,
-            )
-        )
+        flags = Trait.CONTROL if records[0][0] else 0
+        batches.append(build_batch(records, offset, timestamp, leader_epoch=epoch, flags=flags))
         offset += len(records)
     return b"".join(batches)
 
