@@ -7,7 +7,7 @@ from segments.doctor.explain.entries import quoted
 from segments.doctor.explain.kinds.kind import ErrorKind, Rank
 from segments.doctor.explain.matching import is_in_metadata, match_findings
 from segments.doctor.explain.places import ErrorScope
-from segments.doctor.explain.probes import Question
+from segments.doctor.explain.probes import ProbeContext
 from segments.doctor.explain.recognise import Match
 from segments.doctor.explain.result import ErrorLocation, Incident, OtherMatch
 from segments.doctor.findings.finding import Finding, offsets_text
@@ -38,10 +38,10 @@ class LoggedError(NamedTuple):
         return [kind for kind, _ in self.matches if kind.rank == self.matches[0].kind.rank]
 
 
-def answer(error: LoggedError, result: CheckResult | None, question: Question) -> Incident:
+def answer(error: LoggedError, result: CheckResult | None, context: ProbeContext) -> Incident:
     if not error.matches:
         return _unrecognised(error, result)
-    answers = [_as_kind(kind, error, result, question) for kind in error.candidates]
+    answers = [_as_kind(kind, error, result, context) for kind in error.candidates]
     return next((each for each in answers if each.evidence == "confirmed"), answers[0])
 
 
@@ -58,13 +58,13 @@ def _unrecognised(error: LoggedError, result: CheckResult | None) -> Incident:
     return incident._replace(conclusion=f"{names} {error.scope.absence()}".rstrip())
 
 
-def _as_kind(kind: ErrorKind, error: LoggedError, result: CheckResult | None, question: Question) -> Incident:
+def _as_kind(kind: ErrorKind, error: LoggedError, result: CheckResult | None, context: ProbeContext) -> Incident:
     """The answer if the error is of this kind."""
     scope, findings = error.scope, result.findings if result else []
     causes, others = match_findings(kind, scope, findings)
     if result and "restart-fails" in kind.findings and not causes:
         causes = _what_stops_a_start(kind, scope, result)
-    seen = kind.probe(question) if kind.probe and (kind.probe_first or not causes) else None
+    seen = kind.probe(context) if kind.probe and (kind.probe_first or not causes) else None
     if seen and seen.confirms:
         causes, others = [], [*causes, *others]
     incident = _incident(kind, error, causes, others)

@@ -9,8 +9,8 @@ from segments import units
 from segments.doctor.explain.entries import LogEntry, quoted
 from segments.doctor.explain.kinds.kind import ErrorKind, Rank
 from segments.doctor.explain.recognise import wording_in
-from segments.doctor.explain.stream import Logged
-from segments.doctor.explain.tally import Series, Tally
+from segments.doctor.explain.stream import TimedEntry
+from segments.doctor.explain.tally import ErrorSeries, Tally
 from segments.doctor.findings.timeline import LogEvent, Role, Timeline
 
 Quote = Callable[[LogEntry, ErrorKind | None], str]
@@ -41,11 +41,13 @@ def known_words(entry: LogEntry, kind: ErrorKind | None) -> str:
     return f"{text} ({logger[1]})".lstrip() if logger else text
 
 
-def first_cause(tally: Tally) -> Series | None:
+def first_cause(tally: Tally) -> ErrorSeries | None:
     """The error with which the latest trouble began. A start that finishes ends a trouble."""
     every = list(tally.series.values())
-    life = max((each.life for each in [each for each in every if each.kind] or every), default=0)
-    trouble = sorted((each for each in every if each.life == life), key=lambda each: each.onset.number)
+    finished_starts = max((each.finished_starts for each in [each for each in every if each.kind] or every), default=0)
+    trouble = sorted(
+        (each for each in every if each.finished_starts == finished_starts), key=lambda each: each.onset.number
+    )
     telling = [each for each in trouble if each.kind and each.kind.rank < Rank.CONSEQUENCE]
     telling.sort(key=_is_effect)
     if (failure := next((each for each in trouble if _is_failure(each)), None)) is None:
@@ -69,7 +71,7 @@ def timeline_of(tally: Tally, quote: Quote, notes: list[str]) -> Timeline:
     events = {each.first.number: _event(each, _role(each, cause, tally.attempts), quote) for each in listed}
     if attempts := tally.attempts:
         events[attempts.first.number] = _event(attempts, "start", None)._replace(title="The broker began to start")
-    if (is_over := tally.life > cause.life) and (started := tally.started):
+    if (is_over := tally.finished_starts > cause.finished_starts) and (started := tally.started):
         title = "The broker finished a start"
         events[started.number] = LogEvent("start", None, title, "", started.at, started.at, 1, started.file)
     if more := tally.forgotten + len(unknown[_MAX_UNKNOWN_EVENTS:]):
@@ -77,35 +79,35 @@ def timeline_of(tally: Tally, quote: Quote, notes: list[str]) -> Timeline:
     return Timeline([events[number] for number in sorted(events)], is_over, notes)
 
 
-def _is_failure(series: Series) -> bool:
+def _is_failure(series: ErrorSeries) -> bool:
     return bool(series.kind and series.kind.rank is Rank.CONSEQUENCE)
 
 
-def _is_effect(series: Series) -> bool:
+def _is_effect(series: ErrorSeries) -> bool:
     return bool(series.kind and series.kind.rank >= Rank.SYMPTOM)
 
 
-def _role(series: Series, cause: Series, attempts: Series | None) -> Role:
+def _role(series: ErrorSeries, cause: ErrorSeries, attempts: ErrorSeries | None) -> Role:
     if series is cause:
         return "first-cause"
-    if series.life == cause.life and _is_failure(series):
+    if series.finished_starts == cause.finished_starts and _is_failure(series):
         # A new start that fails with a root cause of its own may have nothing to do with what stopped the broker.
         is_new_start = attempts and cause.onset.number < attempts.onset.number < series.onset.number
         return "later" if is_new_start and series.onset.entry.root_cause else "consequence"
-    if series.life < cause.life or series.onset.number < cause.onset.number:
+    if series.finished_starts < cause.finished_starts or series.onset.number < cause.onset.number:
         return "earlier"
-    is_near = series.life == cause.life and _seconds(cause.last, series.onset) <= _NEAR_SECONDS
+    is_near = series.finished_starts == cause.finished_starts and _seconds(cause.last, series.onset) <= _NEAR_SECONDS
     return "consequence" if is_near and _is_effect(series) else "later"
 
 
-def _event(series: Series, role: Role, quote: Quote | None) -> LogEvent:
+def _event(series: ErrorSeries, role: Role, quote: Quote | None) -> LogEvent:
     kind, first = series.kind, series.first
     code, title = (kind.code, kind.title) if kind else (None, "An error of an unknown kind")
     text = quote(series.onset.entry, kind) if quote else ""
     return LogEvent(role, code, title, text, first.at, series.last.at, series.times, first.file)
 
 
-def _seconds(earlier: Logged, later: Logged) -> float:
+def _seconds(earlier: TimedEntry, later: TimedEntry) -> float:
     """The time between two entries. Without times, all entries are near each other."""
     with suppress(ValueError):
         return (datetime.fromisoformat(later.at or "") - datetime.fromisoformat(earlier.at or "")).total_seconds()

@@ -32,7 +32,7 @@ _HIDES_A_MARKER = ("damaged", "end-lost", "unreadable")
 _QUORUM_KEYS = ("controller.quorum.voters", "controller.quorum.bootstrap.servers", "zookeeper.connect")
 
 
-class Question(NamedTuple):
+class ProbeContext(NamedTuple):
     """An error, with what a probe may consult."""
 
     text: str
@@ -53,18 +53,18 @@ class Observation(NamedTuple):
     places: list[ErrorLocation] | None = None
 
 
-Probe = Callable[[Question], Observation | None]
+Probe = Callable[[ProbeContext], Observation | None]
 
 
-def identities(question: Question) -> Observation | None:
+def identities(context: ProbeContext) -> Observation | None:
     """The ids in meta.properties, against those that the error quotes and those of the other nodes."""
-    brokers = [broker for cluster in question.clusters for broker in cluster.brokers]
+    brokers = [broker for cluster in context.clusters for broker in cluster.brokers]
     for broker in brokers:
         peers = [each for each in brokers if _quorum_of(broker) & _quorum_of(each)]
         if len({each.cluster.id for each in peers} - {None}) > 1:
             conclusion = f"Nodes whose settings name the same controllers or ZooKeeper differ: {_cluster_ids(peers)}."
             return Observation(conclusion, True, places=_identity_files(peers))
-    cluster_id, node_id = question.quoted(_STORED_CLUSTER_ID), question.quoted(_STORED_NODE_ID)
+    cluster_id, node_id = context.quoted(_STORED_CLUSTER_ID), context.quoted(_STORED_NODE_ID)
     if holders := [each for each in brokers if cluster_id and each.cluster.id == cluster_id]:
         conclusion = f"meta.properties has the cluster id {cluster_id}, which the broker refused."
         return Observation(conclusion, True, places=_identity_files(holders))
@@ -92,31 +92,31 @@ def _identity_files(brokers: list[Broker]) -> list[ErrorLocation]:
     return [ErrorLocation(log_dir.broker.id, log_dir.path / META_PROPERTIES) for log_dir in log_dirs]
 
 
-def metadata_version(question: Question) -> Observation | None:
+def metadata_version(context: ProbeContext) -> Observation | None:
     """The level of metadata.version in the nodes' own metadata, against the one that the error quotes."""
-    found = (broker_metadata(broker) for cluster in question.scope.clusters for broker in cluster.brokers)
+    found = (broker_metadata(broker) for cluster in context.scope.clusters for broker in cluster.brokers)
     levels = {str(level) for each in found if each and (level := each.image.features.get("metadata.version"))}
-    if (refused := question.quoted(_FEATURE_LEVEL)) in levels:
+    if (refused := context.quoted(_FEATURE_LEVEL)) in levels:
         return Observation(f"The metadata here has metadata.version at level {refused}.", True)
     if levels:
         return Observation(f"The metadata here has metadata.version at level {' and '.join(sorted(levels))}.", False)
     return None
 
 
-def metadata_record(question: Question) -> Observation | None:
+def metadata_record(context: ProbeContext) -> Observation | None:
     """The batch of the metadata log that holds the offset which the error names."""
-    clues = question.scope.clues._replace(topic=METADATA_TOPIC, partition=0)
-    places = [place for place in ErrorScope(question.scope.clusters, clues).places() if place.first_offset is not None]
+    clues = context.scope.clues._replace(topic=METADATA_TOPIC, partition=0)
+    places = [place for place in ErrorScope(context.scope.clusters, clues).places() if place.first_offset is not None]
     if not places:
         return None
     conclusion = f"The batch with offset {clues.offset} is whole, so the record is as a controller wrote it."
     return Observation(conclusion, False, places=places)
 
 
-def poison_record(question: Question) -> Observation | None:
+def poison_record(context: ProbeContext) -> Observation | None:
     """How the record that the error names stands to its schema, if it is here in a batch that has no finding."""
-    offset = question.scope.clues.offset
-    for partition in question.scope.partitions if offset is not None else ():
+    offset = context.scope.clues.offset
+    for partition in context.scope.partitions if offset is not None else ():
         with suppress(SegscopeError, OSError):
             place = find_offset(partition, offset or 0)
             batch = place and place.batch and place.segment.batch_at(place.batch.position)
@@ -128,19 +128,19 @@ def poison_record(question: Question) -> Observation | None:
     return None
 
 
-def log_range(question: Question) -> Observation | None:
+def log_range(context: ProbeContext) -> Observation | None:
     """Whether the offset lies outside every replica here. A fetch at the log's end is valid."""
-    scope, offset = question.scope, question.scope.clues.offset
+    scope, offset = context.scope, context.scope.clues.offset
     if offset is None or scope.clues.partition is None or not (absence := scope.absence()) or not scope.partitions:
         return None
     is_held = any(remote_offsets(each).start <= offset <= each.log_end_offset for each in scope.partitions)
     return Observation(absence, not is_held)
 
 
-def replica_ends(question: Question) -> Observation | None:
+def replica_ends(context: ProbeContext) -> Observation | None:
     """What the followers hold beyond the end of the leader that the error names."""
-    clues = question.scope.clues
-    copies = [each for each in question.scope.partitions if not each.stage and clues.partition is not None]
+    clues = context.scope.clues
+    copies = [each for each in context.scope.partitions if not each.stage and clues.partition is not None]
     leader = next(
         (each for each in copies if clues.broker is not None and each.log_dir.broker.id == clues.broker), None
     )
@@ -162,9 +162,9 @@ def replica_ends(question: Question) -> Observation | None:
     return Observation(conclusion, True, advice)
 
 
-def cleanup_policy(question: Question) -> Observation | None:
+def cleanup_policy(context: ProbeContext) -> Observation | None:
     """The cleanup.policy of the topic that the error names, where the files record it."""
-    scope, options = question.scope, question.options
+    scope, options = context.scope, context.options
     if not scope.partitions:
         return None
     topic, broker = scope.partitions[0].topic, scope.partitions[0].log_dir.broker
@@ -177,13 +177,13 @@ def cleanup_policy(question: Question) -> Observation | None:
     return Observation(f"{topic} has cleanup.policy={policy.value}.", policy.value != "compact")
 
 
-def pending_commit(question: Question) -> Observation | None:
+def pending_commit(context: ProbeContext) -> Observation | None:
     """The open transaction that holds a commit of the group, in the partition that the error names."""
-    clues, group = question.scope.clues, question.quoted(_GROUP)
-    for cluster in (each for each in question.scope.clusters if OFFSETS_TOPIC in each.topics):
+    clues, group = context.scope.clues, context.quoted(_GROUP)
+    for cluster in (each for each in context.scope.clusters if OFFSETS_TOPIC in each.topics):
         report = describe_groups(cluster)
         homes = {each.group: each.coordinator_partition for each in report.groups}
-        now = cluster.now() if question.options.now is None else question.options.now
+        now = cluster.now() if context.options.now is None else context.options.now
         for row in (*report.offsets, *report.uncommitted):
             is_named = group in (None, row.group) and clues.topic in (None, row.topic)
             if not is_named or row.pending_offset is None or clues.partition not in (None, row.partition):

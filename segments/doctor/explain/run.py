@@ -15,10 +15,10 @@ from segments.doctor.explain.clues import Clues, find_clues, loose_clues
 from segments.doctor.explain.entries import split_entries
 from segments.doctor.explain.kinds.kind import ErrorKind, Rank
 from segments.doctor.explain.places import ErrorScope
-from segments.doctor.explain.probes import Question
+from segments.doctor.explain.probes import ProbeContext
 from segments.doctor.explain.result import EVIDENCE_TEXT, Explanation, Incident
-from segments.doctor.explain.stream import Logged, timed
-from segments.doctor.explain.tally import Distinct, Tally
+from segments.doctor.explain.stream import TimedEntry, timed
+from segments.doctor.explain.tally import DistinctEntry, Tally
 from segments.doctor.findings.codes import CLAIM_OF
 from segments.errors import SegscopeError
 from segments.format.limits import MIB
@@ -35,7 +35,7 @@ _FORECAST = {"restart-fails", "unclean-shutdown", "disk-full"}
 
 def explain(
     inventory: Inventory,
-    text: str | Iterable[Logged],
+    text: str | Iterable[TimedEntry],
     options: CheckOptions | None = None,
     progress: Progress | None = None,
     neighbours: Iterable[Cluster] = (),
@@ -54,7 +54,7 @@ def explain(
     result = _check(inventory, errors, options, progress) if inventory.clusters else None
     incidents: dict[object, Incident] = {}
     for error in errors:
-        incident = answer(error, result, Question(error.text, error.scope, options, clusters))
+        incident = answer(error, result, ProbeContext(error.text, error.scope, options, clusters))
         # A full disk is one error, however many partitions have met it.
         named = Clues() if error.matches and error.matches[0].kind.whole_broker else incident.named
         key = tuple(incident.findings) or (incident.code, named.topic, named.partition, named.file)
@@ -68,7 +68,7 @@ def explain(
     return Explanation(bool(errors[0].matches), ordered[:MAX_INCIDENTS], left_out, timeline)
 
 
-def _good_start(unrecognised: Incident, started: Logged) -> Incident:
+def _good_start(unrecognised: Incident, started: TimedEntry) -> Incident:
     return unrecognised._replace(
         title="The log holds no error",
         meaning="It shows that the broker finished a start.",
@@ -104,7 +104,7 @@ def _errors(inventory: Inventory, tally: Tally, topics: set[str]) -> tuple[list[
         return [LoggedError([], scope, whole, root_cause, True, 1)], 0
 
     times: Counter[tuple[ErrorKind, Clues]] = Counter()
-    first: dict[tuple[ErrorKind, Clues], Distinct] = {}
+    first: dict[tuple[ErrorKind, Clues], DistinctEntry] = {}
     for each in known:
         clues = find_clues(each.entry.message, topics)
         if len(known) == 1 and not clues.described():  # an application may have logged the place on a line of its own
@@ -123,7 +123,7 @@ def _errors(inventory: Inventory, tally: Tally, topics: set[str]) -> tuple[list[
     return errors, len(keys) - len(errors)
 
 
-def _unknown_cause(error: Distinct, entries: list[Distinct]) -> str | None:
+def _unknown_cause(error: DistinctEntry, entries: list[DistinctEntry]) -> str | None:
     """The unrecognised cause of an error that is a mere consequence: its root cause, or else the error before it."""
     matches, entry = error.matches, error.entry
     if matches[0].kind.rank is not Rank.CONSEQUENCE:
@@ -134,13 +134,13 @@ def _unknown_cause(error: Distinct, entries: list[Distinct]) -> str | None:
     return (earlier.entry.root_cause or earlier.entry.message) if earlier and not earlier.matches else None
 
 
-def _recognised(entries: list[Distinct]) -> list[Distinct]:
+def _recognised(entries: list[DistinctEntry]) -> list[DistinctEntry]:
     """The entries to explain. Causes win over what follows from them, and errors over routine messages."""
 
-    def among(routine: bool) -> list[Distinct]:
+    def among(routine: bool) -> list[DistinctEntry]:
         return [each for each in entries if each.entry.is_routine == routine and each.matches]
 
-    def telling(known: list[Distinct]) -> list[Distinct]:
+    def telling(known: list[DistinctEntry]) -> list[DistinctEntry]:
         return [each for each in known if each.matches[0].kind.rank < Rank.CONSEQUENCE]
 
     if loud := among(False):

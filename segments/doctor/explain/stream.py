@@ -24,7 +24,7 @@ _ROUTINE = re.compile(r"\b(?:(INFO|DEBUG|TRACE)|WARN|ERROR|FATAL)")
 _BLOCK = 256 << 10
 
 
-class Logged(NamedTuple):
+class TimedEntry(NamedTuple):
     """An entry, with its own time or else that of the entry before it. Such times sort as text."""
 
     at: str | None
@@ -43,7 +43,7 @@ class LogReader:
         self.notes: list[str] = []
         self._on_read, self._thorough = on_read, thorough
 
-    def files(self, paths: Sequence[Path], skip: Callable[[Path], int] = lambda _: 0) -> Iterator[Logged]:
+    def files(self, paths: Sequence[Path], skip: Callable[[Path], int] = lambda _: 0) -> Iterator[TimedEntry]:
         """The entries of all files by time. `skip` gives the bytes to pass over at a plain file's start."""
         families: dict[tuple[Path, str], list[Path]] = {}
         for path in paths:
@@ -53,14 +53,14 @@ class LogReader:
         streams = [chain.from_iterable(self._file(path, skip(path)) for path in own) for own in rotated]
         return heapq.merge(*streams, key=lambda logged: logged.at or "")
 
-    def _file(self, path: Path, skip: int) -> Iterator[Logged]:
+    def _file(self, path: Path, skip: int) -> Iterator[TimedEntry]:
         try:
             with open(path, "rb") as file:
                 yield from self.stream(file, path, skip)
         except OSError as error:
             self.notes.append(f"{path} cannot be read: {error.strerror}.")
 
-    def stream(self, file: BufferedReader, path: Path | None = None, skip: int = 0) -> Iterator[Logged]:
+    def stream(self, file: BufferedReader, path: Path | None = None, skip: int = 0) -> Iterator[TimedEntry]:
         return timed(entries_in(map(self._thinned, self._blocks(file, path, skip))), path)
 
     def _blocks(self, file: BufferedReader, path: Path | None, skip: int) -> Iterator[str]:
@@ -97,11 +97,11 @@ class LogReader:
         return "\n".join((*kept, held))
 
 
-def timed(entries: Iterable[LogEntry], file: Path | None = None) -> Iterator[Logged]:
+def timed(entries: Iterable[LogEntry], file: Path | None = None) -> Iterator[TimedEntry]:
     at = None
     for entry in entries:
         at = _time_in(entry.chain[0].message) or at
-        yield Logged(at, entry, file)
+        yield TimedEntry(at, entry, file)
 
 
 def _time_in(text: str) -> str | None:

@@ -12,7 +12,7 @@ from segments.doctor.explain.clues import find_clues
 from segments.doctor.explain.entries import LogEntry
 from segments.doctor.explain.kinds.kind import ErrorKind, Rank
 from segments.doctor.explain.recognise import Match, recognise
-from segments.doctor.explain.stream import Logged
+from segments.doctor.explain.stream import TimedEntry
 
 _MAX_ALIKE = 200  # entries of one kind, and kinds of unknown errors
 _DIGITS = re.compile(r"\d+")
@@ -21,7 +21,7 @@ _STARTED = re.compile(r"Kafka Server started|\[Kafka ?Server [^\]]{1,30}\],? sta
 
 
 @dataclass
-class Distinct:
+class DistinctEntry:
     """An entry that stands for all that are worded alike and name the same place."""
 
     entry: LogEntry
@@ -30,33 +30,33 @@ class Distinct:
 
 
 @dataclass
-class Series:
+class ErrorSeries:
     """All entries of one kind. `onset` is the first of them since the broker last finished a start."""
 
     kind: ErrorKind | None
-    first: Logged
-    onset: Logged
-    last: Logged
-    life: int  # how many starts had finished before the last of them
+    first: TimedEntry
+    onset: TimedEntry
+    last: TimedEntry
+    finished_starts: int  # before the last of them
     times: int = 0
 
 
 class Tally:
     """`topics` are those at hand, by which a partition's name is told from other words."""
 
-    def __init__(self, entries: Iterable[Logged], topics: Collection[str] = ()) -> None:
-        self.distinct: dict[object, Distinct] = {}
-        self.series: dict[ErrorKind | str, Series] = {}
-        self.attempts: Series | None = None  # to start, since the first error
-        self.started: Logged | None = None  # the last start that finished
-        self.life = self.forgotten = 0
+    def __init__(self, entries: Iterable[TimedEntry], topics: Collection[str] = ()) -> None:
+        self.distinct: dict[object, DistinctEntry] = {}
+        self.series: dict[ErrorKind | str, ErrorSeries] = {}
+        self.attempts: ErrorSeries | None = None  # to start, since the first error
+        self.started: TimedEntry | None = None  # the last start that finished
+        self.finished_starts = self.forgotten = 0
         self._topics = topics
         self._kept: Counter[object] = Counter()
         self._matches: LRUCache[int, list[Match]] = LRUCache(10_000)
         for number, logged in enumerate(entries):
             self._add(logged._replace(number=number))
 
-    def _add(self, logged: Logged) -> None:
+    def _add(self, logged: TimedEntry) -> None:
         entry, message = logged.entry, logged.entry.message
         wording = hash((_DIGITS.sub("0", message), *(link.frames for link in entry.chain)))
         if (matches := self._matches.get(wording)) is None:
@@ -68,7 +68,7 @@ class Tally:
         elif entry.is_error:
             self._extend(_WORDS_THAT_VARY.sub("", (entry.root_cause or message)[:300]), logged)
         elif _STARTED.search(message):
-            self.life, self.started = self.life + 1, logged
+            self.finished_starts, self.started = self.finished_starts + 1, logged
         elif self.series and START_LINE.search(message):
             self.attempts = self._continued(self.attempts, None, logged)
 
@@ -82,20 +82,20 @@ class Tally:
             if self._kept[group] >= _MAX_ALIKE:
                 return
             self._kept[group] += 1
-            self.distinct[key] = Distinct(entry, matches)
+            self.distinct[key] = DistinctEntry(entry, matches)
         self.distinct[key].times += 1
 
-    def _extend(self, key: ErrorKind | str, logged: Logged) -> None:
+    def _extend(self, key: ErrorKind | str, logged: TimedEntry) -> None:
         kind = None if isinstance(key, str) else key
         self.series[key] = self._continued(self.series.pop(key, None), kind, logged)
         if len(self.series) > _MAX_ALIKE:  # They are in the order in which they were last seen.
             del self.series[next(each for each in self.series if isinstance(each, str))]
             self.forgotten += 1
 
-    def _continued(self, series: Series | None, kind: ErrorKind | None, logged: Logged) -> Series:
-        series = series or Series(kind, logged, logged, logged, self.life)
-        if series.life != self.life:
-            series.onset, series.life = logged, self.life
+    def _continued(self, series: ErrorSeries | None, kind: ErrorKind | None, logged: TimedEntry) -> ErrorSeries:
+        series = series or ErrorSeries(kind, logged, logged, logged, self.finished_starts)
+        if series.finished_starts != self.finished_starts:
+            series.onset, series.finished_starts = logged, self.finished_starts
         series.last = logged
         series.times += 1
         return series
