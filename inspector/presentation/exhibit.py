@@ -10,7 +10,7 @@ from inspector.presentation import charts, links
 from inspector.presentation.drawing.index_charts import offset_chart
 from inspector.presentation.tables import with_query
 from segments.insight.files.index_entries import BatchSample
-from segments.lab.scenarios.exhibit import Exhibit, Pair
+from segments.lab.scenarios.exhibit import Exhibit, IndexedBatch
 
 # What an index entry and its batch have in common.
 _SHARED = re.compile(r"\b((?:lastOffset|offset|position): \d+)")
@@ -39,7 +39,7 @@ def exhibit_context(request: HttpRequest, exhibit: Exhibit) -> dict[str, Any]:
     }
 
 
-def _chart(request: HttpRequest, pairs: list[Pair], selected: Pair) -> charts.Figure:
+def _chart(request: HttpRequest, pairs: list[IndexedBatch], selected: IndexedBatch) -> charts.Figure:
     figure = offset_chart(BatchSample([pair.batch for pair in pairs], True), [pair.entry for pair in pairs], "")
     for trace in figure["data"]:
         trace["links"] = [with_query(request, position=link.rpartition("=")[2]) + "#dumps" for link in trace["links"]]

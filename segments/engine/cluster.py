@@ -6,7 +6,7 @@ from dataclasses import replace
 from segments.disk.broker_memory import ActiveMemory, LogMemory, Memory
 from segments.disk.sandbox import BrokerState, PartitionState, SandboxState, TopicState
 from segments.engine.context import RunContext
-from segments.engine.log import Host, Log
+from segments.engine.log import Log, RunningBroker
 from segments.errors import SegscopeError
 from segments.format import names
 from segments.format.checkpoints import encode_offset_checkpoint
@@ -21,7 +21,7 @@ class SandboxCluster:
         self.journal = context.journal
         self.state = state
         self.memory = memory
-        self._hosts: dict[int, Host] = {}
+        self._hosts: dict[int, RunningBroker] = {}
         self._logs: dict[tuple[int, str, int], Log] = {}
         self._configs: dict[tuple[int, str], LogConfig] = {}
         self._checkpoints: dict[int, dict[str, bytes]] = {}  # as each broker last wrote them
@@ -72,10 +72,12 @@ class SandboxCluster:
             self._configs[broker_id, topic] = log_config(self.state.layers(broker_id, topic))
         return self._configs[broker_id, topic]
 
-    def host(self, broker_id: int) -> Host:
+    def host(self, broker_id: int) -> RunningBroker:
         if broker_id not in self._hosts:
             memory = self.memory.brokers[str(broker_id)]
-            self._hosts[broker_id] = Host(self.context, broker_id, memory, broker_config(self.state.layers(broker_id)))
+            self._hosts[broker_id] = RunningBroker(
+                self.context, broker_id, memory, broker_config(self.state.layers(broker_id))
+            )
             self._checkpoints.setdefault(broker_id, self._checkpoint_files(broker_id))
         return self._hosts[broker_id]
 

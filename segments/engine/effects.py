@@ -16,7 +16,7 @@ _FOR_DELETION = ("retention.ms", "retention.bytes")
 _FOR_COMPACTION = ("delete.retention.ms", "min.cleanable.dirty.ratio", "min.compaction.lag.ms", "max.compaction.lag.ms")
 
 
-def idle_changes(
+def changes_without_effect(
     before: SandboxState, after: SandboxState, names: Iterable[str], level: str, topic: str | None = None
 ) -> dict[str, str]:
     """Those of the settings, just set or removed at `level`, that no log goes by now. Each has its reason."""

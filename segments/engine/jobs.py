@@ -16,7 +16,7 @@ from segments.disk.sandbox import PartitionState, stays_inside
 from segments.engine import replication, retention, transactions
 from segments.engine.cleaner import rounds
 from segments.engine.cluster import SandboxCluster
-from segments.engine.log import Host, Log
+from segments.engine.log import Log, RunningBroker
 from segments.errors import SegscopeError
 from segments.format.snapshot import ProducerEntry
 from segments.policy.retention import plan_retention, retention_runs
@@ -85,7 +85,7 @@ class _Schedule:
             self.context.clock = time
             for job, log in jobs:
                 job(log)
-            retention.share_start(self.cluster, topic, partition)
+            retention.raise_follower_starts(self.cluster, topic, partition)
             self._plan(topic, partition, time)
         self._delete_files(until)
         self.context.clock = until
@@ -146,7 +146,7 @@ class _Schedule:
             retention.apply(log)
 
     def _delete_files(self, until: int) -> None:
-        due: list[tuple[PendingDeletion, Host]] = []
+        due: list[tuple[PendingDeletion, RunningBroker]] = []
         for host in self.hosts:
             due += [(deletion, host) for deletion in host.memory.deletions if deletion.due <= until]
             host.memory.deletions = [deletion for deletion in host.memory.deletions if deletion.due > until]

@@ -28,7 +28,7 @@ from segments.replay.producers import Producers
 
 
 @dataclass
-class Host:
+class RunningBroker:
     """The broker that a log lives on."""
 
     context: RunContext
@@ -51,7 +51,7 @@ class Log:
     Every running in-sync replica gets each append at once, so the high watermark is always the log end.
     """
 
-    def __init__(self, host: Host, topic: str, partition: int, memory: LogMemory, config: LogConfig) -> None:
+    def __init__(self, host: RunningBroker, topic: str, partition: int, memory: LogMemory, config: LogConfig) -> None:
         self.host = host
         self.context = host.context
         self.journal = host.context.journal

@@ -41,7 +41,7 @@ class ProducerRecord(NamedTuple):
     partition: int | None = None
 
 
-class Target:
+class TargetPartition:
     """One partition that a run writes to. It checks and stores batches by its leader's settings."""
 
     def __init__(self, sender: "Sender", number: int) -> None:
@@ -167,7 +167,7 @@ class Sender:
         self.available = [p.partition for p in partitions if p.leader is not None] or [0]
         self.records = self.batches = self.bytes = self.value_bytes = 0
         self.latencies: Latencies | None = None
-        self._targets: dict[int, Target] = {}
+        self._targets: dict[int, TargetPartition] = {}
         self._started = time.perf_counter()
         self.identity = ANONYMOUS
         if options.transactional_id:
@@ -179,9 +179,9 @@ class Sender:
                 ids[options.client_id] = transactions.new_producer_id(cluster)
             self.identity = Producer(ids[options.client_id], 0, 0)
 
-    def target(self, number: int) -> Target:
+    def target(self, number: int) -> TargetPartition:
         if number not in self._targets:
-            self._targets[number] = Target(self, number)
+            self._targets[number] = TargetPartition(self, number)
         return self._targets[number]
 
     def sticky(self, ahead: int = 0) -> int:

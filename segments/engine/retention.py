@@ -49,7 +49,7 @@ def apply(log: Log) -> int:
     return len(plan.deletions)
 
 
-def share_start(cluster: SandboxCluster, topic: str, partition: PartitionState) -> None:
+def raise_follower_starts(cluster: SandboxCluster, topic: str, partition: PartitionState) -> None:
     """Raise the followers' log start offset to the leader's, as their next fetch would."""
     if partition.leader is not None:
         leader, *followers = cluster.in_sync(topic, partition)
@@ -76,7 +76,7 @@ def check(
             deleted += apply(log)
             oldest = explain_retention(log_state(log), log.config, cluster.context.clock)[0]
             log.note("keep", f"Kept segment {oldest.base_offset}. {oldest.reason}", oldest.rule, oldest.base_offset)
-        share_start(cluster, name, partition)
+        raise_follower_starts(cluster, name, partition)
     return f"Retention deleted {units.plural(deleted, 'segment')}."
 
 

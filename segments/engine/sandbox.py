@@ -29,7 +29,7 @@ from segments.engine.cleaner import rounds
 from segments.engine.cluster import SandboxCluster
 from segments.engine.journal import make_private
 from segments.engine.options import ProducerOptions
-from segments.engine.perf.workload import PerfTest, Window, Workload
+from segments.engine.perf.workload import OnWindow, PerfTest, Workload
 from segments.engine.producer import ProducerRecord, Sender
 from segments.engine.store import AtomicRun
 from segments.errors import SegscopeError
@@ -144,7 +144,7 @@ class Sandbox:
         *,
         partition: int | None = None,
         workload: Workload | None = None,
-        window: Window | None = None,
+        window: OnWindow | None = None,
         window_seconds: float = 5,
         origin: str | None = None,
     ) -> SandboxRun:

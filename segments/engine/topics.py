@@ -9,7 +9,7 @@ from segments import units
 from segments.disk.sandbox import PartitionState, TopicState
 from segments.engine import replication
 from segments.engine.cluster import SandboxCluster
-from segments.engine.effects import idle_changes, why_unused
+from segments.engine.effects import changes_without_effect, why_unused
 from segments.engine.log import Log
 from segments.errors import SegscopeError
 from segments.format import names
@@ -212,7 +212,7 @@ def _alter_settings(cluster: SandboxCluster, name: str, values: Mapping[str, str
         for each in (layers, layers._replace(topic=configs))
     )
     asked = {topic_key(key).name for key in (*values, *delete)}
-    idle = idle_changes(state, cluster.state, asked, "topic", name)
+    idle = changes_without_effect(state, cluster.state, asked, "topic", name)
     _note_changes(cluster, before, after, idle, topic=name)
     replication.reconcile(cluster)  # the change may allow an unclean election
     return _changed(f"the settings of topic {name}", asked, idle)
@@ -243,7 +243,9 @@ def alter_broker(
     for topic in state.topics:
         check_topic_config(topic.configs, cluster.state.layers(broker))
     asked = {broker_key(key).name for key in (*values, *delete)}
-    idle = idle_changes(state, cluster.state, asked, "static" if static else "broker" if chosen else "cluster")
+    idle = changes_without_effect(
+        state, cluster.state, asked, "static" if static else "broker" if chosen else "cluster"
+    )
     _note_changes(cluster, before, after, idle, broker=None if static else broker)
     replication.reconcile(cluster)
     return _changed(whose, asked, idle)

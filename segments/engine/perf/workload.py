@@ -15,7 +15,7 @@ from segments.disk.sandbox import Latencies
 from segments.engine import transactions
 from segments.engine.options import check_range
 from segments.engine.perf.latencies import Histogram
-from segments.engine.producer import Accumulator, ProducerRecord, Sender, Target
+from segments.engine.producer import Accumulator, ProducerRecord, Sender, TargetPartition
 from segments.errors import SegscopeError
 from segments.format import limits
 from segments.format.batch import HEADER_SIZE, parse_header
@@ -24,7 +24,7 @@ from segments.format.cursor import INT_MAX, LONG_MAX, Buffer, encode_varint
 from segments.format.kernel import kernel
 
 # The records acknowledged since the last call, the seconds that they took, and their latencies.
-Window = Callable[[int, float, Latencies], None]
+OnWindow = Callable[[int, float, Latencies], None]
 
 _ROUND_BYTES = 2 << 20  # built and written at once
 _ROUND_STOPS = 32  # rolls or flushes in a round, so that progress and cancelling stay prompt
@@ -108,7 +108,7 @@ class PerfTest:
             count, size = count + 1, size + record
         return count, size
 
-    def _check_room(self, target: Target) -> None:
+    def _check_room(self, target: TargetPartition) -> None:
         share = 0.6 if target.codec in ("gzip", "zstd") else 1  # 26 letters need under five bits each
         stored = self.num_records / self.per_batch * self.batch_bytes * share
         needed = (stored + stored // target.config.segment_bytes * _SEGMENT_OVERHEAD) * len(target.logs)
@@ -116,7 +116,7 @@ class PerfTest:
             message = f"The run would write {units.size(needed)}, and the disk has {units.size(free)} free."
             raise SegscopeError("disk-full", message, field="num_records")
 
-    def run(self, commit: Callable[[], None], window: Window | None, window_seconds: float) -> str:
+    def run(self, commit: Callable[[], None], window: OnWindow | None, window_seconds: float) -> str:
         whole, recent = Histogram(), Histogram()
         started = window_at = time.perf_counter()
         commit_at = started + _COMMIT_SECONDS
@@ -212,7 +212,7 @@ class PerfTest:
         self.sender.move_on(batches)
 
 
-def _compressed(target: Target, data: memoryview) -> Buffer:
+def _compressed(target: TargetPartition, data: memoryview) -> Buffer:
     batches, at = [], 0
     while batch := parse_header(data[at : at + HEADER_SIZE], at):
         times = batch.base_timestamp, batch.max_timestamp

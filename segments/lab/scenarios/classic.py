@@ -1,6 +1,6 @@
 """The well-known demonstration: the perf test fills one segment of a topic that has Kafka's default settings."""
 
-from segments.lab.scenarios.outcome import Outcome
+from segments.lab.scenarios.outcome import StepOutcome
 from segments.lab.scenarios.steps import Scenario, ScenarioStep, StepLink
 from segments.units import size
 
@@ -8,7 +8,7 @@ RECORDS, RECORD_SIZE = 1_100_000, 1000  # a little more than the default segment
 _TOPIC = "test"
 
 
-def _rolled(seen: Outcome) -> str:
+def _rolled(seen: StepOutcome) -> str:
     closed, active = seen.log.segments
     batch = closed.first_batch
     assert batch and closed.index and active.index

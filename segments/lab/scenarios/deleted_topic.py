@@ -3,7 +3,7 @@
 from segments.doctor.rescue.result import RescueRequest
 from segments.doctor.rescue.run import make_plan
 from segments.engine.sandbox import Sandbox
-from segments.lab.scenarios.outcome import Outcome
+from segments.lab.scenarios.outcome import StepOutcome
 from segments.lab.scenarios.steps import TOPIC, Scenario, ScenarioStep, StepLink, write_orders
 from segments.repair.run import plan_only
 from segments.units import MINUTE, plural, size
@@ -19,19 +19,19 @@ def _start_and_wait(box: Sandbox) -> None:
     box.advance_clock(2 * MINUTE)
 
 
-def _renamed(seen: Outcome) -> str:
+def _renamed(seen: StepOutcome) -> str:
     (folder,) = seen.cluster.topic(TOPIC).set_aside
     return f"The {seen.written} orders are still on disk: {size(folder.usage.log_bytes)} in {folder.name}."
 
 
-def _planned(seen: Outcome) -> str:
+def _planned(seen: StepOutcome) -> str:
     assert seen.cluster.sandbox
     plan = plan_only(RescueRequest(paths=(seen.cluster.sandbox,), topics=(TOPIC,)), make_plan).plan
     (topic,) = plan.topics
     return f"A rescue would bring back {plural(topic.offsets, 'order')}, under the topic's own id {topic.id}."
 
 
-def _erased(seen: Outcome) -> str:
+def _erased(seen: StepOutcome) -> str:
     return f"The broker has {plural(len(list(seen.cluster.partitions)), 'partition folder')} left."
 
 

@@ -21,12 +21,12 @@ _LAST_LINES = 4
 _MAX_FILES = 40
 
 
-class Listed(NamedTuple):
+class ListedFile(NamedTuple):
     details: str  # the columns of `ls -lh` before the name
     file: File
 
 
-class Pair(NamedTuple):
+class IndexedBatch(NamedTuple):
     """An index entry and the batch that it leads to, each with its line of the dump."""
 
     entry: CheckedEntry
@@ -35,7 +35,7 @@ class Pair(NamedTuple):
     log_line: str
 
 
-class Shown(NamedTuple):
+class CommandOutput(NamedTuple):
     command: list[str]
     lines: list[str]
 
@@ -43,18 +43,18 @@ class Shown(NamedTuple):
 class Exhibit(NamedTuple):
     partition: Partition
     total: str  # the first line of `ls -lh`
-    listing: list[Listed]
+    listing: list[ListedFile]
     segment: Segment
-    pairs: list[Pair]
+    pairs: list[IndexedBatch]
 
-    def transcript(self) -> list[Shown]:
+    def transcript(self) -> list[CommandOutput]:
         """Each command with its output, of which a dump has only the last lines."""
         files = [each.details + each.file.name for each in self.listing]
         log = self.segment.log.path
         return [
-            Shown(["ls", "-lh", str(self.partition.path)], [self.total, *files]),
-            Shown(["segscope", "dump", "--files", str(log)], ["…", *(pair.log_line for pair in self.pairs)]),
-            Shown(
+            CommandOutput(["ls", "-lh", str(self.partition.path)], [self.total, *files]),
+            CommandOutput(["segscope", "dump", "--files", str(log)], ["…", *(pair.log_line for pair in self.pairs)]),
+            CommandOutput(
                 ["segscope", "dump", "--files", str(log.with_suffix(".index"))],
                 ["…", *(pair.index_line for pair in self.pairs)],
             ),
@@ -67,7 +67,7 @@ def exhibit_of(partition: Partition) -> Exhibit | None:
         return None
     files = sorted(partition.files.values(), key=lambda file: file.name)
     total = f"total {_human(sum(file.allocated for file in files))}"
-    listing = [Listed(_details(file), file) for file in files[:_MAX_FILES]]
+    listing = [ListedFile(_details(file), file) for file in files[:_MAX_FILES]]
     return Exhibit(partition, total, listing, partition.segments[0], _last_pairs(partition.segments[0]))
 
 
@@ -89,7 +89,7 @@ def _human(size: int) -> str:
     return str(size)
 
 
-def _last_pairs(segment: Segment) -> list[Pair]:
+def _last_pairs(segment: Segment) -> list[IndexedBatch]:
     """The index's last entries. One that leads to no batch, as after damage, is left out."""
     if segment.index is None:
         return []
@@ -99,7 +99,7 @@ def _last_pairs(segment: Segment) -> list[Pair]:
             entry = check_entry(log, slot, index[slot])
             if batch := header_at(log, entry.position):
                 lines = _line_at(segment.index, slot * index.layout.size), _line_at(segment.log, entry.position)
-                pairs.append(Pair(entry, batch, *lines))
+                pairs.append(IndexedBatch(entry, batch, *lines))
     return pairs
 
 

@@ -6,7 +6,7 @@ from segments.doctor.reclaim.result import Request
 from segments.engine.sandbox import Sandbox
 from segments.insight.groups.report import describe_groups
 from segments.lab import consumers
-from segments.lab.scenarios.outcome import Outcome, log_shape
+from segments.lab.scenarios.outcome import StepOutcome, log_shape
 from segments.lab.scenarios.steps import TOPIC, Scenario, ScenarioStep, StepLink, pass_days
 from segments.payloads.internal import OFFSETS_TOPIC
 from segments.repair.reclaim import reclaim_in_place
@@ -37,14 +37,14 @@ def _reclaim(box: Sandbox, *, allow_loss: bool) -> None:
     box.change_files("reclaim", change)
 
 
-def _filled(seen: Outcome) -> str:
+def _filled(seen: StepOutcome) -> str:
     return (
         f"The log holds {seen.after.end} orders in {size(sum(seen.after.sizes))}, and {_GROUP} has read "
         f"{_position(seen)} of them. A sandbox has no disk of its own, so the scenario kills the broker."
     )
 
 
-def _freed(seen: Outcome) -> str:
+def _freed(seen: StepOutcome) -> str:
     count, freed = len(seen.before.sizes) - len(seen.after.sizes), sum(seen.before.sizes) - sum(seen.after.sizes)
     return (
         f"{plural(count, 'segment')} of {size(freed)} went, and the log starts at offset {seen.after.start}. "
@@ -52,7 +52,7 @@ def _freed(seen: Outcome) -> str:
     )
 
 
-def _position(seen: Outcome) -> int:
+def _position(seen: StepOutcome) -> int:
     return next((row.committed_offset or 0 for row in describe_groups(seen.cluster).offsets), 0)
 
 

@@ -28,7 +28,7 @@ def log_shape(root: Path, topic: str) -> LogShape:
     return LogShape(log.log_start_offset, log.log_end_offset, tuple(segment.size for segment in log.segments))
 
 
-class Outcome(NamedTuple):
+class StepOutcome(NamedTuple):
     """One step's runs, its log before and after, and the sandbox as the step left it."""
 
     runs: list[SandboxRun]

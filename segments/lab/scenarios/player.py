@@ -20,7 +20,7 @@ from segments.engine.sandbox import Sandbox, open_sandbox
 from segments.errors import FormatError, SegscopeError
 from segments.lab.scenarios import classic, deleted_topic, full_disk, storage, trouble
 from segments.lab.scenarios.exhibit import Exhibit, exhibit_of
-from segments.lab.scenarios.outcome import Outcome, first_replica, log_shape
+from segments.lab.scenarios.outcome import StepOutcome, first_replica, log_shape
 from segments.lab.scenarios.steps import Scenario, ScenarioStep
 from segments.progress import Progress
 from segments.units import DAY, wall_clock
@@ -183,7 +183,9 @@ def _play_step(box: Sandbox, scenario: Scenario, step: ScenarioStep, bookmark: B
         raise SegscopeError("cancelled", f"Step {bookmark.step + 1} was cancelled.", field="step")
     observed, files = "", bookmark.files
     if by_hand is None:
-        outcome = Outcome(runs, before, log_shape(root, scenario.topic), discover([root]).one_cluster(), scenario.topic)
+        outcome = StepOutcome(
+            runs, before, log_shape(root, scenario.topic), discover([root]).one_cluster(), scenario.topic
+        )
         observed, files = step.observe(outcome) if step.observe else "", _hash_files(root)
     ids = (*bookmark.runs, tuple(run.id for run in runs))
     return _write(box, replace(bookmark, runs=ids, observed=(*bookmark.observed, observed), files=files))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from segments.engine.options import ProducerOptions
 from segments.engine.sandbox import Sandbox
-from segments.lab.scenarios.outcome import Outcome
+from segments.lab.scenarios.outcome import StepOutcome
 from segments.lab.shop import Shop
 from segments.units import DAY
 
@@ -28,7 +28,9 @@ class ScenarioStep(NamedTuple):
     text: str  # the rule that the step shows; it holds no figure that only a run can give
     act: Callable[[Sandbox], object]
     looks: tuple[StepLink, ...] = ()
-    observe: Callable[[Outcome], str] | None = None  # says what happened, with the run's figures; it precedes `text`
+    observe: Callable[[StepOutcome], str] | None = (
+        None  # says what happened, with the run's figures; it precedes `text`
+    )
 
 
 class Scenario(NamedTuple):

@@ -4,7 +4,7 @@ from segments.engine.options import ProducerOptions
 from segments.engine.producer import ProducerRecord
 from segments.engine.sandbox import Sandbox
 from segments.format.indexes import OffsetIndex
-from segments.lab.scenarios.outcome import Outcome
+from segments.lab.scenarios.outcome import StepOutcome
 from segments.lab.scenarios.steps import TOPIC, Scenario, ScenarioStep, StepLink, pass_days, write_orders
 from segments.lab.shop import Shop
 from segments.units import DAY, HOUR, duration, plural, size
@@ -13,7 +13,7 @@ _FILES = StepLink("The partition's files", "partition")
 _WHY = StepLink("Why is this still here?", "retention")
 
 
-def _rolled_by_size(seen: Outcome) -> str:
+def _rolled_by_size(seen: StepOutcome) -> str:
     closed = " and ".join(f"{each:,}" for each in seen.after.sizes[:-1])
     return f"The log rolled {plural(len(seen.events('roll')), 'time')}, and its closed segments hold {closed} bytes."
 
@@ -67,7 +67,7 @@ def _denser(box: Sandbox) -> None:
     write_orders(box, 300)
 
 
-def _index_density(seen: Outcome) -> str:
+def _index_density(seen: StepOutcome) -> str:
     segment = seen.log.segments[-1]
     with segment.open_index(OffsetIndex) as index:
         entries = len(index)
@@ -113,7 +113,7 @@ SPARSE_INDEX = Scenario(
 )
 
 
-def _renamed(seen: Outcome) -> str:
+def _renamed(seen: StepOutcome) -> str:
     renamed = sum(seen.before.sizes) - sum(seen.after.sizes)
     return (
         f"{plural(len(seen.events('delete')), 'segment')} with {size(renamed)} were renamed to .deleted, so all "
@@ -155,7 +155,7 @@ RETENTION = Scenario(
 )
 
 
-def _oldest_record(seen: Outcome) -> str:
+def _oldest_record(seen: StepOutcome) -> str:
     segments = plural(len(seen.after.sizes), "segment")
     return (
         f"The log has {segments}. Its oldest record, at offset {seen.after.start}, is {duration(seen.oldest_age)} old."
@@ -207,7 +207,7 @@ def _free_by_size(box: Sandbox) -> None:
     box.advance_clock(HOUR)
 
 
-def _deleted(seen: Outcome) -> str:
+def _deleted(seen: StepOutcome) -> str:
     gone, left = plural(len(seen.events("delete")), "segment"), size(sum(seen.after.sizes))
     return f"Retention deleted {gone}. The log now starts at offset {seen.after.start:,}, and holds {left}."
 
@@ -268,7 +268,7 @@ def _after_the_horizon(box: Sandbox) -> None:
     box.compact(TOPIC, force=True)
 
 
-def _records_left(seen: Outcome) -> str:
+def _records_left(seen: StepOutcome) -> str:
     runs = [run for segment in seen.log.segments for run in segment.good_runs()]
     records, closed = sum(run.record_count for run in runs), len(seen.after.sizes) - 1
     return f"The log holds {plural(records, 'record')}, in {plural(closed, 'closed segment')}."

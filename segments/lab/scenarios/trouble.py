@@ -6,7 +6,7 @@ from segments.doctor.plan.result import Request
 from segments.engine.options import Ending, ProducerOptions
 from segments.engine.sandbox import Sandbox
 from segments.lab.damage import damage, tear_unacknowledged
-from segments.lab.scenarios.outcome import Outcome
+from segments.lab.scenarios.outcome import StepOutcome
 from segments.lab.scenarios.steps import TOPIC, Scenario, ScenarioStep, StepLink, write_orders
 from segments.repair.run import repair_in_place
 from segments.units import plural
@@ -27,7 +27,7 @@ def _power_cut(box: Sandbox) -> None:
     box.broker(1, "start")
 
 
-def _torn(seen: Outcome) -> str:
+def _torn(seen: StepOutcome) -> str:
     return (
         f"The producer sent {seen.written} orders, and the log holds {seen.after.end}. The last "
         f"{seen.written - seen.after.end} were in the batch that was being written, and were never acknowledged. "
@@ -35,12 +35,12 @@ def _torn(seen: Outcome) -> str:
     )
 
 
-def _recovered(seen: Outcome) -> str:
+def _recovered(seen: StepOutcome) -> str:
     cut = sum(seen.before.sizes) - sum(seen.after.sizes)
     return f"Recovery cut off {plural(cut, 'byte')}, and the log still holds {seen.after.end} orders."
 
 
-def _lost_with_the_power(seen: Outcome) -> str:
+def _lost_with_the_power(seen: StepOutcome) -> str:
     older, new = seen.before.end - seen.after.end, seen.written
     return (
         f"The log fell back to {seen.after.end} orders. It lost {older + new}: the {new} new ones, and {older} older "
@@ -200,7 +200,7 @@ def _catch_up(box: Sandbox) -> None:
     box.broker(1, "start")
 
 
-def _replica_ends(seen: Outcome) -> str:
+def _replica_ends(seen: StepOutcome) -> str:
     held = (f"{each.log_end_offset} on broker {each.log_dir.broker.id}" for each in seen.replicas)
     return f"The logs end at offset {', '.join(held)}."
 
