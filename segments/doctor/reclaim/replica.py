@@ -35,7 +35,7 @@ _UNKNOWN = (
 )
 
 
-class Evidence:
+class ReclaimContext:
     """What all replicas are judged by."""
 
     def __init__(self, settings: Settings, now: int, uploads: Uploads, named: Collection[str]) -> None:
@@ -59,13 +59,13 @@ class Evidence:
 class Replica:
     """A partition folder in service on the full disk. Its segments go oldest first, and `taken` counts them."""
 
-    def __init__(self, folder: Partition, evidence: Evidence) -> None:
+    def __init__(self, folder: Partition, context: ReclaimContext) -> None:
         self.folder = folder
         self.segments = folder.segments
         self.taken = 0
-        self.config = evidence.settings.log_config(folder.topic, folder.log_dir.broker)
-        self._evidence = evidence
-        self._settings = evidence.settings
+        self.config = context.settings.log_config(folder.topic, folder.log_dir.broker)
+        self._context = context
+        self._settings = context.settings
 
     def leftovers(self) -> Step | None:
         """The files that a start deletes before it loads the log."""
@@ -136,7 +136,7 @@ class Replica:
     @cached_property
     def may_be_compacted(self) -> bool:
         """Whether the settings or the cleaner's traces say so. An unknown broker default may be `compact` too."""
-        by_default = self.folder.log_dir.broker in self._evidence.compacting_by_default
+        by_default = self.folder.log_dir.broker in self._context.compacting_by_default
         return self._settings.is_compacted(self.folder) or (by_default and self.is_assumed("cleanup.policy"))
 
     @cached_property
@@ -144,7 +144,7 @@ class Replica:
         """Whether its settings are unknown, and it has uploads or a log start that only a tiered log would record."""
         row = self.folder.checkpointed(names.LOG_START_OFFSETS)
         starts_early = row is not None and bool(self.segments) and row <= self.segments[0].base_offset
-        return not self.is_known and (starts_early or bool(self._evidence.uploads.of(self.folder)))
+        return not self.is_known and (starts_early or bool(self._context.uploads.of(self.folder)))
 
     def is_assumed(self, key: str) -> bool:
         layers = self._settings.layers(self.folder.topic, self.folder.log_dir.broker)
@@ -157,7 +157,7 @@ class Replica:
             return "internal", "It is an internal topic, whose old records are state that Kafka needs."
         if self.may_be_compacted:
             return "compacted", "It is compacted, or may be, so an old record may be a key's only value."
-        if not (self.is_known or self.folder.topic in self._evidence.named):
+        if not (self.is_known or self.folder.topic in self._context.named):
             return "unknown-settings", _UNKNOWN
         return None
 
@@ -166,7 +166,7 @@ class Replica:
         if len(self.segments) < 2 or self.is_internal:
             return iter(())
         state = log_facts(self.folder).state
-        verdicts = plan_retention(state, self._certain_config, self._evidence.now).deletions
+        verdicts = plan_retention(state, self._certain_config, self._context.now).deletions
         bases = (segment.base_offset for segment in self.segments)
         # A start that cuts a damaged log has other segments than the disk.
         agreed = takewhile(lambda pair: pair[0].base_offset == pair[1], zip(verdicts, bases, strict=False))
@@ -186,7 +186,7 @@ class Replica:
     def _is_really_expired(self, index: int) -> bool:
         """A crash can leave a time index that makes a young segment look old, so its batches must agree."""
         millis = retention_limits(self._certain_config).millis
-        return millis is not None and is_expired(_newest_seen(self.segments[index]), millis, self._evidence.now)
+        return millis is not None and is_expired(_newest_seen(self.segments[index]), millis, self._context.now)
 
     @cached_property
     def _limit(self) -> tuple[int, tuple[str, str] | None]:
@@ -212,7 +212,7 @@ class Replica:
         """The offsets from which on the log must stay."""
         folder, row = self.folder, self.folder.checkpointed(names.LOG_START_OFFSETS)
         if self.config.remote_storage_enable:
-            offset = max(self._evidence.uploads.up_to(folder), row or 0)
+            offset = max(self._context.uploads.up_to(folder), row or 0)
             yield offset, "not-uploaded", f"Nothing at hand shows that tiered storage has offset {offset:,} and later."
         elif self.may_be_tiered:
             yield 0, "not-uploaded", "It may be tiered, and its settings are unknown. Give them with --settings."

@@ -17,9 +17,9 @@ from segments.doctor.offsets import Offsets, merged
 from segments.doctor.reclaim.disk import disks_of
 from segments.doctor.reclaim.moves import choose_moves, move_commits
 from segments.doctor.reclaim.prevention import size_limits
-from segments.doctor.reclaim.replica import Evidence, Replica, set_aside
+from segments.doctor.reclaim.replica import ReclaimContext, Replica, set_aside
 from segments.doctor.reclaim.result import Kept, LogStart, Plan, Request, Step, Unread
-from segments.doctor.reclaim.worth import Worth
+from segments.doctor.reclaim.worth import LossCost
 from segments.doctor.verify.reclaim import Promise, verify_reclaim
 from segments.errors import SegscopeError
 from segments.insight.missing import unread_folders
@@ -60,16 +60,16 @@ class _Planner:
         self.uploads = Uploads(self.copies, self.on_read)
         folders = (each for log_dir in self.disk.log_dirs for each in log_dir.partitions.values())
         self.folders = [each for each in folders if not each.is_metadata and self.disk.holds(each.path)]
-        evidence = Evidence(self.settings, self.now, self.uploads, request.topics)
-        self.replicas = {each.path: Replica(each, evidence) for each in self.folders if not each.stage}
+        context = ReclaimContext(self.settings, self.now, self.uploads, request.topics)
+        self.replicas = {each.path: Replica(each, context) for each in self.folders if not each.stage}
         self.set_aside = [set_aside(each) for each in self.folders if each.stage]
         self.steps: list[Step] = []
         self.offered: list[Step] = []
         self.needed = request.size
 
     @cached_property
-    def worth(self) -> Worth:
-        return Worth(self.copies, self.disk, self.on_read)
+    def cost(self) -> LossCost:
+        return LossCost(self.copies, self.disk, self.on_read)
 
     def choose(self) -> None:
         leftovers = filter(None, (replica.leftovers() for replica in self._each_replica()))
@@ -121,7 +121,7 @@ class _Planner:
             if replica.config.remote_storage_enable:
                 yield ((-1, False), time), replica.step("uploaded", index, "Tiered storage has it.")
             else:
-                rank, words = self.worth.judge(replica.folder, replica.offsets(index))
+                rank, words = self.cost.judge(replica.folder, replica.offsets(index))
                 yield (rank, time), replica.step("oldest", index, f"Written up to {units.date(time)}. {words}")
 
     def commits(self) -> Iterator[Commit]:
@@ -149,7 +149,7 @@ class _Planner:
             steps=tuple(self.steps),
             partitions=tuple(starts),
             unread=tuple(sorted(self._unread(raised))),
-            unread_complete=not (raised and self.worth.doubts),
+            unread_complete=not (raised and self.cost.doubts),
             moves=tuple(self.offered),
             kept=tuple(sorted(self._kept(), key=lambda each: -each.bytes)),
             settings=tuple(size_limits(list(self.replicas.values()), self.disk, self.copies)),
@@ -160,7 +160,7 @@ class _Planner:
         for replica in (each for each in self.replicas.values() if each.taken):
             folder, new = replica.folder, replica.log_start_offset
             old = min(folder.log_start_offset, new)
-            holders = self.worth.held_by(folder, Offsets(old, new - 1)) if new > old else ()
+            holders = self.cost.held_by(folder, Offsets(old, new - 1)) if new > old else ()
             yield LogStart(folder.log_dir.broker.id, folder.path, *folder.key, old, new, holders)
 
     def _unread(self, starts: Iterable[LogStart]) -> Iterator[Unread]:
@@ -171,7 +171,7 @@ class _Planner:
             gone.setdefault((each.topic, each.partition), []).append(offsets)
         for key, ranges in gone.items():
             for offsets in merged(ranges):
-                yield from self.worth.unread(key, offsets)
+                yield from self.cost.unread(key, offsets)
 
     def _kept(self) -> Iterator[Kept]:
         yield from (each for each in self.set_aside if isinstance(each, Kept))
@@ -203,8 +203,8 @@ class _Planner:
         active = sum(segment.size for each in self.replicas.values() for segment in each.segments[-1:])
         if self.needed > 0 and active:
             yield f"The partitions' active segments hold {units.size(active)}. A reclaim never takes one of those."
-        if raised and self.worth.doubts:
-            yield f"More groups may lose unread records than are listed. {' '.join(self.worth.doubts)}"
+        if raised and self.cost.doubts:
+            yield f"More groups may lose unread records than are listed. {' '.join(self.cost.doubts)}"
         lossy = {step.path for step in self.steps if step.code == "oldest"}
         for each in raised:
             state = self.copies.state(each.topic, each.partition)

@@ -16,7 +16,7 @@ from segments.units import brokers_text, names_text
 _OF_NO_BEARING = ("earlier-topic", "topic-deleted")
 
 
-class Worth:
+class LossCost:
     """The groups' positions and the other replicas, set against offsets that may go."""
 
     def __init__(self, replicas: Replicas, disk: Disk, on_read: OnRead) -> None:
