@@ -9,8 +9,8 @@ from segments import units
 from segments.disk.sandbox import PartitionState, TopicState
 from segments.engine import replication
 from segments.engine.cluster import SandboxCluster
-from segments.engine.effects import changes_without_effect, why_unused
 from segments.engine.log import Log
+from segments.engine.unused_settings import changes_without_effect, why_unused
 from segments.errors import SegscopeError
 from segments.format import names
 from segments.policy.config.checks import (

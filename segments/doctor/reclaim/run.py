@@ -14,12 +14,12 @@ from segments.disk.replicas import Replicas
 from segments.disk.uploads import Uploads
 from segments.doctor.changes import Change, Commit, Planned, plan_id
 from segments.doctor.offsets import Offsets, merged
+from segments.doctor.reclaim.cost import LossCost
 from segments.doctor.reclaim.disk import disks_of
 from segments.doctor.reclaim.moves import choose_moves, move_commits
 from segments.doctor.reclaim.prevention import size_limits
 from segments.doctor.reclaim.replica import ReclaimContext, Replica, set_aside
 from segments.doctor.reclaim.result import Kept, LogStart, Plan, Request, Step, Unread
-from segments.doctor.reclaim.worth import LossCost
 from segments.doctor.verify.reclaim import Promise, verify_reclaim
 from segments.errors import SegscopeError
 from segments.insight.missing import unread_folders
