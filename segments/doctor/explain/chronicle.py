@@ -44,10 +44,8 @@ def known_words(entry: LogEntry, kind: ErrorKind | None) -> str:
 def first_cause(tally: Tally) -> ErrorSeries | None:
     """The error with which the latest trouble began. A start that finishes ends a trouble."""
     every = list(tally.series.values())
-    finished_starts = max((each.finished_starts for each in [each for each in every if each.kind] or every), default=0)
-    trouble = sorted(
-        (each for each in every if each.finished_starts == finished_starts), key=lambda each: each.onset.number
-    )
+    latest = max((each.finished_starts for each in [each for each in every if each.kind] or every), default=0)
+    trouble = sorted((each for each in every if each.finished_starts == latest), key=lambda each: each.onset.number)
     telling = [each for each in trouble if each.kind and each.kind.rank < Rank.CONSEQUENCE]
     telling.sort(key=_is_effect)
     if (failure := next((each for each in trouble if _is_failure(each)), None)) is None:
