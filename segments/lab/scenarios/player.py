@@ -99,7 +99,7 @@ def exhibit(root: Path, bookmark: Bookmark) -> Exhibit | None:
     """The listing and the dumps, if the scenario shows them and its partition is there."""
     scenario = find_scenario(bookmark.name)
     log = first_replica(root, scenario.topic) if scenario.has_exhibit and bookmark.step else None
-    return log and exhibit_of(log)
+    return exhibit_of(log) if log else None
 
 
 def hand_changes(root: Path, bookmark: Bookmark) -> HandChanges | None:
