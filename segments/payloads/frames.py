@@ -2,6 +2,7 @@
 
 The name is a zero byte and an id of four bytes, or a byte 1 and a GUID of sixteen. It stands before the payload, or in
 a header. An id counts within one context of a registry. A GUID is a hash of the schema, and so is the same everywhere.
+An export looks for frames only where the kernel's `framed_places` says that one may be.
 """
 
 import hashlib
@@ -11,7 +12,6 @@ from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
 from segments.format.record_layout import Header
-from segments.format.records import Record
 
 Part = Literal["key", "value"]
 ID_HEADERS: dict[Part, bytes] = {"key": b"__key_schema_id", "value": b"__value_schema_id"}
@@ -38,17 +38,6 @@ def frame_of(part: Part, data: bytes, headers: Sequence[Header]) -> Frame | None
     if header is None:
         return _leading(data)
     return Frame(named.schema_id, 0, header[named.start :]) if (named := _leading(header)) else Frame(None, 0)
-
-
-def framed_places(records: Sequence[Record]) -> list[int]:
-    """Where the records are that may have a frame. It is quick, so that the others cost next to nothing."""
-    return [
-        at
-        for at, record in enumerate(records)
-        if (record.value and record.value[0] < 2)
-        or (record.key and record.key[0] < 2)
-        or (record.headers and not dict(record.headers).keys().isdisjoint(ID_HEADERS.values()))
-    ]
 
 
 def _leading(data: bytes) -> Frame | None:

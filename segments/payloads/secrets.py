@@ -19,6 +19,7 @@ from segments.errors import FormatError
 from segments.format.batch import Batch
 from segments.format.cursor import Buffer
 from segments.format.fields import record_fields
+from segments.format.kernel import kernel
 from segments.format.names import METADATA_TOPIC
 from segments.format.records import Record, iter_records
 from segments.format.wire import FRAME_VERSION, FieldSpan
@@ -80,7 +81,7 @@ def is_secret_config(resource_type: int, name: str) -> bool:
 def secret_places(records: Sequence[Record], masking: Masking) -> Iterable[int]:
     """Where the records are that may hold a secret. It is quick, so that the others cost next to nothing."""
     if masking is Masking.RECOGNIZED:
-        return [at for at, record in enumerate(records) if record.value and record.value[0] == FRAME_VERSION]
+        return kernel.framed_places(records)
     return range(len(records) if masking is Masking.STRICT else 0)
 
 

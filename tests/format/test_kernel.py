@@ -82,7 +82,7 @@ def test_json_lines_of_every_kind_of_character_and_of_what_only_looks_like_one(n
     assert native.json_lines(*arguments) == twin.json_lines(*arguments)
 
 
-texts = payloads | st.text().map(str.encode)
+texts = payloads | st.lists(st.text(max_size=2) | st.just("plain" * 4)).map(lambda parts: "".join(parts).encode())
 
 
 @given(
@@ -92,6 +92,13 @@ texts = payloads | st.text().map(str.encode)
 def test_json_lines(native, parsed, with_payloads):
     arguments = parsed, b"{start", b"middle", b"end", with_payloads
     assert native.json_lines(*arguments) == twin.json_lines(*arguments)
+
+
+def test_framed_places(native):
+    parts = [None, b"", b"\0", b"\1a", b"\2", b"_", b"\x80"]
+    headers = [(), *(((b"a", b"_"), (name, None)) for name in parts[1:])]
+    parsed = [(0, 0, key, value, each) for key in parts for value in parts for each in headers]
+    assert native.framed_places(parsed) == twin.framed_places(parsed)
 
 
 @pytest.mark.parametrize("sizes", [(0, 9, 30), (30, 0, 9), (9, 30, 0), (5, 800, 5), (1, 2, 3), (4, 6, 7)])

@@ -27,6 +27,7 @@ def calls(kernel, fuzzed):
     data, body, part = exact(raw), exact(raw[61:]), exact(raw[small[0] :][: small[1]])
     optional, sizes = body if small[2] & 1 else None, [number % (1 << 40) for number in longs]
     keys, word = kernel.new_key_map(), bytes(part)
+    parsed = [(*longs[:2], word, raw, ((word[1:], None), (raw[:9], word)))]
     shape, pace = (small[3], small[4], small[5]), tuple(sizes[:2])
     producer = (sizes[2], small[6], small[7], longs[3], small[0], longs[4] >> 32)
     progress = (sizes[1], sizes[2], longs[3], longs[0] | small[4], *longs[5:8])
@@ -46,7 +47,8 @@ def calls(kernel, fuzzed):
         "dump_lines": (data, sizes[0], small[3] % 8, optional, exact(bytes(small[4] * 40 + small[5])), small[5]),
         "next_candidate": (data, optional, longs[0], longs[1], word if small[2] & 2 else None, word[: small[6]]),
         "plain_records": (data, min(longs[0], 0), longs[1], word if small[2] & 2 else None, word[: small[6] % 4]),
-        "json_lines": ([(*longs[:2], word, raw, ((word[1:], None), (raw[:9], word)))], word, b"", raw, small[2] & 3),
+        "json_lines": (parsed, word, b"", raw, small[2] & 3),
+        "framed_places": (parsed,),
         "map_keys": (keys, data, longs[0], small[3]),
         "filter_batches": (keys, data, longs[1], longs[2], sizes[3], sizes[4]),
         "fill_batches": (exact(bytes(small[6] * 40)), part, shape, producer, pace),

@@ -17,7 +17,6 @@ from segments.insight.records.fields import Columns, iso_time
 from segments.insight.records.log import ReadProblem
 from segments.insight.records.search import NOT_TESTED, FoundRecords
 from segments.payloads.encodings import UTF_8, readable
-from segments.payloads.frames import framed_places
 from segments.payloads.internal import FAMILIES
 from segments.payloads.meaning import interpret
 from segments.payloads.pieces import PIECE_BYTES, LongText, StandIns, first_invalid_byte, json_pieces
@@ -156,7 +155,7 @@ class Export:
         # Only small batches come together.
         long = [] if found.following else [at for at, record in enumerate(records) if record.size > PIECE_BYTES]
         secret = secret_places(records, Masking.for_topic(topic, show_secrets=False))
-        return sorted({*long, *secret, *framed_places(records)})
+        return sorted({*long, *secret, *kernel.framed_places(records)})
 
     def _added_fields(self, found: FoundRecords, record: Record) -> dict[str, Any]:
         """What decoding adds to the stored key, value and headers."""

@@ -121,19 +121,6 @@ PyObject *py_rising_entries(PyObject *self, PyObject *args) {
     return PyLong_FromSsize_t(slot);
 }
 
-/* Where the records that start at `at` end. NULL unless they are those that the magic 2 `header` tells of. */
-static const uint8_t *end_of_records(const uint8_t *header, const uint8_t *at, const uint8_t *end) {
-    int64_t count = 0, last_delta = -1;
-    for (Record r; read_record(at, end, &r); at = r.end, count++) {
-        /* Each record's place depends on the one before, so the processor cannot fetch ahead by itself. */
-        __builtin_prefetch((const void *)((uintptr_t)at + 1024));
-        __builtin_prefetch((const void *)((uintptr_t)at + 1088));
-        if (r.offset_delta <= last_delta) return NULL;
-        last_delta = r.offset_delta;
-    }
-    return count == (int32_t)be32(header + 57) && last_delta <= (int32_t)be32(header + 23) ? at : NULL;
-}
-
 static bool plainly_whole(const uint8_t *p, const Batch *b) {
     if (b->magic < 2 || b->attributes & (CODEC_MASK | CONTROL)) return false;
     return end_of_records(p, p + HEADER_SIZE, p + b->size) == p + b->size;

@@ -160,3 +160,16 @@ HOT bool read_record(const uint8_t *p, const uint8_t *end, Record *r) {
     }
     return p == end;
 }
+
+/* Where the records that start at `at` end. NULL unless they are those that the magic 2 `header` tells of. */
+static inline const uint8_t *end_of_records(const uint8_t *header, const uint8_t *at, const uint8_t *end) {
+    int64_t count = 0, last_delta = -1;
+    for (Record r; read_record(at, end, &r); at = r.end, count++) {
+        /* Each record's place depends on the one before, so the processor cannot fetch ahead by itself. */
+        __builtin_prefetch((const void *)((uintptr_t)at + 1024));
+        __builtin_prefetch((const void *)((uintptr_t)at + 1088));
+        if (r.offset_delta <= last_delta) return NULL;
+        last_delta = r.offset_delta;
+    }
+    return count == (int32_t)be32(header + 57) && last_delta <= (int32_t)be32(header + 23) ? at : NULL;
+}

@@ -4,8 +4,8 @@
 typedef PyObject *Function(PyObject *self, PyObject *args);
 Function py_audit, py_rising_entries, py_doubtful_batches, py_new_key_map, py_map_keys, py_filter_batches, py_crc32c,
     py_describe, py_follow_lengths, py_dump_lines, py_index_batches, py_producer_state_changes, py_keep_latest,
-    py_fill_batches, py_parse_records, py_count_records, py_next_candidate, py_scan, py_find_batch, py_bodies_match, py_sum_buckets,
-    py_plain_records, py_json_lines;
+    py_fill_batches, py_parse_records, py_count_records, py_next_candidate, py_scan, py_find_batch, py_bodies_match,
+    py_sum_buckets, py_plain_records, py_framed_places, py_json_lines;
 Function py_read_struct, py_read_framed, py_sift_framed, py_without_defaults;
 
 static PyMethodDef methods[] = {
@@ -31,6 +31,7 @@ static PyMethodDef methods[] = {
     {"find_batch", py_find_batch, METH_VARARGS, NULL},
     {"sum_buckets", py_sum_buckets, METH_VARARGS, NULL},
     {"plain_records", py_plain_records, METH_VARARGS, NULL},
+    {"framed_places", py_framed_places, METH_VARARGS, NULL},
     {"json_lines", py_json_lines, METH_VARARGS, NULL},
     {"read_struct", py_read_struct, METH_VARARGS, NULL},
     {"read_framed", py_read_framed, METH_VARARGS, NULL},

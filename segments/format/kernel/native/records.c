@@ -42,6 +42,31 @@ PyObject *py_parse_records(PyObject *self, PyObject *args) {
     return records;
 }
 
+/* Whether an item of a tuple is bytes that start with one from `low` to `high`. A wrong type leaves an exception. */
+static bool starts_with(PyObject *tuple, Py_ssize_t at, char low, char high) {
+    PyObject *item = tuple ? PyTuple_GetItem(tuple, at) : NULL;
+    char *data;
+    Py_ssize_t size;
+    if (!item || item == Py_None || PyBytes_AsStringAndSize(item, &data, &size) < 0) return false;
+    return size > 0 && data[0] >= low && data[0] <= high;
+}
+
+PyObject *py_framed_places(PyObject *self, PyObject *args) {
+    PyObject *records;
+    if (!PyArg_ParseTuple(args, "O!", &PyList_Type, &records)) return NULL;
+    long long *places = malloc((PyList_Size(records) + 1) * sizeof *places);
+    size_t count = 0;
+    for (Py_ssize_t at = 0; places && at < PyList_Size(records); at++) {
+        PyObject *record = PyList_GetItem(records, at), *headers = PyTuple_GetItem(record, 4);
+        bool framed = starts_with(record, 2, 0, 1) || starts_with(record, 3, 0, 1);
+        for (Py_ssize_t i = 0; headers && !framed && i < PyTuple_Size(headers); i++)
+            framed = starts_with(PyTuple_GetItem(headers, i), 0, '_', '_');
+        if (framed) places[count++] = at;
+    }
+    if (PyErr_Occurred()) return free(places), NULL;
+    return position_list(places, count);
+}
+
 PyObject *py_count_records(PyObject *self, PyObject *args) {
     Py_buffer body;
     if (!PyArg_ParseTuple(args, "y*", &body)) return NULL;

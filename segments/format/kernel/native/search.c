@@ -74,15 +74,6 @@ PyObject *py_next_candidate(PyObject *self, PyObject *args) {
     return Py_BuildValue("nO", (Py_ssize_t)(p - start), needs_body ? Py_True : Py_False);
 }
 
-/* Whether the batch has as many records as it says, with offsets that rise within its own. */
-static bool is_whole(const uint8_t *p, const Batch *b) {
-    const uint8_t *at = p + HEADER_SIZE, *end = p + b->size;
-    int32_t count = 0, last_delta = -1;
-    for (Record r; read_record(at, end, &r) && r.offset_delta > last_delta; at = r.end, count++)
-        last_delta = r.offset_delta;
-    return at == end && count == b->record_count && last_delta <= (int32_t)be32(p + 23);
-}
-
 PyObject *py_plain_records(PyObject *self, PyObject *args) {
     Py_buffer data;
     Wanted w;
@@ -93,8 +84,9 @@ PyObject *py_plain_records(PyObject *self, PyObject *args) {
         if (b.magic != 2 || b.attributes & (CODEC_MASK | TRANSACTIONAL | CONTROL) || b.last_offset < b.base_offset) break;
         bool is_alike = b.attributes == last.attributes && b.leader_epoch == last.leader_epoch;
         if (p > start && (!is_alike || b.base_offset <= last.last_offset)) break;
-        if (b.max_timestamp < w.since || !is_whole(p, &b) || !may_match(p, &b, NULL, &w)) break;
         const uint8_t *body = p + HEADER_SIZE, *at = body;
+        if (end_of_records(p, body, p + b.size) != p + b.size) break;
+        if (b.max_timestamp < w.since || !may_match(p, &b, NULL, &w)) break;
         for (Record r; records && read_record(at, p + b.size, &r); at = r.end) {
             int64_t offset = wrap_add(b.base_offset, r.offset_delta);
             if (!append_record(records, &r, offset, record_timestamp(&b, &r), at - body, r.end - at)) Py_CLEAR(records);

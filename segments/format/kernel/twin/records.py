@@ -1,6 +1,6 @@
 """The records of a magic 2 batch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from segments.errors import FormatError
@@ -9,7 +9,7 @@ from segments.format.cursor import Buffer, Cursor, wrap64
 from segments.format.kernel.results import RecordCount
 from segments.format.record_layout import Header, StoredRecord, read_record
 
-__all__ = ["count_records", "parse_records"]
+__all__ = ["count_records", "framed_places", "parse_records"]
 
 ParsedRecord = tuple[int, int, bytes | None, bytes | None, tuple[Header, ...], int, int]
 
@@ -49,6 +49,18 @@ def parse_records(
             record.end - record.position,
         )
         for record in islice(well_formed(body, position), most)
+    ]
+
+
+def framed_places(records: Sequence[ParsedRecord], /) -> list[int]:
+    """Where in a list the records are that may name a schema, or be metadata records. No other record does.
+
+    Their key or value starts with a byte 0 or 1, or the name of one of their headers with an underscore.
+    """
+    return [
+        at
+        for at, (_, _, key, value, headers, *_) in enumerate(records)
+        if any(part and part[0] < 2 for part in (key, value)) or any(name.startswith(b"_") for name, _ in headers)
     ]
 
 
