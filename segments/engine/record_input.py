@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from segments.engine.lines import read_lines
 from segments.engine.producer import ProducerRecord
 from segments.errors import FormatError, SegscopeError, nearest_name
 from segments.format.batch import NO_TIMESTAMP
@@ -62,9 +61,6 @@ class RecordReader:
             self._settings[name] == b"true" for name in ("parse.key", "parse.headers", "ignore.error")
         )
         self._null = self._settings["null.marker"] if "null.marker" in (properties or {}) else None
-
-    def read(self, file: int) -> Iterator[ProducerRecord | None]:
-        return self.records(read_lines(file))
 
     def records(self, lines: Iterable[bytes | None]) -> Iterator[ProducerRecord | None]:
         """Yield the record of each line. A None among the lines, a pause, is passed on."""

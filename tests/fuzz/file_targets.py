@@ -10,6 +10,7 @@ from segments.doctor.check.faults import faults_in
 from segments.doctor.compare.run import Comparer
 from segments.dump.files import dump_files
 from segments.dump.options import CURRENT_STYLE, DECODERS, OLD_STYLE, DumpOptions
+from segments.engine.lines import read_lines
 from segments.engine.record_input import RecordReader
 from segments.insight.settings.sources import Settings
 from segments.repair.journal import JOURNAL, read_journal
@@ -70,6 +71,6 @@ def repair_journal(data):
 def produce_input(*options):
     def parse(data):
         with _saved("input", data).open("rb") as file:
-            list(RecordReader(*options, now=0).read(file.fileno()))
+            list(RecordReader(*options, now=0).records(read_lines(file.fileno())))
 
     return parse
