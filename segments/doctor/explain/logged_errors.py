@@ -10,8 +10,8 @@ from pathlib import Path
 from segments import units
 from segments.disk.inventory import Broker
 from segments.doctor.check.result import CheckResult, CheckVerdict, short_path
-from segments.doctor.explain.chronicle import known_words, timeline_of
 from segments.doctor.explain.clues import find_clues
+from segments.doctor.explain.first_cause import known_words, timeline_of
 from segments.doctor.explain.kinds.kind import ErrorKind, Rank
 from segments.doctor.explain.matching import match_findings
 from segments.doctor.explain.places import ErrorScope

@@ -10,9 +10,9 @@ from segments.doctor.check.options import CheckOptions
 from segments.doctor.check.result import CheckResult
 from segments.doctor.check.run import check_inventory
 from segments.doctor.explain.answer import LoggedError, answer
-from segments.doctor.explain.chronicle import as_logged, first_cause, timeline_of
 from segments.doctor.explain.clues import Clues, find_clues, loose_clues
 from segments.doctor.explain.entries import split_entries
+from segments.doctor.explain.first_cause import as_logged, first_cause, timeline_of
 from segments.doctor.explain.kinds.kind import ErrorKind, Rank
 from segments.doctor.explain.places import ErrorScope
 from segments.doctor.explain.probes import ProbeContext
