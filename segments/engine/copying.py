@@ -14,12 +14,12 @@ from segments.disk.inventory import Partition
 from segments.disk.sandbox import PartitionState, TopicState
 from segments.engine.cluster import SandboxCluster
 from segments.engine.log import Log
-from segments.engine.reading import SEGMENT_KINDS, base_offsets, disk_segment, walk_segment
+from segments.engine.reading import base_offsets, disk_segment, walk_segment
 from segments.engine.rebuilding import producers_at, recover_segment, reopen
 from segments.engine.topics import MAX_REPLICAS, new_id, why_without_effect
 from segments.errors import SegscopeError
 from segments.format import names
-from segments.format.names import FileKind
+from segments.format.names import SEGMENT_KINDS, FileKind
 from segments.format.source import read_bytes
 from segments.format.walk import Run
 from segments.insight.settings.pasted import Pasted

@@ -9,14 +9,14 @@ from pathlib import Path
 from segments import units
 from segments.disk.broker_memory import ActiveMemory, BrokerMemory, LogMemory, PendingDeletion
 from segments.engine.context import RunContext
-from segments.engine.reading import SEGMENT_KINDS, base_offsets, closed_segment, segment_path
+from segments.engine.reading import base_offsets, closed_segment, segment_path
 from segments.engine.segment import SegmentWriter
 from segments.format import names
 from segments.format.batch import parse_header
 from segments.format.checkpoints import EpochEntry, encode_leader_epochs, encode_partition_metadata
 from segments.format.cursor import LONG_MAX, Buffer
 from segments.format.kernel import kernel
-from segments.format.names import FileKind
+from segments.format.names import SEGMENT_KINDS, FileKind
 from segments.format.snapshot import ProducerEntry, encode_snapshot
 from segments.format.walk import Run
 from segments.policy.compaction import CleanerSegment

@@ -11,15 +11,13 @@ from segments.disk.source import FileSource
 from segments.format.batch import HEADER_SIZE, parse_header
 from segments.format.damage import Damage
 from segments.format.indexes import AbortedTxn, OffsetIndex, TimeIndex, TransactionIndex
-from segments.format.names import FileKind, parse_file_name, segment_file_name
+from segments.format.names import SEGMENT_KINDS, FileKind, parse_file_name, segment_file_name
 from segments.format.source import BytesSource, Source, read_bytes
 from segments.format.walk import Run, walk
 from segments.policy.compaction import CleanerSegment
 from segments.policy.recovery.rules import loaded_max_timestamp
 from segments.policy.retention import largest_timestamp
 from segments.replay.indexes import IndexState, reopened
-
-SEGMENT_KINDS = (FileKind.LOG, FileKind.INDEX, FileKind.TIME_INDEX, FileKind.TXN_INDEX)
 
 
 def segment_path(folder: Path, base_offset: int, kind: FileKind = FileKind.LOG, suffix: str = "") -> Path:

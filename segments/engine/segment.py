@@ -4,10 +4,11 @@ from pathlib import Path
 
 from segments.disk.broker_memory import ActiveMemory
 from segments.engine.context import RunContext
-from segments.engine.reading import SEGMENT_KINDS, index_state, opened, segment_path
+from segments.engine.reading import index_state, opened, segment_path
 from segments.errors import SegscopeError
 from segments.format.cursor import Buffer
 from segments.format.indexes import OFFSET_ENTRY, TIME_ENTRY, AbortedTxn
+from segments.format.names import SEGMENT_KINDS
 from segments.format.source import read_bytes
 from segments.replay.indexes import IndexBuilder, IndexState, NewEntries
 

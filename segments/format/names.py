@@ -45,6 +45,7 @@ class FileKind(StrEnum):
 
 
 INDEX_KINDS = (FileKind.INDEX, FileKind.TIME_INDEX, FileKind.TXN_INDEX)
+SEGMENT_KINDS = (FileKind.LOG, *INDEX_KINDS)
 
 
 class FileName(NamedTuple):

@@ -7,10 +7,10 @@ from segments.doctor.explain.kinds.kind import ErrorKind
 from segments.doctor.explain.places import ErrorScope
 from segments.doctor.findings.finding import Finding
 from segments.format.batch import HEADER_SIZE, Batch, parse_header
-from segments.format.names import INDEX_KINDS, METADATA_TOPIC, FileKind, parse_file_name
+from segments.format.names import METADATA_TOPIC, SEGMENT_KINDS, FileKind, parse_file_name
 from segments.format.source import read_bytes
 
-_OF_RECORDS = (FileKind.LOG, *INDEX_KINDS, FileKind.PRODUCER_SNAPSHOT)
+_OF_RECORDS = (*SEGMENT_KINDS, FileKind.PRODUCER_SNAPSHOT)
 _OF_WHOLE_LOG_DIR = ("wrong-owner", "disk-full")
 
 

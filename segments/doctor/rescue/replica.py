@@ -10,13 +10,11 @@ from segments.disk.producers import producer_state
 from segments.disk.segment import Segment
 from segments.doctor.rescue.nodes import Node
 from segments.errors import SegscopeError
-from segments.format.names import REMOTE_INDEX_CACHE, FileKind
+from segments.format.names import REMOTE_INDEX_CACHE, SEGMENT_KINDS, FileKind
 from segments.format.snapshot import parse_snapshot
 from segments.format.walk import Run
 from segments.progress import OnRead
 from segments.replay.producers import Producers
-
-_SEGMENT_KINDS = (FileKind.LOG, FileKind.INDEX, FileKind.TIME_INDEX, FileKind.TXN_INDEX)
 
 
 class Contents(NamedTuple):
@@ -58,7 +56,7 @@ class Replica:
         """The `.deleted` files that go back in service."""
         bases = {segment.base_offset for segment in self._revived}
         marked = (file for file in self.folder.files.values() if file.stage == "deleted" and file.base_offset in bases)
-        return [file for file in marked if file.kind in _SEGMENT_KINDS and file.name.count(".") == 2]
+        return [file for file in marked if file.kind in SEGMENT_KINDS and file.name.count(".") == 2]
 
     @cached_property
     def is_tiered(self) -> bool:
