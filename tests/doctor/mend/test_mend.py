@@ -148,6 +148,16 @@ def test_an_offset_with_several_possible_values_is_left_alone(tmp_path):
     assert after == (folder / log(0)).read_bytes() and not plan.suffices
 
 
+@pytest.mark.parametrize(("offset", "stays"), [(3, True), (27_443_619, False)])
+def test_an_offset_between_damage_and_a_wrong_length_needs_a_witness(tmp_path, offset, stays):
+    """A block that ends inside the last header. The harmed batch before it still says which offset comes next."""
+    parts = [batch(number, b"some value") for number in range(4)]
+    folder = loose(tmp_path, *parts[:2], parts[2][:-6], b"\xd3" * 6, offset.to_bytes(8), b"\xd3" * 3, parts[3][11:])
+    plan, after = planned(folder, log(0), allow_loss=True)
+    assert after == b"".join(parts[:2] + parts[3:] * stays)
+    assert [step.loses for step in plan.steps if step.code == "cut"] == [((2, 2 if stays else None),)]
+
+
 def test_long_odds_need_allow_guess(tmp_path):
     """A batch of 53,704 bytes is the largest at odds of 1 in 10,000."""
     overhead = len(batch(1, bytes(50_000))) - 50_000

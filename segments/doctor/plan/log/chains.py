@@ -168,6 +168,19 @@ class SegmentChains:
                 chain.trust, chain.doubt = Trust.DISPROVED, "does not fit between its neighbours"
             elif chain.is_single and batch.base_offset == 0 < batch.position and batch.end < self.segment.size:
                 chain.trust, chain.doubt = Trust.DISPROVED, "may have had its offset zeroed with the bytes before it"
+            elif chain.is_single and self._may_be_overwritten(chain):
+                chain.trust, chain.doubt = Trust.DISPROVED, "may have had its offset overwritten, as its length was"
+
+    def _may_be_overwritten(self, chain: Chain) -> bool:
+        """Whether damage reaches from before a batch into its length, and nothing confirms the offset in between."""
+        (part,) = chain.parts
+        if chain.trust >= Trust.VOUCHED or not any(mend.code == "restore-length" for mend in part.mends):
+            return False
+        number = bisect_left(self.parts, part.position, key=lambda each: each.position)
+        if not number or not isinstance(before := self.parts[number - 1], Broken):
+            return False
+        follows = before.claim is not None and before.claim.last_offset + 1 == part.first.base_offset
+        return not follows and not self._verdict(chain).by_time
 
     def _verdict(self, chain: Chain) -> IndexVerdict:
         if chain.size > MAX_MISPLACED_BYTES:
