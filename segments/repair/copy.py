@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from segments.disk.ownership import Owner, owner_of
 from segments.disk.unfinished_repair import JOURNAL
 from segments.doctor.changes import Change, Planned, write_bytes
+from segments.doctor.workers import Workers
 from segments.errors import SegscopeError
 from segments.format import names
-from segments.progress import Progress
 from segments.repair import files
 from segments.repair.copied_settings import rewritten_settings, settings_to_rewrite
 from segments.repair.draft import drafting
@@ -28,8 +28,15 @@ class _Item(NamedTuple):
     """A file, folder or link of the copy."""
 
     original: Path
+    source: Path  # the same, with its links followed
+    place: Path  # relative to the copy's root
     change: Change | None = None  # None for a copy of what is there
     link: str | None = None
+    size: int = 0
+    is_folder: bool = False
+
+    def with_change(self, change: Change) -> "_Item":
+        return self._replace(change=change, size=change.size)
 
 
 class _Changes:
@@ -44,26 +51,22 @@ class _Changes:
                 self.written_in[path.parent.parent].add(path.parent.name)
 
 
-def write_copy(layout: CopyLayout, planned: Planned[Any], progress: Progress) -> list[str]:
+def write_copy(layout: CopyLayout, planned: Planned[Any], workers: Workers) -> list[str]:
     """Write the copy, and return what the user should know about it."""
     every = [(commit.folder / change.name, change) for commit in planned.commits for change in commit.changes]
     changes = _Changes({path: change for path, change in every if not change.renamed_to})
     notes: list[str] = []
-    items = [item for root in layout.roots for item in _items(root, layout, changes, notes)]
-    sizes = [_size(item) for item in items]
-    total, owner = sum(sizes), _broker_user(layout)
+    roots = (_Item(root, Path(os.path.realpath(root)), place) for root, place in layout.roots.items())
+    items, owner = [item for root in roots for item in _items(root, layout, changes, notes)], _broker_user(layout)
     new_parents = [folder for folder in layout.out.parents if not os.path.lexists(folder)]
     try:
         with drafting(layout.out) as draft:
-            files.require_space((layout.out, size) for size in sizes)
-            done, staged = 0, {}
-            for item, size in zip(items, sizes, strict=True):
-                progress(done, total, f"Copying {item.original.parent.name}")
-                place = layout.place_of(item.original)
-                assert place
-                staged[item.original] = draft / place.relative_to(layout.out)
-                _write(item, staged[item.original], draft, owner)
-                done += size
+            files.require_space((layout.out, item.size) for item in items)
+            # A folder gets its time once nothing more is written in it.
+            for title, is_folder in (("Copying", False), ("Finishing the folders", True)):
+                due = [item for item in items if item.is_folder == is_folder]
+                workers.map(title, lambda item: _write(item, draft, owner), due, lambda item: item.size, syncs=True)
+            staged = {item.original: draft / item.place for item in items}
             planned.verify(staged)
             for path, change in every:
                 if change.renamed_to:
@@ -94,28 +97,33 @@ def _make_private(path: Path, state: FileState, owner: Owner | None) -> None:
     files.set_attributes(path, replace(state, mode=state.mode & stat.S_IRWXU | least), require_owner=False)
 
 
-def _items(path: Path, layout: CopyLayout, changes: _Changes, notes: list[str]) -> Iterator[_Item]:
-    """What to write for `path` and all below it, each folder after what it holds."""
+def _items(item: _Item, layout: CopyLayout, changes: _Changes, notes: list[str]) -> Iterator[_Item]:
+    """What to write for an original and all below it."""
+    path = item.original
+    if is_link := os.path.islink(path):
+        item = item._replace(source=Path(os.path.realpath(path)))
     if change := changes.by_path.get(path):
         if change.content:
-            yield _Item(path, change)
+            yield item.with_change(change)
     elif path.name == names.LOCK and os.path.isfile(path):
-        yield _Item(path, write_bytes(path.name, b""))  # opening the original could drop a lock that we hold
+        yield item.with_change(write_bytes(path.name, b""))  # opening the original could drop a lock that we hold
     elif path.suffix == ".properties" and os.path.isfile(path) and (config := settings_to_rewrite(path, layout)):
-        yield _Item(path, write_bytes(path.name, rewritten_settings(config, layout)))
-    elif os.path.islink(path) and not _is_data(path, layout):
-        if target := layout.place_of(Path(os.path.realpath(path))):
-            yield _Item(path, link=os.path.relpath(target, (layout.place_of(path) or target).parent))
+        yield item.with_change(write_bytes(path.name, rewritten_settings(config, layout)))
+    elif is_link and not _is_data(path, layout):
+        if target := layout.place_of(item.source):
+            yield item._replace(link=os.path.relpath(target, (layout.out / item.place).parent))
         else:
             notes.append(f"{path} was left out: it is a link to a place outside the copy.")
+    elif os.path.isfile(path):
+        with suppress(OSError):  # a live broker may have deleted it just now
+            item = item._replace(size=files.copy_size(item.source))
+        yield item
     elif os.path.isfile(path / JOURNAL):
         notes.append(f"{path} was left out: it is the backup of a repair, whose undo would change the original.")
     elif os.path.isdir(path) or path in changes.written_in:
         for name in sorted({*(os.listdir(path) if os.path.isdir(path) else ()), *changes.written_in.get(path, ())}):
-            yield from _items(path / name, layout, changes, notes)
-        yield _Item(path)
-    elif os.path.isfile(path):
-        yield _Item(path)
+            yield from _items(_Item(path / name, item.source / name, item.place / name), layout, changes, notes)
+        yield item._replace(is_folder=True)
     elif os.path.lexists(path):
         notes.append(f"{path} was left out: it is no regular file.")
 
@@ -125,16 +133,10 @@ def _is_data(link: Path, layout: CopyLayout) -> bool:
     return link in layout.partitions or (link.parent in layout.partitions and os.path.isfile(link))
 
 
-def _size(item: _Item) -> int:
-    with suppress(OSError):
-        return item.change.size if item.change else files.copy_size(Path(os.path.realpath(item.original)))
-    return 0
-
-
-def _write(item: _Item, place: Path, draft: Path, owner: Owner | None) -> None:
+def _write(item: _Item, draft: Path, owner: Owner | None) -> None:
+    source, place = item.source, draft / item.place
     files.make_folder(place.parent)
-    source = Path(os.path.realpath(item.original))
-    is_new = os.path.isdir(place) and not os.path.exists(source)  # a folder that the plan makes
+    is_new = item.is_folder and os.path.isdir(place) and not os.path.exists(source)  # a folder that the plan makes
     if item.link:
         os.symlink(item.link, place)
     elif item.change:

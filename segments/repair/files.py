@@ -16,12 +16,13 @@ from segments.disk.durable import flush
 from segments.disk.source import FileSource
 from segments.disk.stored import to_stored
 from segments.errors import SegscopeError
-from segments.format.source import BytesSource, Source, read_bytes
+from segments.format.source import BytesSource, Source
 
 _CHUNK = 1 << 20
 # For folder entries, the journal, and blocks that are only partly used.
 _SPARE = 256 << 10
 _BLOCK = 4096
+_ZEROS = bytes(_CHUNK)
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,9 @@ def write_file(path: Path, source: Source) -> str:
         for chunk in _chunks(source):
             digest.update(chunk)
             # A preallocated index is mostly a hole, and stays one.
-            done = len(chunk) if chunk == bytes(len(chunk)) else 0
+            done = len(chunk) if _ZEROS.startswith(chunk) else 0
             while done < len(chunk):
-                done += os.pwrite(file, memoryview(chunk)[done:], position + done)
+                done += os.pwrite(file, chunk[done:], position + done)
             position += len(chunk)
         os.ftruncate(file, position)
         flush(file)
@@ -161,7 +162,7 @@ def make_folder(path: Path) -> None:
     """Make a folder and its missing parents, each for its owner alone."""
     if not os.path.isdir(path):
         make_folder(path.parent)
-        os.mkdir(path, 0o700)
+        os.makedirs(path, 0o700, exist_ok=True)  # another thread may be making it too
         sync(path.parent)
 
 
@@ -191,13 +192,14 @@ def copy_size(path: Path) -> int:
 
 def require_space(needs: Iterable[tuple[Path, int]]) -> None:
     """Refuse unless there is room for every need: a place, which may not exist yet, and a size."""
-    totals: Counter[int] = Counter()
-    places: dict[int, Path] = {}
+    by_place, totals, places = Counter[Path](), Counter[int](), dict[int, Path]()
     for place, size in needs:
+        by_place[place] += size + _BLOCK
+    for place, size in by_place.items():
         existing = nearest_existing(place)
         device = os.stat(existing).st_dev
         places.setdefault(device, existing)
-        totals[device] += size + _BLOCK
+        totals[device] += size
     for device, total in totals.items():
         if (free := shutil.disk_usage(places[device]).free) < total + _SPARE:
             sizes = f"{units.size(total + _SPARE)} are needed and {units.size(free)} are free"
@@ -216,9 +218,11 @@ def _sha256(source: Source) -> str:
     return digest.hexdigest()
 
 
-def _chunks(source: Source) -> Iterator[bytes]:
+def _chunks(source: Source) -> Iterator[memoryview]:
+    """The bytes, in a reused buffer."""
+    buffer = memoryview(bytearray(min(_CHUNK, source.size)))
     for position in range(0, source.size, _CHUNK):
-        chunk = read_bytes(source, position, _CHUNK)
-        if len(chunk) < min(_CHUNK, source.size - position):
+        chunk = buffer[: source.size - position]
+        if source.read_into(chunk, position) < len(chunk):
             raise SegscopeError("changed", "A file shrank while it was being read. Is something still writing there?")
         yield chunk

@@ -1,11 +1,13 @@
 """A plan of any kind from start to end: make it, write it, and check again."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from segments.disk.inventory import Inventory
+from segments.disk.uncached import Throttler, throttled
 from segments.doctor.changes import P, Planned
 from segments.doctor.check.run import check_inventory
 from segments.doctor.findings.codes import CODES
@@ -13,6 +15,7 @@ from segments.doctor.findings.finding import Finding
 from segments.doctor.plan.result import Plan, Request, Restart
 from segments.doctor.plan.run import make_plan
 from segments.doctor.scope import Scope
+from segments.doctor.workers import Workers
 from segments.errors import SegscopeError
 from segments.progress import Progress
 from segments.repair.copy import write_copy
@@ -63,7 +66,8 @@ def silent(done: int, total: int | None, detail: str) -> None:
 
 
 def plan_only(request: R, planner: Planner[R, P], progress: Progress = silent) -> Outcome[P]:
-    return Outcome(planner(request, _settled(request), progress).plan)
+    with _at_read_rate(request):
+        return Outcome(planner(request, _settled(request), progress).plan)
 
 
 def in_place(
@@ -83,7 +87,8 @@ def in_place(
     """
     inventory = _settled(request)  # before the backup is judged, since the user may give the same one again
     backup = backup and require_fresh_folder(backup, "--backup", _data_folders(inventory, request))
-    with writing_in_place(request.command, inventory, backup, guard) as writer:
+    # The metadata folder is copied first, and at full speed: a node that starts can be held back only for 45 seconds.
+    with writing_in_place(request.command, inventory, backup, guard) as writer, _at_read_rate(request):
         inventory = request.inventory()  # a broker may have written until a moment ago
         whole = {log_dir.path.resolve() for log_dir in inventory.log_dirs if not log_dir.partial}
         if unlocked := whole - set(writer.guard.locks.files):
@@ -92,7 +97,7 @@ def in_place(
         if plan_id not in (None, planned.plan.id):
             raise SegscopeError("changed", "The files have changed since this plan was made. Nothing was changed.")
         if planned.commits:
-            writer.write(planned, progress)
+            writer.write(planned, Workers(request.checking.threads, progress))
         after = recheck(request, progress) if check_again else None
     return Outcome(planned.plan, backup if planned.commits else None, None, after, tuple(writer.guard.notes))
 
@@ -103,12 +108,13 @@ def on_copy(request: R, planner: Planner[R, P], out: Path, *, progress: Progress
         raise SegscopeError("usage", "--out copies one PATH, and several were given.", field="out")
     inventory, given = _settled(request), request.paths[0]
     out = require_fresh_folder(out, "--out", [*_data_folders(inventory, request), given], leftovers_in(out))
-    planned = planner(request, inventory, progress)
-    layout = CopyLayout(given, replace(request, broker=None, cluster=None).inventory(), out)
-    notes = write_copy(layout, planned, progress)
-    if any(broker.live for broker in inventory.brokers):
-        notes.append("A broker was running on the original, so the copy is what a crash would have left.")
-    after = recheck(replace(request, paths=(out,), cluster=None), progress)
+    with _at_read_rate(request):
+        planned = planner(request, inventory, progress)
+        layout = CopyLayout(given, replace(request, broker=None, cluster=None).inventory(), out)
+        notes = write_copy(layout, planned, Workers(request.checking.threads, progress))
+        if any(broker.live for broker in inventory.brokers):
+            notes.append("A broker was running on the original, so the copy is what a crash would have left.")
+        after = recheck(replace(request, paths=(out,), cluster=None), progress)
     return Outcome(planned.plan, None, out, after, tuple(notes))
 
 
@@ -138,6 +144,10 @@ def _without_vanished(done: Outcome[Plan]) -> Outcome[Plan]:
     # What has `needs` is the planner's own verdict. It has asked the replicas, so it may know more than a check.
     left = tuple(each for each in done.plan.unrepaired if each.needs or each.code in found or each.code not in CODES)
     return done._replace(plan=done.plan._replace(unrepaired=left)) if done.plan.steps else done
+
+
+def _at_read_rate(request: Scope) -> AbstractContextManager[None]:
+    return throttled(Throttler(request.checking.max_read_rate))
 
 
 def _settled(request: Scope) -> Inventory:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from segments.disk.inventory import LogDir
 from segments.disk.unfinished_repair import JOURNAL, MARKER, undo_command, without_undo
+from segments.doctor.workers import Workers
 from segments.errors import SegscopeError
 from segments.repair import exchange, files, markers
 from segments.repair.failure import failure
@@ -206,22 +207,34 @@ class _Undo:
             raise SegscopeError("bad-backup", f"Nothing was undone, because the backup lacks {names_text(missing, 5)}")
         files.require_space((folder, files.copy_size(kept)) for folder, kept in originals)
 
-        staged = {}
-        for number, (step, entry) in enumerate(wanted, 1):
-            assert entry.before
-            kept = journal.backup_path(self.backup, step, entry)
-            place = exchange.staged_path(self.renames.place(journal.folder(step)), number)
-            if entry.before.kind == "folder":
-                continue
-            if entry.before.kind == "link":
-                os.symlink(entry.before.content, place)
-            elif files.copy_file(kept, place) != entry.before.content:
-                raise SegscopeError("bad-backup", f"Nothing was undone, because {kept} is not what was backed up.")
-            files.set_attributes(place, entry.before, attributes_of=kept)
-            if entry.before.kind == "file":
-                files.sync(place)
-            staged[journal.folder(step) / entry.name] = place.name
-        return staged
+        copies = {
+            journal.folder(step) / entry.name: _Original(
+                journal.backup_path(self.backup, step, entry),
+                entry.before,
+                exchange.staged_path(self.renames.place(journal.folder(step)), number),
+            )
+            for number, (step, entry) in enumerate(wanted, 1)
+            if entry.before and entry.before.kind != "folder"
+        }
+        Workers().map("Restoring", _Original.stage, list(copies.values()), lambda each: each.state.size, syncs=True)
+        return {path: each.staged.name for path, each in copies.items()}
+
+
+class _Original(NamedTuple):
+    """A file or a link in the backup, and the place from which it goes back into service."""
+
+    kept: Path
+    state: files.FileState
+    staged: Path
+
+    def stage(self) -> None:
+        if self.state.kind == "link":
+            os.symlink(self.state.content, self.staged)
+        elif files.copy_file(self.kept, self.staged) != self.state.content:
+            raise SegscopeError("bad-backup", f"Nothing was undone, because {self.kept} is not what was backed up.")
+        files.set_attributes(self.staged, self.state, attributes_of=self.kept)
+        if self.state.kind == "file":
+            files.sync(self.staged)
 
 
 def _changed_files(journal: RepairJournal, renames: Renames) -> list[str]:

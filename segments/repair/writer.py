@@ -5,7 +5,7 @@ places under names that a broker discards. Only then does anything in service ch
 
     with writing_in_place(command, inventory, backup, sandbox_guard) as writer:
         planned = ...  # made here, under the locks
-        writer.write(planned, progress)
+        writer.write(planned, workers)
 """
 
 import os
@@ -19,9 +19,9 @@ from typing import Any
 from segments.disk.inventory import Inventory
 from segments.disk.unfinished_repair import JOURNAL, undo_command
 from segments.doctor.changes import Change, Commit, Planned
+from segments.doctor.workers import Workers
 from segments.errors import SegscopeError
 from segments.format import names
-from segments.progress import Progress
 from segments.repair import exchange, files, markers, staging
 from segments.repair.failure import failure
 from segments.repair.files import FileState
@@ -87,7 +87,7 @@ class Writer:
         os.chmod(self.backup, 0o700)  # it holds records
         write_journal(self.backup, self._journal)
 
-    def write(self, planned: Planned[Any], progress: Progress) -> None:
+    def write(self, planned: Planned[Any], workers: Workers) -> None:
         """Back up the originals, stage the new files, have them verified, and put them in service."""
         commits = planned.commits
         self.guard.to_change = {commit.folder for commit in commits}
@@ -105,7 +105,7 @@ class Writer:
             self.create_backup()
             with_room = (commit for commit in commits if commit.log_dir not in planned.full)
             self._mark(self.guard.marker_folder(commit.log_dir, commit.folder) for commit in with_room)
-            steps, staged = self._back_up_and_stage(commits, self.backup, progress)
+            steps, staged = self._back_up_and_stage(commits, self.backup, workers)
         else:
             assert not any(change.content or change.renamed_to for commit in commits for change in commit.changes)
         by_commit = zip(commits, staged, strict=True)
@@ -192,31 +192,52 @@ class Writer:
             files.remove(self.backup / JOURNAL)
 
     def _back_up_and_stage(
-        self, commits: Sequence[Commit], backup: Path, progress: Progress
+        self, commits: Sequence[Commit], backup: Path, workers: Workers
     ) -> tuple[tuple[JournalStep, ...], list[StagedFiles]]:
         """Return the steps with each file's state before and after, and the staged files of each step."""
         exchange.discard_staged(commit.folder for commit in commits)
-        numbers, steps, staged = count(1), [], []
-        digests: dict[Path, str] = {}  # of the new files
-        for done, (commit, step) in enumerate(zip(commits, self._journal.steps, strict=True)):
-            progress(done, len(commits), f"Backing up and writing in {commit.folder.name}")
-            written = {change.name: change for change in commit.changes if change.content}
-            places = {name: exchange.staged_path(commit.folder, next(numbers)) for name in written}
-            entries = []
+        numbers = count(1)
+        staged = [
+            {each.name: exchange.staged_path(commit.folder, next(numbers)) for each in commit.changes if each.content}
+            for commit in commits
+        ]
+
+        def prepare(task: tuple[Commit, JournalStep, StagedFiles]) -> JournalStep:
+            commit, step, places = task
+            written, entries = {change.name: change for change in commit.changes if change.content}, []
             for entry in step.entries:
-                path, change = commit.folder / entry.name, written.get(entry.name)
-                kept, before, after = self._journal.backup_path(backup, step, entry), entry.before, entry.after
-                if before and commit.moved_to:
-                    before = replace(before, content=digests.get(kept, ""))
-                elif before:
+                path, before, after = commit.folder / entry.name, entry.before, entry.after
+                if before and not commit.moved_to:
+                    kept = self._journal.backup_path(backup, step, entry)
                     before = _back_up(path, before, kept, _may_link(step, entry))
-                if change:
+                if change := written.get(entry.name):
                     after = _stage(change, path, before, places[entry.name])
-                    digests[path] = after.content
                 entries.append(JournalEntry(entry.name, before, after))
-            steps.append(replace(step, entries=tuple(entries)))
-            staged.append(places)
-        return tuple(steps), staged
+            return replace(step, entries=tuple(entries))
+
+        tasks = list(zip(commits, self._journal.steps, staged, strict=True))
+        steps = workers.map("Backing up and writing", prepare, tasks, lambda task: _old_size(task[1]), syncs=True)
+        return tuple(_with_moved_digests(replace(self._journal, steps=tuple(steps)), backup)), staged
+
+
+def _old_size(step: JournalStep) -> int:
+    return sum(entry.before.size for entry in step.entries if entry.before)
+
+
+def _with_moved_digests(journal: RepairJournal, backup: Path) -> Iterator[JournalStep]:
+    """The steps, in which a file that is moved has the checksum of its copy in the other log dir."""
+    digests = {
+        journal.folder(step) / entry.name: entry.after.content for step, entry in journal.entries() if entry.after
+    }
+
+    def with_digest(step: JournalStep, entry: JournalEntry) -> JournalEntry:
+        digest = digests.get(journal.backup_path(backup, step, entry), "")
+        return replace(entry, before=entry.before and replace(entry.before, content=digest))
+
+    for step in journal.steps:
+        yield (
+            step if step.moved_to is None else replace(step, entries=tuple(with_digest(step, e) for e in step.entries))
+        )
 
 
 def _planned_steps(commits: Sequence[Commit], log_dirs: list[Path]) -> Iterator[JournalStep]:

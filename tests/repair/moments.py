@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import stat
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -17,18 +18,19 @@ NEED_ROOM = {"open", "pwrite", "rename", "link", "symlink", "mkdir"}
 
 @contextmanager
 def before_each_write(hook):
-    """`hook(name)` runs before each call that changes a file system."""
-    inside = []
+    """`hook(name)` runs before each call that changes a file system. Threads make those calls one at a time."""
+    inside, turn = [], threading.RLock()
 
     def watched(name, real):
         def call(*arguments, **options):
-            if not inside and (name != "open" or arguments[1] & os.O_CREAT):
-                inside.append(name)
-                try:
-                    hook(name)
-                finally:
-                    inside.clear()
-            return real(*arguments, **options)
+            with turn:
+                if not inside and (name != "open" or arguments[1] & os.O_CREAT):
+                    inside.append(name)
+                    try:
+                        hook(name)
+                    finally:
+                        inside.clear()
+                return real(*arguments, **options)
 
         return call
 

@@ -26,12 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--allow-loss", action="store_true", help="cut out batches that can be neither copied nor mended")
     add("--allow-guess", action="store_true", help="accept an unconfirmed offset, epoch, flipped bit or topic id")
     add("--deep", action="store_true", help="also decode keys and values; a poison record is named, and never cut")
+    flags.add(parser, "--threads", "--max-read-rate")
     parser.epilog = "With neither --out nor --in-place, the plan is printed. Exit 1: something is left unrepaired."
 
 
 def run(args: argparse.Namespace) -> int:
     request = Request(
-        **plans.scope(args, deep=args.deep),
+        **plans.scope(args, deep=args.deep, threads=args.threads, max_read_rate=args.max_read_rate),
         replicas=tuple(Path(os.path.abspath(path)) for path in args.replicas),
         allow_loss=args.allow_loss,
         allow_guess=args.allow_guess,

@@ -24,7 +24,8 @@ class Request(Scope):
 
     def flags(self) -> list[tuple[str, object]]:
         switches = {"--allow-loss": self.allow_loss, "--allow-guess": self.allow_guess, "--deep": self.checking.deep}
-        return [*(("--from", path) for path in self.replicas), *switches.items()]
+        rate = ("--max-read-rate", self.checking.max_read_rate)
+        return [*(("--from", path) for path in self.replicas), *switches.items(), rate]
 
     def other_data(self) -> list[Inventory]:
         return [discover(self.replicas)] if self.replicas else []

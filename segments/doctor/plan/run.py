@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +25,8 @@ from segments.doctor.plan.partition import PartitionPlan
 from segments.doctor.plan.result import Advice, LossComparison, Plan, Request, Restart, Unrepaired, Work
 from segments.doctor.scope import is_segment_file
 from segments.doctor.verify.proposal import Proposal
-from segments.doctor.verify.run import verify_staged
+from segments.doctor.verify.run import verify
+from segments.doctor.workers import Workers
 from segments.insight.settings.sources import Settings
 from segments.progress import Progress
 
@@ -41,7 +42,8 @@ def make_plan(request: Request, inventory: Inventory | None = None, progress: Pr
     inventory = inventory or request.inventory()
     replicas = [partition for each in request.other_data() for partition in each.partitions]
     checked = check_inventory(inventory, request.checking, progress=progress)
-    planner = _Planner(request, replicas, checked.findings)
+    workers = Workers(request.checking.threads, progress)
+    planner = _Planner(request, replicas, checked.findings, workers)
     for cluster in inventory.clusters:
         settings = (request.checking.settings or Settings)(cluster)
         for broker in cluster.brokers:
@@ -59,12 +61,24 @@ def make_plan(request: Request, inventory: Inventory | None = None, progress: Pr
     )
     descriptions = [f"{step.path}: {step.message}" for step in plan.steps]
     commits = in_safe_order(work.commits, checked.restart)
-    return Planned(plan, commits, descriptions, partial(verify_staged, planner.proposals(work)))
+    return Planned(plan, commits, descriptions, partial(_verify_written, planner.proposals(work), workers))
+
+
+def _verify_written(proposals: Sequence[Proposal], workers: Workers, staged: Mapping[Path, Path]) -> None:
+    workers.map("Verifying", partial(verify, staged=staged), proposals, lambda each: each.size)
+
+
+def _plan_if_troubled(context: RepairContext, gapped: Collection[Path]) -> PartitionPlan | None:
+    is_troubled = context.findings or context.partition.path in gapped or may_lack_batches(context)
+    return PartitionPlan(context) if is_troubled else None
 
 
 class _Planner:
-    def __init__(self, request: Request, replicas: Sequence[Partition], findings: Sequence[Finding]) -> None:
+    def __init__(
+        self, request: Request, replicas: Sequence[Partition], findings: Sequence[Finding], workers: Workers
+    ) -> None:
         self.request = request
+        self.workers = workers
         self.replicas = replicas
         self.findings = [each for each in findings if each.severity != "note"]
         # A gap inside a segment is only a note for the check, but a replica can fill it.
@@ -82,16 +96,14 @@ class _Planner:
                 self._by_folder[folder].append(each)
 
     def add(self, broker: Broker, settings: Settings, forecasts: Sequence[Forecast]) -> None:
-        contexts = (
+        contexts = [
             RepairContext(each, self._by_folder.get(each.path, []), self.request, settings, self._sources(each))
             for each in broker.partitions
             if each.path in self._by_folder or self.replicas
-        )
-        plans = [
-            PartitionPlan(each)
-            for each in contexts
-            if each.findings or each.partition.path in self._gapped or may_lack_batches(each)
         ]
+        work = partial(_plan_if_troubled, gapped=self._gapped)
+        planned = self.workers.map("Planning", work, contexts, lambda each: each.partition.usage.log_bytes)
+        plans = [plan for plan in planned if plan]
         losses = {
             (p.log_dir, p.topic, p.partition): p.losses for each in forecasts for p in each.partitions if p.losses
         }

@@ -21,6 +21,11 @@ class Proposal(NamedTuple):
     clean_end: int | None  # the log end offset, where a clean stop recorded it
     allow_loss: bool
 
+    @property
+    def size(self) -> int:
+        """The bytes of the new files."""
+        return sum(change.size for change in self.changes.values())
+
 
 class SpliceLoss(NamedTuple):
     """Offsets that go with the bytes that are removed at `position`."""

@@ -10,7 +10,7 @@
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
@@ -33,15 +33,12 @@ from segments.replay.epochs import LeaderEpochs
 from segments.replay.producers import AbortedRanges
 
 
-def verify(proposal: Proposal) -> Approval:
-    """Judge the content that a plan describes. Raises if it would do harm."""
-    return _Verifier(proposal, None).run()
+def verify(proposal: Proposal, staged: Mapping[Path, Path] | None = None) -> Approval:
+    """Judge the content that a plan describes, or the files as they were written. Raises if it would do harm.
 
-
-def verify_staged(proposals: Iterable[Proposal], staged: Mapping[Path, Path]) -> None:
-    """Judge the files as they were written. `staged` maps the path that each will have to the path that it has now."""
-    for proposal in proposals:
-        _Verifier(proposal, staged).run()
+    `staged` maps the path that each written file will have to the path that it has now.
+    """
+    return _Verifier(proposal, staged).run()
 
 
 class _Verifier:
