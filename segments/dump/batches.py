@@ -53,7 +53,7 @@ class BatchText:
                 if with_metadata:
                     parts.append(metadata(entry))
                     if has_headers:
-                        parts += dump_text.header_keys(record.headers and self._header_keys(record))
+                        parts += dump_text.header_keys(self._header_keys(record) if record.headers else ())
                     if is_control:
                         parts.append(self._control(record))
                 if with_contents:

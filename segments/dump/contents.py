@@ -55,7 +55,7 @@ def parser_for(options: DumpOptions) -> Parser:
     if options.decoder:
         from segments.dump.decoders import current, old  # they load Kafka's schemas, which few dumps need
 
-        return (old if options.old else current).BUILT_IN[options.decoder]
+        return (old.BUILT_IN if options.old else current.BUILT_IN)[options.decoder]
     key_decoder, value_decoder = _decoder_class(options.key_decoder_class), _decoder_class(options.value_decoder_class)
     return partial(_with_decoders, key_decoder, value_decoder, options.old)
 

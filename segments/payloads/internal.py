@@ -125,9 +125,9 @@ def decode_value(family: Family, type_id: int, value: bytes, spans: Spans = None
 
 def decode_framed(family: Family, value: bytes, spans: Spans = None) -> Message:
     """Decode the value of a metadata record, or of a remote log metadata record."""
-    message: Message
-    if spans is None and (message := kernel.read_framed(value, framed_table(family))):
-        return message
+    sound: Message | None = kernel.read_framed(value, framed_table(family)) if spans is None else None
+    if sound:
+        return sound
     reader = MessageReader(value, spans)
     frame = reader.header("frame version", varint=True)
     if frame != FRAME_VERSION:

@@ -1,5 +1,6 @@
 """The cluster as its metadata records describe it: topics, assignments, leaders, settings and brokers."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -58,10 +59,10 @@ class PartitionImage(NamedTuple):
         return tuple.__new__(PartitionImage, state)
 
 
-@lru_cache(1 << 14)
+@lru_cache(1 << 13)
 def _shared(values: tuple[Any, ...]) -> tuple[Any, ...]:
     """One object for equal lists. A cluster has far fewer lists of brokers, or of log dirs, than partitions."""
-    return values
+    return tuple([sys.intern(each) if isinstance(each, str) else each for each in values])
 
 
 def _new_partition(record: Fields) -> PartitionImage:

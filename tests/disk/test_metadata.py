@@ -2,6 +2,7 @@
 
 import pytest
 
+from inspector.cli.main import main
 from segments.disk.discovery import discover
 from segments.disk.metadata import NO_TOPIC, MetadataReader, _replay, cluster_metadata
 from segments.insight.history import events
@@ -74,11 +75,28 @@ def test_a_second_topic_is_the_last_replay(tmp_path, applied):
     assert counts == [0, 10, 10, 10, 120, 120, 120]
 
 
+@pytest.mark.parametrize(
+    ("command", "count"),
+    [
+        ("read --topic t --max-messages 1", 10),
+        ("offsets --topic t", 10),
+        ("topics --describe --topic t", 10),
+        ("topics --list", 0),
+        ("configs --describe --topic t", 0),
+        ("check", 110),
+    ],
+)
+def test_a_command_replays_only_what_it_needs_and_that_once(tmp_path, applied, capsysbinary, command, count):
+    name, *flags = command.split()
+    main([name, str(broker_with(tmp_path, VALUES)), *flags])
+    assert capsysbinary.readouterr().out and len(applied) == count
+
+
 def test_the_history_replays_once_and_words_only_what_it_keeps(tmp_path, applied, monkeypatch):
     worded = []
     monkeypatch.setattr(events, "brokers_text", lambda brokers: worded.append(brokers) or "")
     found = cluster_history(discover([broker_with(tmp_path, VALUES)]).one_cluster(), HistoryQuery(limit=1))
-    assert (len(applied), found.events_omitted, worded) == (110, 168, [[1], (2,)])
+    assert (len(applied), found.events_omitted, worded) == (110, 168, [(1,), (2,)])
     assert [(each.name, len(each.partitions)) for each in found.topics] == [("other", 50), ("t", 2)]
 
 

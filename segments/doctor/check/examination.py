@@ -52,6 +52,7 @@ class ClusterCheck:
         self._changed = False  # a folder with findings changed while it was read
 
     def findings(self) -> list[Finding]:
+        self.settings.metadata_of(None)  # all of it is needed, so a narrower replay for the settings would be wasted
         seen = {broker: self._settled(broker) for broker in self.cluster.brokers}
         groups = list(across.by_partition(replica for replicas, _ in seen.values() for replica in replicas))
         differing = self._compare([copies for copies in groups if len(copies) > 1])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from segments.payloads.internal import Message
@@ -13,6 +14,7 @@ from segments.units import brokers_text
 KINDS = ("topic", "config", "leader", "isr", "replicas", "broker", "quorum", "access")
 HIDDEN = "(hidden)"
 
+_Words = Callable[[PartitionImage, PartitionImage], str]  # for the step from one state to the next
 _RESOURCES = {TOPIC: "topic", BROKER: "broker", GROUP: "group", 8: "broker logger", 16: "client metrics"}
 
 
@@ -53,7 +55,11 @@ def replay(message: Message, epoch: int, image: ClusterImage, show_secrets: bool
         if not (topic and (old := topic.partitions.get(index))):
             return ()
         image.apply(message)
-        return _partition(topic.name, index, old, topic.partitions[index])
+        new = topic.partitions[index]
+        return [
+            Change(kind, partial(_worded, topic.name, index, words, old, new), topic.name, index, brokers)
+            for kind, brokers, words in _partition(old, new)
+        ]
     if name == "ConfigRecord":
         changes = [_setting(record, image, show_secrets)]
     else:
@@ -76,34 +82,48 @@ def _topics(name: str, record: Fields, before: ClusterImage) -> list[Change]:
     if name == "RemoveTopicRecord":
         return [Change("topic", f"Topic {topic} was deleted. Its id was {record['topicId']}.", topic)]
     index, replicas, leader = record["partitionId"], record["replicas"], record["leader"]
-
-    def placed() -> str:
-        return f"{topic}-{index} was placed on {brokers_text(replicas)}, led by {leader}."
-
-    return [Change("replicas", placed, topic, index, replicas)]
+    return [Change("replicas", partial(_placed, topic, index, replicas, leader), topic, index, replicas)]
 
 
-def _partition(topic: str, index: int, old: PartitionImage, new: PartitionImage) -> Iterator[Change]:
-    def change(kind: str, brokers: tuple[int, ...], words: Callable[..., str], *details: object) -> Change:
-        return Change(kind, lambda: f"{topic}-{index}: {words(*details)}.", topic, index, brokers)
+def _placed(topic: str, index: int, replicas: tuple[int, ...], leader: int) -> str:
+    return f"{topic}-{index} was placed on {brokers_text(replicas)}, led by {leader}."
 
-    if new.replicas != old.replicas or new.adding != old.adding or new.removing != old.removing:
-        if set(new.replicas) == set(old.replicas) and new.adding == old.adding and new.removing == old.removing:
-            yield change("replicas", new.replicas, "the order of replicas is now {}".format, _ids(new.replicas))
+
+def _worded(topic: str, index: int, words: _Words, old: PartitionImage, new: PartitionImage) -> str:
+    return f"{topic}-{index}: {words(old, new)}."
+
+
+def _partition(old: PartitionImage, new: PartitionImage) -> Iterator[tuple[str, tuple[int, ...], _Words]]:
+    """The kind, the brokers and the wording of each difference."""
+    same_move = new.adding == old.adding and new.removing == old.removing
+    if new.replicas != old.replicas or not same_move:
+        if same_move and set(new.replicas) == set(old.replicas):
+            yield "replicas", new.replicas, _reordered
         else:
-            yield change("replicas", tuple(sorted({*old.replicas, *new.replicas})), _reassigned, old, new)
+            yield "replicas", tuple(sorted({*old.replicas, *new.replicas})), _reassigned
     if new.directories != old.directories or new.replicas != old.replicas:
         for broker in new.replicas:
             if (was := old.directory_of(broker)) and (now := new.directory_of(broker)) and was != now:
-                moved = "the replica on {} moved to the log dir with id {}"
-                yield change("replicas", (broker,), moved.format, broker, now)
+                yield "replicas", (broker,), partial(_moved, broker)
     if new.leader != old.leader:
-        leaders = tuple([leader for leader in (old.leader, new.leader) if leader != NO_LEADER])
-        yield change("leader", leaders, _elected, old, new)
+        yield "leader", tuple([leader for leader in (old.leader, new.leader) if leader != NO_LEADER]), _elected
     if new.isr != old.isr:
-        left, joined = sorted({*old.isr} - {*new.isr}), sorted({*new.isr} - {*old.isr})
+        left, joined = _left_and_joined(old.isr, new.isr)
         if left or joined:
-            yield change("isr", (*left, *joined), _synced, left, joined, new.isr)
+            yield "isr", left + joined, _synced
+
+
+@lru_cache(1 << 12)
+def _left_and_joined(old: tuple[int, ...], new: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    return tuple(sorted({*old} - {*new})), tuple(sorted({*new} - {*old}))
+
+
+def _reordered(_: PartitionImage, new: PartitionImage) -> str:
+    return f"the order of replicas is now {_ids(new.replicas)}"
+
+
+def _moved(broker: int, _: PartitionImage, new: PartitionImage) -> str:
+    return f"the replica on {broker} moved to the log dir with id {new.directory_of(broker)}"
 
 
 def _reassigned(old: PartitionImage, new: PartitionImage) -> str:
@@ -120,9 +140,10 @@ def _elected(old: PartitionImage, new: PartitionImage) -> str:
     return f"leader {names[0]} → {names[1]}, in epoch {new.leader_epoch}{unclean}"
 
 
-def _synced(left: list[int], joined: list[int], isr: tuple[int, ...]) -> str:
+def _synced(old: PartitionImage, new: PartitionImage) -> str:
+    left, joined = _left_and_joined(old.isr, new.isr)
     moves = " and ".join(f"{brokers_text(who)} {did}" for who, did in ((left, "left"), (joined, "joined")) if who)
-    now = f"holds {brokers_text(isr)}" if isr else "is empty"
+    now = f"holds {brokers_text(new.isr)}" if new.isr else "is empty"
     return f"{moves} the in-sync set, which now {now}"
 
 

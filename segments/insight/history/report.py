@@ -117,11 +117,12 @@ class _Latest:
 
     def __init__(self, query: HistoryQuery) -> None:
         self.query = query
+        self.admits_all = query == HistoryQuery(limit=query.limit, show_secrets=query.show_secrets)
         self.count = 0
         self.kept = deque[tuple[int | None, int | None, Change]](maxlen=query.limit)
 
     def add(self, timestamp: int | None, offset: int | None, change: Change) -> None:
-        if self.query.admits(timestamp, change):
+        if self.admits_all or self.query.admits(timestamp, change):
             self.kept.append((timestamp, offset, change))
             self.count += 1
 

@@ -228,8 +228,8 @@ PyObject *py_without_defaults(PyObject *self, PyObject *args) {
 static bool holds_any(Slice value, PyObject *words) {
     for (Py_ssize_t i = 0, size; i < PyTuple_Size(words); i++) {
         char *word;
-        if (PyBytes_AsStringAndSize(AT(words, i), &word, &size) < 0 || memmem(value.data, value.size, word, size))
-            return true;
+        if (PyBytes_AsStringAndSize(AT(words, i), &word, &size) < 0) return true;
+        if (!size || memmem(value.data, value.size, word, size)) return true;
     }
     return false;
 }
