@@ -54,6 +54,8 @@ class Partition:
         self.only = only  # the files that were asked for, where the PATH was narrower than the folder
         # Loose segment files may lie in a folder of any name.
         self.topic, self.index, self.stage = names.parse_folder_name(name) or FolderName(name, 0)
+        self.key: checkpoints.TopicPartition = self.topic, self.index
+        self.is_metadata = self.topic == METADATA_TOPIC
         self._parsed: dict[object, Any] = {}
 
     def __repr__(self) -> str:
@@ -62,14 +64,6 @@ class Partition:
     @cached_property
     def path(self) -> Path:
         return self.log_dir.path / self.name
-
-    @property
-    def key(self) -> checkpoints.TopicPartition:
-        return self.topic, self.index
-
-    @property
-    def is_metadata(self) -> bool:
-        return self.topic == METADATA_TOPIC
 
     @cached_property
     def listing(self) -> Listing:

@@ -10,7 +10,6 @@ The first two are preallocated with zeros while their segment is active, and sta
 import struct
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from segments.errors import FormatError
@@ -63,6 +62,7 @@ class Index(Generic[Entry]):
         # Kafka itself takes every slot for an entry.
         self.slots, self.spare_bytes = divmod(source.size, self.layout.size)
         self._read_at, self._read = 0, b""
+        self._used: int | None = None
 
     def _entry(self, fields: tuple[int, ...], slot: int) -> Entry:
         raise NotImplementedError
@@ -75,13 +75,14 @@ class Index(Generic[Entry]):
         # A live broker trims the file when it rolls; what went was padding.
         return self._read[start - self._read_at :][:size].ljust(size, b"\0")
 
-    @cached_property
-    def _used(self) -> int:
+    def _count_used(self) -> int:
         if self.slots and any(self._bytes(self.slots - 1)):
             return self.slots
         return bisect_left(range(self.slots), True, key=lambda slot: not any(self._bytes(slot)))
 
     def __len__(self) -> int:
+        if self._used is None:
+            self._used = self._count_used()
         return self._used
 
     def __getitem__(self, slot: int) -> Entry:
@@ -132,7 +133,7 @@ class TransactionIndex(Index[AbortedTxn]):
     def entries(self, start: int = 0, stop: int | None = None) -> Iterator[AbortedTxn]:
         """Yield entries in order. Kafka takes zeros for entries; of a long tail of them, only the first are read."""
         if stop is None and self.slots > _AT_ONCE:
-            stop = max(start, self._used) + _AT_ONCE
+            stop = max(start, self._count_used()) + _AT_ONCE
         return super().entries(start, stop)
 
     def _entry(self, fields: tuple[int, ...], slot: int) -> AbortedTxn:

@@ -35,7 +35,7 @@ class BytesSource:
 def read_bytes(source: Source, position: int, length: int) -> bytes:
     """Up to `length` bytes from `position`: fewer where the source ends."""
     buffer = memoryview(bytearray(max(0, min(length, source.size - position))))
-    return bytes(buffer[: source.read_into(buffer, position)])
+    return buffer[: source.read_into(buffer, position)].tobytes()
 
 
 class Window:

@@ -17,7 +17,7 @@ from inspector.presentation.tables import Table, text_of
 from inspector.services import checks, inventories, pacing
 from inspector.templatetags.health import verdict_context
 from segments.disk.inventory import Cluster
-from segments.doctor.check.result import OUTCOMES, CheckResult, provisos_of
+from segments.doctor.check.result import OUTCOMES, CheckResult
 from segments.doctor.findings.finding import SEVERITIES, Finding
 from segments.doctor.forecast.result import Forecast, PartitionForecast
 from segments.doctor.stop.result import SAFETIES, Stop, before_restart
@@ -150,11 +150,10 @@ def _judge_running(cluster: Cluster) -> list[Stop]:
 
 def _broker(forecast: Forecast, findings: list[Finding]) -> dict[str, object]:
     tone, label = OUTCOMES[forecast.outcome]
-    reasons: dict[str, object] = {
+    reasons = {
         "reasons": forecast.reasons[:_MAX_REASONS],
         "more": max(0, len(forecast.reasons) - _MAX_REASONS),
     }
-    reasons["provisos"] = provisos_of(forecast)
     expiring = sum(each.expires for each in forecast.partitions)
     errors = sum(each.severity == "error" and each.broker == forecast.broker for each in findings)
     return {"forecast": forecast, "tone": tone, "label": label, "expiring": expiring, "errors": errors, **reasons}

@@ -91,7 +91,3 @@ def place_of(found: Finding) -> str:
 
 def headline_of(forecast: Forecast) -> str:
     return forecast.summary.partition(". ")[0].rstrip(".")
-
-
-def provisos_of(forecast: Forecast) -> str:
-    return forecast.provisos and f"{forecast.provisos}."

@@ -1,7 +1,7 @@
 """A partition folder and its segments after the scan, with all that judging them takes."""
 
 import os
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -55,8 +55,9 @@ def _first_recovered(partition: Partition, segments: list[Segment], shutdown: Sh
 
 def _is_forced(segment: Segment) -> bool:
     """Whether a start recovers the segment however the broker stopped."""
-    with suppress(FormatError, OSError), segment.open_index(TransactionIndex) as aborted:
-        return bool(forced_recovery(segment.base_offset, bool(segment.index), aborted))
+    aborted = segment.open_index(TransactionIndex) if segment.txn_index else nullcontext(())
+    with suppress(FormatError, OSError), aborted as entries:
+        return bool(forced_recovery(segment.base_offset, bool(segment.index), entries))
     return False  # the start fails on the transaction index
 
 
@@ -105,6 +106,7 @@ class ScannedPartition:
         self._settings, self.now, self.shutdown, self.partial, self.running, self.live, self.owner = context
         # The broker would open these, so they are not missing.
         self.unopened = [name for name in (*partition.listing.links, *partition.listing.special) if name[:1].isdigit()]
+        self._staged_logs = [file for file in partition.files.values() if file.stage and file.kind is FileKind.LOG]
         if self.is_metadata and self.shutdown:
             self.shutdown = METADATA_SHUTDOWN
 
@@ -119,7 +121,7 @@ class ScannedPartition:
 
     def is_swapped_in(self, first: int, end: int) -> bool:
         """Whether a `.log.swap` takes the place of these offsets: it holds them, or the logs that did are set aside."""
-        logs = [file for file in self.partition.files.values() if file.kind is FileKind.LOG]
+        logs = self._staged_logs
         swaps = [Segment(file) for file in logs if file.stage == "swap" and (file.base_offset or 0) < end]
         set_aside = any(file.stage == "deleted" and first <= (file.base_offset or 0) < end for file in logs)
         return any(set_aside or (swap.size and swap.next_offset >= end) for swap in swaps)

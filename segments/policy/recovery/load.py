@@ -211,7 +211,7 @@ class _Loader:
         name = self._stored_name(base_offset, FileKind.TXN_INDEX)
         with self._open(name) as source:
             try:
-                return forced_recovery(base_offset, has_index, TransactionIndex(source, base_offset))
+                return forced_recovery(base_offset, has_index, TransactionIndex(source, base_offset) if name else ())
             except FormatError as error:
                 raise LoadFailure("bad-txn-index", error.cause, name, error.position) from None
 

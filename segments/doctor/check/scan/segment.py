@@ -86,12 +86,11 @@ class _Entries:
 
         `slot` and `wrong_at` are where the audit got to. What it never reached lies beyond the log's `end`.
         """
-        if self._scan is None or not len(self):
+        if self._scan is None or not (count := len(self)):
             return self._scan
-        key, value = self[len(self) - 1]
-        scan = self._scan._replace(last_key=key, last_value=value)
+        scan = IndexScan(self._scan.size, self._scan.entries, *self[count - 1])
         rising = kernel.rising_entries(self.data, self._timed)
-        if (wrong := min(slot, rising)) == len(self):
+        if (wrong := min(slot, rising)) == count:
             return scan
         shown_at = wrong_at if wrong_at >= 0 else end
         rest = self.data[wrong * self.layout.size :]
@@ -100,7 +99,7 @@ class _Entries:
             wrong_key=self[wrong][0],
             wrong_value=self[wrong][1],
             wrong_at=None if rising <= slot else shown_at,
-            maybe_stale=kernel.rising_entries(rest, self._timed) == len(self) - wrong,
+            maybe_stale=kernel.rising_entries(rest, self._timed) == count - wrong,
         )
 
 
@@ -202,9 +201,10 @@ class _Scanner:
         self.state, self._after_damage = state._replace(resumed=1, max_timestamp=newest), False
 
     def _header(self, position: int) -> Batch | None:
-        with suppress(OSError):
+        try:
             return parse_header(read_bytes(self.log, position, HEADER_SIZE), position)
-        return None
+        except OSError:
+            return None
 
     def _keep_headers(self, positions: list[int]) -> None:
         for position in positions:

@@ -52,6 +52,8 @@ class TransactionScanner:
                 self._open[batch.producer_id] = OpenTxn(batch.producer_id, batch.base_offset, batch.position)
 
     def finish(self, scan: Scan) -> Scan:
+        if not (self._index or self.met_any):
+            return scan
         self._pass_entries_before(1 << 63, scan.survey.size)
         return scan._replace(
             txn_index=self._index, txn_markers=tuple(self._txn_markers), open_txns=tuple(self._open.values())
