@@ -15,9 +15,11 @@ from inspector.presentation.command_line import joined_flags
 from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table, with_query
 from inspector.services import inventories
+from segments.disk.metadata import cluster_metadata
 from segments.errors import SegscopeError
 from segments.insight.history.events import KINDS, HistoryEvent
-from segments.insight.history.report import HistoryQuery, cluster_history
+from segments.insight.history.report import History, HistoryQuery, cluster_history
+from segments.progress import Progress
 from segments.units import parse_time, parse_until
 
 LABELS = {
@@ -100,12 +102,13 @@ def history(request: HttpRequest) -> HttpResponse:
     show_secrets = options().show_secrets
     key = "history", show_secrets, answers.cache_key(cluster), *(given.items() if query else ())
     asked = (query or HistoryQuery())._replace(show_secrets=show_secrets)
-    found, job = answers.answer(
-        request,
-        "Reading the metadata log",
-        key,
-        lambda progress: cluster_history(cluster, asked, answers.reading_metadata(cluster, progress)),
-    )
+
+    def read(progress: Progress) -> History:
+        # With this in the cache, the kept answers share its image. Otherwise each would hold one of its own.
+        cluster_metadata(cluster, answers.reading_metadata(cluster, progress))
+        return cluster_history(cluster, asked, answers.reading_metadata(cluster, progress))
+
+    found, job = answers.answer(request, "Reading the metadata log", key, read)
     if found is None:
         return answers.waiting(request, "History", job)
     # Programs get the order of the command; people want the latest first.

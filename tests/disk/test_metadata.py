@@ -100,6 +100,16 @@ def test_the_history_replays_once_and_words_only_what_it_keeps(tmp_path, applied
     assert [(each.name, len(each.partitions)) for each in found.topics] == [("other", 50), ("t", 2)]
 
 
+@pytest.mark.parametrize(("query", "count"), [({"topic": "t"}, 10), ({"kinds": ("topic", "config")}, 0)])
+def test_a_filtered_history_has_the_same_events_for_less_work(tmp_path, applied, query, count):
+    cluster, query = discover([broker_with(tmp_path, VALUES)]).one_cluster(), HistoryQuery(**query)
+    cluster_metadata(cluster)
+    expected = [each for each in cluster_history(cluster, HistoryQuery()).events if query.admits(None, each)]
+    applied.clear()
+    assert cluster_history(cluster, query).events == expected != []
+    assert len(applied) == count
+
+
 def test_equal_lists_of_brokers_are_kept_once(tmp_path):
     image = cluster_metadata(discover([broker_with(tmp_path, VALUES)]).one_cluster()).image
     partitions = image.topics["other"].partitions

@@ -12,6 +12,7 @@ from segments.replay.metadata import BROKER, GROUP, NO_LEADER, TOPIC, ClusterIma
 from segments.units import brokers_text
 
 KINDS = ("topic", "config", "leader", "isr", "replicas", "broker", "quorum", "access")
+PARTITION_KINDS = frozenset({"leader", "isr", "replicas"})  # the only ones that records about partitions give
 HIDDEN = "(hidden)"
 
 _Words = Callable[[PartitionImage, PartitionImage], str]  # for the step from one state to the next

@@ -4,6 +4,7 @@ KRaft records it all in the metadata log, and a sandbox in its runs. ZooKeeper l
 """
 
 import sys
+import threading
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -16,11 +17,13 @@ from segments.disk.replicas import Replicas
 from segments.disk.sandbox import read_run, run_ids
 from segments.insight import coordinators
 from segments.insight.caveats import Caveat
-from segments.insight.history.events import Change, HistoryEvent, replay, shown
+from segments.insight.history.events import PARTITION_KINDS, Change, HistoryEvent, replay, shown
 from segments.progress import OnRead
 from segments.replay.metadata import BROKER, NO_LEADER, TOPIC, ClusterImage, PartitionImage, RegisteredBroker
 
 DEFAULT_LIMIT = 10_000
+# Each replay builds an image of the whole cluster. Side by side they would only take more memory.
+_ONE_AT_A_TIME = threading.Lock()
 
 # A sandbox's events that belong here, and their kinds.
 _FROM_RUNS = {
@@ -130,7 +133,8 @@ class _Latest:
 def cluster_history(cluster: Cluster, query: HistoryQuery, on_read: OnRead | None = None) -> History:
     replicas, notes, latest = Replicas(cluster), list[Caveat](), _Latest(query)
     if metadata := replicas.metadata_of(NO_TOPIC):
-        source, image = "metadata-log", _of_metadata_log(cluster, metadata, latest, notes, on_read)
+        with _ONE_AT_A_TIME:
+            source, image = "metadata-log", _of_metadata_log(cluster, metadata, latest, notes, on_read)
     else:
         source, image = "sandbox" if cluster.sandbox else "leader-epochs", replicas.image or ClusterImage()
         for timestamp, change in _of_sandbox(cluster) if cluster.sandbox else _of_leader_epochs(replicas, query, notes):
@@ -158,6 +162,8 @@ def _of_metadata_log(
     """Give the log's changes to `latest`, and return where they leave the cluster."""
     query, folders = latest.query, (each.metadata_partition for each in cluster.brokers if each.id == metadata.broker)
     only = query.topic if query.topic in metadata.image.topics else None
+    if query.kinds and PARTITION_KINDS.isdisjoint(query.kinds):
+        only = NO_TOPIC
     reader = MetadataReader(next(filter(None, folders)), on_read, only)
     # Start from the oldest state that the log at hand continues.
     start = reader.segments[0].base_offset if reader.segments else sys.maxsize
