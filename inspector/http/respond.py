@@ -7,9 +7,10 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.template import Engine, RequestContext
 
-from inspector.serialize import to_json_pieces
+from inspector.serialize import plain
 from segments.errors import SegscopeError
 from segments.payloads.encodings import parse_encoding
+from segments.payloads.pieces import json_pieces
 
 API = "api/v1/"
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
@@ -39,9 +40,9 @@ def page(
     return HttpResponse(text.encode("utf-8", "backslashreplace"), status=status)
 
 
-def json_response(result: object, *, status: int = 200) -> HttpResponse:
+def json_response(result: object, *, status: int = 200, indent: bool = True) -> HttpResponse:
     response = HttpResponse(content_type="application/json", status=status)
-    for piece in to_json_pieces(result):  # never joined, since a record in it may be large
+    for piece in json_pieces(plain(result), indent=2 if indent else None):  # never joined: a record may be large
         response.write(piece)
     response["Content-Length"] = sum(map(len, response))
     return response

@@ -7,6 +7,7 @@ shows its progress, and the result is kept a while.
 import threading
 import time
 from collections.abc import Callable, Hashable, Sized
+from dataclasses import is_dataclass
 from functools import partial, wraps
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,11 +17,13 @@ from django.http import HttpRequest, HttpResponse
 from inspector.http.respond import is_fragment, json_response, page, wants_json
 from inspector.models import Job
 from inspector.presentation.listings import listing
+from inspector.serialize import fields_of
 from inspector.services import inventories, jobs, pacing, totals
 from segments import units
 from segments.disk.inventory import Cluster
 from segments.disk.metadata import cluster_metadata
 from segments.disk.sandbox import run_ids
+from segments.format.names import FileKind
 from segments.insight.overview import Totals
 from segments.progress import OnRead, Progress, counting
 
@@ -39,11 +42,16 @@ class _Kept(NamedTuple):
     lasts: bool  # or else it is kept just long enough for the page that waits for it
 
 
+def _rows(result: object) -> int:
+    """About how many rows the lists in a result have."""
+    if hasattr(result, "_fields") or is_dataclass(result):
+        return sum(map(_rows, fields_of(result).values()))
+    return len(result) if isinstance(result, Sized) else 0
+
+
 def _weight(kept: _Kept) -> int:
-    """About the rows of a result. The two largest always fit together, since a page may need two."""
-    parts = kept.result if isinstance(kept.result, tuple) else getattr(kept.result, "__dict__", {}).values()
-    rows = sum(len(part) for part in parts if isinstance(part, Sized))
-    return min(max(rows, _MAX_KEPT_ROWS // 20), _MAX_KEPT_ROWS * 2 // 5)
+    """No result counts as so large that two would not fit together, since a page may need two."""
+    return min(max(_rows(kept.result), _MAX_KEPT_ROWS // 20), _MAX_KEPT_ROWS * 2 // 5)
 
 
 _lock = threading.Lock()
@@ -128,14 +136,18 @@ def counted(request: HttpRequest, cluster: Cluster) -> tuple[Totals | None, Job 
 def reading_metadata(cluster: Cluster, progress: Progress) -> OnRead:
     """A counter for a reader of the cluster's metadata log."""
     folders = filter(None, (broker.metadata_partition for broker in cluster.brokers))
-    return counting(progress, max((folder.usage.disk_bytes for folder in folders), default=None))
+    sizes = (
+        folder.usage.log_bytes + max((file.size for file in folder.files_of(FileKind.KRAFT_SNAPSHOT)), default=0)
+        for folder in folders
+    )
+    return counting(progress, max(sizes, default=None))
 
 
 def after_metadata(title: str) -> Callable[[View], View]:
     """For a view that needs the metadata log. That is replayed as an answer first, so the view finds it cached."""
 
     def replay(cluster: Cluster, progress: Progress) -> bool:
-        cluster_metadata(cluster)
+        cluster_metadata(cluster, reading_metadata(cluster, progress))
         return True
 
     def decorate(view: View) -> View:

@@ -101,18 +101,19 @@ def answer_what_if(
     """The result of `work`, and the job to wait for or to run again. On a large cluster, reading the files and judging
     them are two jobs, so that trying another setting reads nothing."""
 
-    def read(progress: Progress) -> tuple[Cluster, list[Partition]]:
+    def read(progress: Progress) -> list[Partition]:
         partitions = [each for each in cluster.partitions if topic in (None, each.topic)]
         for done, partition in enumerate(partitions):
             progress(done, len(partitions), partition.name)
             log_facts(partition)
-        return cluster, partitions
+        return partitions
 
     state = answers.cache_key(cluster), topic
     kept, reading = answers.answer(request, "Reading the ages of segments", ("ages", state), read)
     if kept is None:
         return None, reading
-    settings, now = settings_for(kept[0], what_if.changes), cluster.now() if what_if.at is None else what_if.at
+    as_read = kept[0].log_dir.broker.cluster if kept else cluster  # The facts last as long as its partitions.
+    settings, now = settings_for(as_read, what_if.changes), cluster.now() if what_if.at is None else what_if.at
     question = key, state, reading and reading.pk, what_if.changes, what_if.at, hash(pasted_texts(cluster))
     result, judging = answers.answer(request, "Applying Kafka's rules", question, partial(work, settings, now))
     return result, judging if result is None else reading or judging

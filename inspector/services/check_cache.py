@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
-from django.db import DatabaseError
+from django.db import DatabaseError, connection, transaction
 from django.db.models import Sum, Window
 from django.db.models.functions import Length
 
@@ -24,7 +24,10 @@ from segments.format import limits
 
 MAX_BYTES = 64 << 20
 MAX_AGE_SECONDS = 7 * 86_400  # bit rot changes no timestamp, so nothing is taken on trust for longer
-_ROWS_PER_WRITE = 100
+_ROWS_PER_WRITE = 500
+# Plain SQL, since making a model's objects and queries takes a third of a check of small segments.
+_WRITE = "REPLACE INTO inspector_cachedscan (path, folder, stamp, read_at, scan) VALUES (%s, %s, %s, %s, %s)"
+_READ = "SELECT path, stamp, scan FROM inspector_cachedscan WHERE folder = %s AND read_at > %s"
 _RULES = "2"  # raise it whenever a scan of the same files would find more
 
 log = logging.getLogger(__name__)
@@ -38,41 +41,40 @@ class ScanCache:
 
     def __init__(self, afresh: bool) -> None:
         self._afresh = afresh
-        self._unwritten: list[CachedScan] = []
+        self._unwritten: list[tuple[bytes, bytes, str, float, bytes]] = []
         self._rows_in = lru_cache(maxsize=4)(self._load_folder)
 
     def get(self, segment: Segment) -> Scan | None:
         path = os.fsencode(segment.log.path)
-        row = None if self._afresh else self._rows_in(os.path.dirname(path)).get(path)
-        if row and row.stamp == _stamp(segment):
+        stamp, packed = ("", b"") if self._afresh else self._rows_in(os.path.dirname(path)).get(path, ("", b""))
+        if stamp and stamp == _stamp(segment):
             with suppress(zlib.error, ValueError, FormatError):
-                return from_stored(Scan, json.loads(zlib.decompress(row.scan)))
+                return from_stored(Scan, json.loads(zlib.decompress(packed)))
         return None
 
     def put(self, segment: Segment, depth: Depth, scan: Scan) -> None:
         # A scan that cannot be reused still replaces the one before it.
         stamp = _stamp(segment) if depth >= Depth.RECORDS and scan.is_repeatable and _has_settled(segment) else ""
         path, packed = os.fsencode(segment.log.path), zlib.compress(json.dumps(scan).encode(), 1)
-        self._unwritten.append(
-            CachedScan(path=path, folder=os.path.dirname(path), stamp=stamp, read_at=time.time(), scan=packed)
-        )
+        self._unwritten.append((path, os.path.dirname(path), stamp, time.time(), packed))
         if len(self._unwritten) >= _ROWS_PER_WRITE:
             self.flush()
 
     def flush(self) -> None:
         rows, self._unwritten = self._unwritten, []
-        replaced = ["stamp", "read_at", "scan"]
         try:
-            CachedScan.objects.bulk_create(rows, update_conflicts=True, unique_fields=["path"], update_fields=replaced)
+            with transaction.atomic(), connection.cursor() as cursor:
+                cursor.executemany(_WRITE, rows)
         except DatabaseError as error:
             log.error("What the check has read could not be saved: %s", error)
             ScanCache._distrust_before = time.time()
             with suppress(DatabaseError):
                 CachedScan.objects.all().delete()
 
-    def _load_folder(self, folder: bytes) -> dict[bytes, CachedScan]:
+    def _load_folder(self, folder: bytes) -> dict[bytes, tuple[str, bytes]]:
         oldest = max(time.time() - MAX_AGE_SECONDS, self._distrust_before)
-        return {row.path: row for row in CachedScan.objects.filter(folder=folder, read_at__gt=oldest)}
+        with connection.cursor() as cursor:
+            return {path: (stamp, packed) for path, stamp, packed in cursor.execute(_READ, (folder, oldest)).fetchall()}
 
 
 @contextmanager

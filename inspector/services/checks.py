@@ -34,6 +34,7 @@ _VERSION = 1
 _SMALL_FOLDERS, _SMALL_SEGMENTS = 300, 3000  # up to here, a page can afford to see whether any file has changed
 PAGE_WAIT_SECONDS = 1.5
 _MAX_ERRORS_SO_FAR = 20
+_MAX_STORED_ROWS = 50_000  # To store these takes about 100 MB. After a restart, the scan cache gives a larger result.
 
 log = logging.getLogger(__name__)
 
@@ -178,7 +179,10 @@ def _check(inventory: Inventory, mode: CheckMode, known: CheckState, progress: j
     stored = StoredCheck(result, [each.path for each in cluster.log_dirs], folders, mode.assume_crash, remote)
     known.health = Health(stored)
     try:
-        store.save(_name(cluster), stored, version=_VERSION)
+        if 3 * len(result.findings) + len(folders) <= _MAX_STORED_ROWS:  # A finding has about three times the text.
+            store.save(_name(cluster), stored, version=_VERSION)
+        else:
+            store.forget(_name(cluster))
     except DatabaseError as error:
         log.error("The result of the check could not be saved: %s", error)
     return {"complete": result.complete, "verdict": result.verdict, "checked": result.checked}

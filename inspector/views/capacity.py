@@ -1,7 +1,7 @@
 """Capacity: where the bytes are, how fast they grow, and when the disk will be full."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse
 
@@ -28,6 +28,14 @@ _SHARED_SORTS = ("topic", "segments", "log_bytes", "disk_bytes", "growth_per_day
 
 class CapacityForm(WhatIfForm):
     local_retention = text_field("Local retention, with tiered storage", "1d")
+
+
+class Measured(NamedTuple):
+    """The report with its charts, which go through every replica many times."""
+
+    report: Capacity
+    projection: charts.Figure | None
+    by_topic: charts.Figure
 
 
 def _table(request: HttpRequest, name: str, rows: Iterable[Any], *more: str) -> Table[Any]:
@@ -105,12 +113,15 @@ def capacity(request: HttpRequest) -> HttpResponse:
             local = parse_duration(text, field="local_retention")
     hints = Hints(() if cluster.sandbox else options().paths)
 
-    def measure(settings: Settings, now: int, progress: Progress) -> Capacity:
-        return measure_capacity(settings, now, local_retention_ms=local, hints=hints, on_read=counting(progress))
+    def measure(settings: Settings, now: int, progress: Progress) -> Measured:
+        report = measure_capacity(settings, now, local_retention_ms=local, hints=hints, on_read=counting(progress))
+        projection = _projection(report) if report.growth_per_day else None
+        return Measured(report, projection, _largest_topics(report, cluster))
 
-    report, job = answer_what_if(request, cluster, what_if, ("capacity", local), measure)
-    if report is None:
+    measured, job = answer_what_if(request, cluster, what_if, ("capacity", local), measure)
+    if measured is None:
         return answers.waiting(request, "Capacity", job)
+    report = measured.report
     tables = {
         "topics": _table(request, "topics", report.topics, "replicas", "compression_ratio", "tierable_bytes", "skew"),
         "partitions": _table(request, "partitions", report.partitions, "broker"),
@@ -136,8 +147,8 @@ def capacity(request: HttpRequest) -> HttpResponse:
         "replicas": [
             (use, folders.get(use.log_dir, {}).get(f"{use.topic}-{use.partition}")) for use in tables["partitions"]
         ],
-        "projection": _projection(report) if report.growth_per_day else None,
-        "by_topic": _largest_topics(report, cluster),
+        "projection": measured.projection,
+        "by_topic": measured.by_topic,
         "flags": [*what_if.flags, "" if local == LOCAL_RETENTION else f"--local-retention={local}"],
     }
     return page(request, "capacity/page.html", context, status=400 if form.errors else 200)

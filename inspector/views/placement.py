@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from heapq import nsmallest
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from inspector.presentation.command_line import joined_flags
 from inspector.presentation.forms.fields import text_field
 from inspector.presentation.tables import Table
 from inspector.services import inventories
-from inspector.services.settings import settings_for
+from inspector.services.settings import pasted_texts, settings_for
 from segments.disk.inventory import Cluster
 from segments.insight.groups.report import bytes_to_read, describe_groups
 from segments.insight.placement import (
@@ -70,6 +71,15 @@ class Box(NamedTuple):
         return [(topic, list(chips)) for topic, chips in groupby(self.chips, key=lambda chip: chip[0].topic)]
 
 
+class Placed(NamedTuple):
+    """Where the cluster has its replicas."""
+
+    layout: ReplicaLayout
+    drawing: dict[str, Any]
+    topics: list[str]
+    from_folders: bool
+
+
 def _drawing(layout: ReplicaLayout | GroupLayout) -> dict[str, Any]:
     owners: Sequence[tuple[Any, Sequence[PlacedReplica | Share]]]
     if isinstance(layout, ReplicaLayout):
@@ -79,7 +89,7 @@ def _drawing(layout: ReplicaLayout | GroupLayout) -> dict[str, Any]:
     held = owners[:MAX_BOXES]
     room = min(MAX_CHIPS // max(len(held), 1), 120)
     shown = [
-        sorted(items, key=_own_topics_first)[:room] if layout.rule == "actual" else items[:room] for _, items in held
+        nsmallest(room, items, key=_own_topics_first) if layout.rule == "actual" else items[:room] for _, items in held
     ]
     topics = {name: at for at, name in enumerate(sorted({item.topic for items in shown for item in items}))}
     boxes = []
@@ -119,6 +129,15 @@ def _compare(request: HttpRequest, form: CountsForm) -> RuleComparison | None:
     return None
 
 
+def _placed(cluster: Cluster, topic: str | None) -> Placed:
+    settings = settings_for(cluster)
+    topics = describe_topics(settings, topic)
+    if topic and topic not in topics:
+        raise no_such_topic(topic, topics)
+    layout = actual_placement(settings, [topics[topic]] if topic else topics.values())
+    return Placed(layout, _drawing(layout), list(topics), any(each.known_from == "folders" for each in topics.values()))
+
+
 def _groups(
     request: HttpRequest, cluster: Cluster, names: list[str], topic: str | None
 ) -> tuple[list[GroupLayout] | None, Job | None]:
@@ -145,11 +164,13 @@ def placement(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {"form": form, "topic": topic}
     if inventories.current().clusters:
         cluster = inventories.cluster(request, topic)
-        settings = settings_for(cluster)
-        topics = describe_topics(settings)
-        if topic and topic not in topics:
-            raise no_such_topic(topic, topics)
-        actual = actual_placement(settings, [topics[topic]] if topic else topics.values())
+        key = "placement", answers.cache_key(cluster), topic, hash(pasted_texts(cluster))
+        placed, job = answers.answer(
+            request, "Laying out the replicas", key, lambda _: _placed(cluster, topic), keep=False
+        )
+        if placed is None:
+            return answers.waiting(request, "Placement", job)
+        actual = placed.layout
         names = request.GET.getlist("group")
         if wants_json(request) and not names:
             return _paged(request, RuleComparison((actual,), ()))
@@ -160,10 +181,10 @@ def placement(request: HttpRequest) -> HttpResponse:
             return _paged(request, RuleComparison((actual,), tuple(groups or ())))
         context |= {
             "cluster": cluster,
-            "topics": list(topics),
-            "actual": _drawing(actual),
+            "topics": placed.topics,
+            "actual": placed.drawing,
             "actual_first": bool(topic or names) or not (given or cluster.sandbox),
-            "from_folders": any(each.known_from == "folders" for each in topics.values()),
+            "from_folders": placed.from_folders,
             "groups": [(each.group, _drawing(each)) for each in (groups or ())[:MAX_GROUPS]],
             "more_groups": len((groups or ())[MAX_GROUPS:]),
             "job": job if groups is None else None,

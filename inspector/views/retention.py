@@ -45,6 +45,8 @@ class RetentionOverview:
     settings: Settings
     findings: RetentionReport
     replicas: list[ReplicaTotals] = field(default_factory=list)
+    replicas_by_urgency: list[ReplicaTotals] = field(default_factory=list)
+    troubles: list["SharedBlocker"] = field(default_factory=list)
     by_date: Counter[str] = field(default_factory=Counter)
     overdue_segments: int = 0
     overdue_as_set: int = 0  # bytes, without the what-if
@@ -92,6 +94,8 @@ def _sum_up(
             overview.overdue_as_set += (as_set.explain(replica.partition) if as_set else replica).overdue_bytes
             for row in replica.segments:
                 overview.by_date[drawing.date_bucket(row, now)] += row.size
+    overview.replicas_by_urgency = sorted(overview.replicas, key=lambda row: (-row.overdue - row.held, -row.size))
+    overview.troubles = _shared_blockers(settings.cluster, overview.findings.blockers)
     return overview
 
 
@@ -148,9 +152,8 @@ def retention(request: HttpRequest) -> HttpResponse:
         return _json(request, overview)
 
     sorts = by_fields(*_SUMMED, "next_at", partition=lambda row: row.partition.key)
-    urgent_first = sorted(overview.replicas, key=lambda row: (-row.overdue - row.held, -row.size))
-    replicas = Table(request, urgent_first, sorts, search=lambda row: row.partition.name, size=20)
-    findings, troubles = overview.findings, _shared_blockers(overview.settings.cluster, overview.findings.blockers)
+    replicas = Table(request, overview.replicas_by_urgency, sorts, search=lambda row: row.partition.name, size=20)
+    findings = overview.findings
     compacted = sorted(findings.compaction, key=lambda each: (-each.dirty_ratio, each.topic, each.partition))
     context = {
         "cluster": cluster,
@@ -159,7 +162,7 @@ def retention(request: HttpRequest) -> HttpResponse:
         "overview": overview,
         "job": job,
         "totals": {name: sum(getattr(row, name) for row in overview.replicas) for name in _SUMMED},
-        "troubles": Table(request, troubles, name="blockers", size=5),
+        "troubles": Table(request, overview.troubles, name="blockers", size=5),
         "replicas": replicas,
         "rows": [(row, drawing.strip(overview.explain(row.partition))) for row in replicas],
         "compaction": Table(request, compacted, search=attrgetter("topic"), name="compaction", size=10),

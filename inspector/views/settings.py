@@ -12,6 +12,7 @@ from inspector.services import inventories
 from inspector.services.settings import forget_pasted, pasted_nodes, pasted_texts, save_pasted, settings_for
 from segments.disk.discovery import give_settings
 from segments.disk.inventory import Broker, Cluster
+from segments.disk.metadata import NO_TOPIC
 from segments.errors import FormatError, SegscopeError
 from segments.format.limits import MAX_TEXT_BYTES
 from segments.format.names import METADATA_TOPIC
@@ -86,7 +87,7 @@ def configs(request: HttpRequest) -> HttpResponse:
                 "invalid-settings", " ".join(str(error) for each in form.errors.values() for error in each)
             )
     settings = settings_for(cluster)
-    topics = sorted({*describe_topics(settings), *settings.pasted.topics})
+    topics = sorted({*describe_topics(settings, NO_TOPIC), *settings.pasted.topics})
     if topic and topic not in topics:
         if topic not in cluster.topics:
             raise no_such_topic(topic, topics)

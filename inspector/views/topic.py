@@ -24,7 +24,7 @@ from segments.insight.topics import PartitionInfo, describe_topics
 def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
     cluster = inventories.cluster(request)
     settings = settings_for(cluster)
-    info = describe_topics(settings).get(topic)
+    info = describe_topics(settings, topic).get(topic)
     folders = Topic(topic, {}, []) if info and topic not in cluster.topics else cluster.topic(topic)
     known = {one.partition: one for one in info.partitions} if info else {}
     largest = {index: max(copies, key=lambda copy: copy.usage.log_bytes) for index, copies in folders.replicas.items()}

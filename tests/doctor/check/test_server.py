@@ -8,6 +8,7 @@ import time
 
 import pytest
 from django.db import OperationalError
+from django.db.backends.utils import CursorWrapper
 from django.db.models import F, QuerySet
 
 from inspector.models import CachedScan
@@ -136,7 +137,7 @@ def test_rows_that_could_not_be_replaced_do_not_hide_bit_rot(browse, node, monke
     client.get("/api/v1/check")
     h.bad_crc(30, 4)(root / "b/plain-0")
     with monkeypatch.context() as patch:
-        patch.setattr(QuerySet, "bulk_create", disk_full)
+        patch.setattr(CursorWrapper, "executemany", disk_full)
         patch.setattr(CachedScan.objects, "all", disk_full)
         assert client.post("/api/v1/check?full=1").json()["verdict"]["tone"] == "error"
     assert client.post("/api/v1/check").json()["verdict"]["tone"] == "error"
