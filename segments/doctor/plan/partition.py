@@ -42,15 +42,16 @@ class PartitionPlan:
         self.broken: list[Offsets] = []
         self.still_broken: list[Offsets] = []
         self.bases = [segment.base_offset for segment in context.partition.segments]
-        self.log_end = context.partition.log_end_offset
-        self._log: LogRepair | None = None
+        # All that is kept of the evidence, which for thousands of partitions would not fit in memory.
+        self._explained: set[Finding] = set()
+        self._troubled_replicas: set[Path] = set()
         try:
             self._plan()
         except (SegscopeError, OSError) as error:
             code, why = (error.code, error.message) if isinstance(error, SegscopeError) else ("unreadable", f"{error}.")
             message, advice = f"{why} The folder is left alone.", _ADVICE.get(code, _FETCH_AGAIN)
             self.work = Work(unrepaired=[Unrepaired(code, context.partition.path, message, advice)])
-            self.still_broken = self.broken
+            self.still_broken, self.log_end = self.broken, context.partition.log_end_offset
 
     @property
     def lacking(self) -> tuple[Offsets, ...]:
@@ -86,8 +87,10 @@ class PartitionPlan:
         facts = (context.compacted, log.evidence.reached, context.end, context.request.allow_loss)
         proposal = Proposal(partition, changes, replicas, *facts)
         self.work = self._with_losses(work, verify(proposal), log) if changes else work
-        self.proposal, self._log, self.still_broken = proposal, log, log.still_broken
-        self.bases, self.log_end = list(log.drafts), log.end if log.drafts else self.log_end
+        self.proposal, self.still_broken = proposal, log.still_broken
+        self.bases, self.log_end = list(log.drafts), log.end if log.drafts else partition.log_end_offset
+        self._explained = {each for each in context.findings if _is_explained(each, log)}
+        self._troubled_replicas = log.evidence.troubled_replicas
 
     def _require_readable(self) -> None:
         listing = self.context.partition.listing
@@ -132,10 +135,7 @@ class PartitionPlan:
             return any(step.code == "rebuild-snapshot" for step in self.work.steps)
         if finding.code == "bad-epoch" and any(step.code == "rebuild-epochs" for step in self.work.steps):
             return True
-        if self._log and self._log.rebuilds(finding.path) and finding.code != "wrong-owner":
-            return True
-        is_about_log = finding.code in HOLES or (finding.path.name.endswith(".log") and finding.code != "wrong-owner")
-        return is_about_log and self._log is not None and self._log.explains(finding)
+        return finding in self._explained
 
     def advice(self, troubled: set[Path]) -> Iterator[Advice]:
         """What to try first. Fetching the partition again loses nothing and needs no repair."""
@@ -143,9 +143,10 @@ class PartitionPlan:
         harmed = self.broken or context.flagged("missing-segment", "truncated-log", "offsets-overlap", "bad-epoch")
         if not harmed or partition.stage:
             return
-        troubled = troubled | (self._log.evidence.troubled_replicas if self._log else set())
-        sound = [copy for copy in context.siblings if copy.path not in troubled]
-        unsound = {copy.log_dir.broker.id for copy in context.siblings if copy.path in troubled}
+        sound = [
+            copy for copy in context.siblings if not (copy.path in troubled or copy.path in self._troubled_replicas)
+        ]
+        unsound = {copy.log_dir.broker.id for copy in context.siblings if copy not in sound}
         in_sync = [each for each in context.others_in_sync if each not in unsound]
         aside = (
             f"stop {context.broker.label.lower()}, set this copy aside (move `{partition.path}` out of the log dirs), "
@@ -162,3 +163,8 @@ class PartitionPlan:
         if sound and not context.sources and (self.work.unrepaired or any(step.loses for step in self.work.steps)):
             message = f"Another copy of {partition.name} is at hand: add --from {shell_line([sound[0].path])}"
             yield Advice("copy-from", context.broker.id, partition.path, message)
+
+
+def _is_explained(finding: Finding, log: LogRepair) -> bool:
+    is_about_log = finding.code in HOLES or finding.path.name.endswith(".log")
+    return finding.code != "wrong-owner" and (log.rebuilds(finding.path) or (is_about_log and log.explains(finding)))

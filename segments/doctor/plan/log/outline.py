@@ -14,8 +14,8 @@ from segments.format.batch import Batch, Trait, iter_batches
 from segments.format.damage import Damage
 from segments.format.kernel import kernel
 from segments.format.records import unwrapped_header
-from segments.format.resync import Resync
-from segments.format.source import Window
+from segments.format.resync import Resync, sound_batch_at
+from segments.format.source import Source, Window
 from segments.format.walk import Run
 
 # A segment that skips offsets more often than this was compacted, whatever the settings say today.
@@ -34,9 +34,8 @@ def outline(segment: Segment, mend: Mender, alone: Collection[int] = (), *, at_g
 
     A row ends at damage, disorder or a new leader epoch, and with `at_gaps` at a skipped offset too.
     """
-    rows = _Rows(segment, alone, _MAX_GAPS if at_gaps else 0)
     with segment.log.open() as source:
-        resync = Resync(Window(source))
+        rows, resync = _Rows(segment, source, alone, _MAX_GAPS if at_gaps else 0), Resync(Window(source))
         for item in segment.walk():
             if isinstance(item, Run):
                 yield from rows.add_run(item)
@@ -67,8 +66,9 @@ def _around_valid_batches(part: Broken, resync: Resync, rows: "_Rows") -> Iterat
 class _Rows:
     """Collects valid batches into a row, and yields the row's parts when something ends it."""
 
-    def __init__(self, segment: Segment, alone: Collection[int], max_gaps: int) -> None:
+    def __init__(self, segment: Segment, source: Source, alone: Collection[int], max_gaps: int) -> None:
         self._segment = segment
+        self._source = source
         self._alone = alone
         self._gaps_left = max_gaps
         self._row: Batches | None = None
@@ -104,8 +104,8 @@ class _Rows:
         first, last = unwrapped_header(row.first), unwrapped_header(row.last)
         yield replace(row.narrowed(first, first), traits=first.attributes)
         if first.end < last.position:
-            second, before_last = (self._segment.batch_at(at) for at in (first.end, self._before_last))
-            if second and before_last:  # unless a live broker has just removed the file
+            second, before_last = (sound_batch_at(self._source, at) for at in (first.end, self._before_last))
+            if second and before_last:  # unless a live broker has just cut the file
                 yield row.narrowed(unwrapped_header(second), unwrapped_header(before_last))
         if not row.is_single:
             yield replace(row.narrowed(last, last), traits=last.attributes)
