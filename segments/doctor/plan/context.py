@@ -45,6 +45,7 @@ class RepairContext:
         self.sources = sources  # the replicas that --from offers
         self.broker = partition.log_dir.broker
         self.config = settings.log_config(partition.topic, self.broker)
+        # Not `cleaning_of`, which also goes by gaps: two cuts look the same, and would be neither filled nor named.
         self.compacted = settings.is_compacted(partition)
         self.history = LeaderEpochs(partition.leader_epochs)
         self.shutdown = partition.log_dir.shutdown(running=self.broker.running)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from segments.doctor.plan.result import Request
+from segments.doctor.plan.run import make_plan
 from tests.support.damage import harm
 from tests.support.damage.harm import EPOCH, log
 from tests.support.damage.nodes import batches, codes, logs, shred
@@ -152,3 +154,14 @@ def test_the_end_of_the_log_is_not_taken_from_another_leader(node):
     made = node("unclean", "plain-0").harm("plain-0", shred(120, 6))
     other = node("unclean", "plain-0", name="other").harm("plain-0", harm.set_field(120, 6, EPOCH, 9))
     assert "leader epoch 9" in made.plan(replicas=(other.root,)).unrepaired[0].message
+
+
+def test_two_gaps_that_look_like_compaction_are_filled_where_no_setting_or_checkpoint_tells_of_it(tmp_path):
+    parts = [batch(offset, b"value") for offset in range(12)]
+    harmed = [*parts[:2], b"", *parts[3:5], b"", *parts[6:10], parts[10][:-4] + b"lost", parts[11]]
+    for copy, kept in (("harmed", harmed), ("whole", parts)):
+        (folder := tmp_path / copy / "keyed-0").mkdir(parents=True)
+        (folder / log(0)).write_bytes(b"".join(kept[:9]))
+        (folder / log(9)).write_bytes(b"".join(kept[9:]))
+    plan = make_plan(Request(paths=(tmp_path / "harmed" / "keyed-0",), replicas=(folder,))).plan
+    assert [step.first_offset for step in plan.steps if step.code == "copy-from-replica"] == [2, 5, 10]
