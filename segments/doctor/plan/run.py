@@ -70,7 +70,15 @@ def _verify_written(proposals: Sequence[Proposal], workers: Workers, staged: Map
 
 def _plan_if_troubled(context: RepairContext, gapped: Collection[Path]) -> PartitionPlan | None:
     is_troubled = context.findings or context.partition.path in gapped or may_lack_batches(context)
-    return PartitionPlan(context) if is_troubled else None
+    plan = PartitionPlan(context) if is_troubled else None
+    _forget_listing(context.partition, plan)
+    return plan
+
+
+def _forget_listing(partition: Partition, plan: PartitionPlan | None) -> None:
+    """Keep memory flat. A folder that is to change keeps its listing, by which the verifier knows the old files."""
+    if not (plan and plan.work.commits):
+        partition.forget()
 
 
 class _Planner:
@@ -158,7 +166,9 @@ class _Planner:
         unheeded = self._unheeded_losses(left | _with_folders(step.path for step in work.steps))
         work.unrepaired += unheeded
         left |= _with_folders(each.path for each in unheeded)
-        self.comparisons = [compare_losses(*each, left) for each in self._harmed]
+        for harmed, losses, rows in self._harmed:
+            self.comparisons.append(compare_losses(harmed, losses, rows, left))
+            _forget_listing(harmed.context.partition, harmed)
         work.unrepaired.sort(key=lambda each: each.severity != "error")
         return work
 
