@@ -17,6 +17,8 @@ from segments.disk.source import FileSource
 from segments.disk.stored import to_stored
 from segments.errors import SegscopeError
 from segments.format.source import BytesSource, Source
+from segments.parallel import ordered_map
+from segments.progress import OnRead
 
 _CHUNK = 1 << 20
 # For folder entries, the journal, and blocks that are only partly used.
@@ -66,19 +68,29 @@ def is_in_state(path: Path, *states: FileState | None) -> bool:
     return any(map(found.has_same_content, states)) if found else None in states
 
 
-def write_file(path: Path, source: Source) -> str:
-    """Write a new file that only its owner can read, and return its SHA-256."""
-    digest, position = hashlib.sha256(), 0
+def write_file(path: Path, source: Source, threads: int = 1) -> str:
+    """Write a new file that only its owner can read, and return its SHA-256.
+
+    With several `threads`, the next chunks are read and hashed while one is written.
+    """
+    digest = hashlib.sha256()
+
+    def hashed() -> Iterator[tuple[int, bytearray]]:
+        for position, chunk in _chunks(source):
+            digest.update(chunk)
+            if not _ZEROS.startswith(chunk):  # a preallocated index is mostly a hole, and stays one
+                yield position, chunk
+
+    def write(part: tuple[int, bytearray], _: OnRead) -> None:
+        (position, chunk), done = part, 0
+        while done < len(chunk):
+            done += os.pwrite(file, memoryview(chunk)[done:], position + done)
+
     file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
-        for chunk in _chunks(source):
-            digest.update(chunk)
-            # A preallocated index is mostly a hole, and stays one.
-            done = len(chunk) if _ZEROS.startswith(chunk) else 0
-            while done < len(chunk):
-                done += os.pwrite(file, chunk[done:], position + done)
-            position += len(chunk)
-        os.ftruncate(file, position)
+        # A file system lets one thread at a time write to a file.
+        list(ordered_map(write, hashed(), min(threads, 2), size_of=lambda part: len(part[1])))
+        os.ftruncate(file, source.size)
         flush(file)
     except OSError as error:
         raise OSError(error.errno, error.strerror, error.filename or str(path)) from None
@@ -101,10 +113,10 @@ def draft_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.tmp")
 
 
-def copy_file(source: Path, target: Path) -> str:
+def copy_file(source: Path, target: Path, threads: int = 1) -> str:
     """Copy the bytes to a new private file, and return their SHA-256."""
     with FileSource(source) as opened:
-        return write_file(target, opened)
+        return write_file(target, opened, threads)
 
 
 def copy_to_backup(source: Path, target: Path, state: FileState) -> FileState:
@@ -213,16 +225,15 @@ def nearest_existing(path: Path) -> Path:
 
 def _sha256(source: Source) -> str:
     digest = hashlib.sha256()
-    for chunk in _chunks(source):
+    for _, chunk in _chunks(source):
         digest.update(chunk)
     return digest.hexdigest()
 
 
-def _chunks(source: Source) -> Iterator[memoryview]:
-    """The bytes, in a reused buffer."""
-    buffer = memoryview(bytearray(min(_CHUNK, source.size)))
+def _chunks(source: Source) -> Iterator[tuple[int, bytearray]]:
+    """Each chunk with its position."""
     for position in range(0, source.size, _CHUNK):
-        chunk = buffer[: source.size - position]
-        if source.read_into(chunk, position) < len(chunk):
+        chunk = bytearray(min(_CHUNK, source.size - position))
+        if source.read_into(memoryview(chunk), position) < len(chunk):
             raise SegscopeError("changed", "A file shrank while it was being read. Is something still writing there?")
-        yield chunk
+        yield position, chunk
