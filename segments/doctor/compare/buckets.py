@@ -8,6 +8,7 @@ import base64
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from segments.disk.inventory import Partition
@@ -103,20 +104,21 @@ def pack(buckets: Iterable[Bucket]) -> str:
     return base64.b64encode(zlib.compress(b"".join(rows))).decode()
 
 
-def unpack(summary: ReplicaSummary) -> list[Bucket]:
-    """Decode the buckets that `pack` stored in a summary."""
-    try:
+def stored_rows(summary: ReplicaSummary) -> Iterator[tuple[int, ...]]:
+    """The rows that `pack` stored in a summary. Raises `FormatError` at once if they are damaged."""
+    with suppress(ValueError, zlib.error, struct.error):
         inflater = zlib.decompressobj()
         data = inflater.decompress(base64.b64decode(summary.buckets, validate=True), 64 * MAX_BUCKETS * _BUCKET.size)
-        rows = list(_BUCKET.iter_unpack(data))
-    except (ValueError, zlib.error, struct.error):
-        rows, inflater = [], zlib.decompressobj()
-    if not inflater.eof or not 0 <= summary.shift <= 64:
-        raise FormatError(f"the checksums of {summary.topic}-{summary.partition} are damaged")
-    buckets, end = [], 0
-    for skipped, span, lacking, checksum, flags in rows:
+        if inflater.eof and 0 <= summary.shift <= 64:
+            return _BUCKET.iter_unpack(data)
+    raise FormatError(f"the checksums of {summary.topic}-{summary.partition} are damaged")
+
+
+def unpack(summary: ReplicaSummary) -> Iterator[Bucket]:
+    """Decode the buckets that `pack` stored in a summary."""
+    end = 0
+    for skipped, span, lacking, checksum, flags in stored_rows(summary):
         first = wrap64(end + skipped)
         last = wrap64(first + span)
-        buckets.append(Bucket(first, last, wrap64(span + 1 - lacking), checksum, flags))
+        yield Bucket(first, last, wrap64(span + 1 - lacking), checksum, flags)
         end = last + 1
-    return buckets

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from segments.disk.inventory import Cluster, Partition
 from segments.disk.stored import from_stored, read_stored, to_stored
-from segments.doctor.compare.buckets import MAX_BUCKETS, FinestBuckets, pack, runs_of, unpack
+from segments.doctor.compare.buckets import MAX_BUCKETS, FinestBuckets, pack, runs_of, stored_rows
 from segments.doctor.compare.summary import FaultFinder, ReplicaSummary, UnreadCopy, summarise
 from segments.doctor.offsets import ENDLESS, kept_from
 from segments.errors import FormatError, SegscopeError
@@ -64,7 +64,7 @@ def make_digest(
         partition.forget()
         return replace(summary, first_offset=first, limit=limit, shift=finest.shift, buckets=pack(finest.buckets))
 
-    found = list(ordered_map(sum_up, partitions, threads, on_read))
+    found = list(ordered_map(sum_up, partitions, threads, on_read, lambda each: each.usage.log_bytes))
     replicas = tuple(each for each in found if isinstance(each, ReplicaSummary))
     return Digest(FORMAT, VERSION, replicas), [each for each in found if isinstance(each, UnreadCopy)]
 
@@ -92,7 +92,7 @@ def read_digest(path: Path) -> Digest:
     digest = from_stored(Digest, stored, path)
     for replica in digest.replicas:
         try:
-            unpack(replica)
+            stored_rows(replica)
         except FormatError as error:
             raise error.in_file(path) from None
     return digest

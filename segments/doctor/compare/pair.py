@@ -163,10 +163,12 @@ class _Pair:
         shift = max(side.summary.shift for side in self.sides)
         lefts, rights = (self._buckets(side, shift) for side in self.sides)
         for one, other, shared in _paired(lefts, rights, shift):
+            if one and other and one.checksum == other.checksum:
+                continue
             present = [each for each in (one, other) if each]
             low, high = min(each.first_offset for each in present), max(each.last_offset for each in present)
             exact = not any(each.flags & SEVERAL_BATCHES for each in present)
-            if high < self.start or low >= self.limit or (one and other and one.checksum == other.checksum):
+            if high < self.start or low >= self.limit:
                 continue
             if not shared:
                 if self._is_shared(low, high):

@@ -60,7 +60,7 @@ class Comparer:
         self.alone = ["{}-{}".format(*group[0].key) for group in groups if len(group) == 1]
         self.settings = cache(settings)
         self.faults_in = faults_in
-        self.size = sum(len(group) * each.usage.log_bytes for group in self.groups for each in _folders(group))
+        self.size = sum(map(_bytes_to_read, self.groups))
 
     @classmethod
     def of_paths(
@@ -88,7 +88,8 @@ class Comparer:
         return comparing
 
     def run(self, on_read: OnRead, threads: int = 1) -> CompareResult:
-        outcomes = [each for some in ordered_map(self._compare, self.groups, threads, on_read) for each in some]
+        compared = ordered_map(self._compare, self.groups, threads, on_read, _bytes_to_read)
+        outcomes = [each for some in compared for each in some]
         results = [each for each in outcomes if not isinstance(each, UnreadCopy)]
         unread = [each for each in outcomes if isinstance(each, UnreadCopy)]
         return CompareResult(sorted(results, key=lambda each: get_args(Status).index(each.status)), self.alone, unread)
@@ -114,6 +115,10 @@ class Comparer:
 
 def _folders(group: list[_Candidate]) -> list[Partition]:
     return [copy.source for copy in group if isinstance(copy.source, Partition)]
+
+
+def _bytes_to_read(group: list[_Candidate]) -> int:
+    return len(group) * sum(each.usage.log_bytes for each in _folders(group))
 
 
 def _key(folder: str, key: tuple[str, int]) -> tuple[str, int]:
