@@ -119,4 +119,4 @@ def iso_time(timestamp: int | None) -> str | None:
 @lru_cache(maxsize=256)
 def _iso_second(seconds: int) -> str | None:
     moment = units.to_datetime(1000 * seconds)
-    return moment and moment.isoformat().removesuffix("+00:00")
+    return moment.isoformat().removesuffix("+00:00") if moment else None

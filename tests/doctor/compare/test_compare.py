@@ -7,6 +7,7 @@ import zlib
 
 import pytest
 
+from segments import parallel
 from segments.disk.discovery import discover
 from segments.disk.uncached import Throttler
 from segments.doctor.check.faults import faults_in
@@ -257,7 +258,8 @@ def test_a_real_cluster_agrees_with_itself(corpus, tmp_path):
         assert len(results) > 30 and [each.summary for each in results if each.is_bad] == []
 
 
-def test_threads_change_nothing(segscope, replica, tmp_path):
+def test_threads_change_nothing(run, replica, tmp_path, monkeypatch):
+    monkeypatch.setattr(parallel, "WORTH_A_THREAD", 0)
     sides = replica(1, pairs(0, 40)), replica(2, pairs(0, 20) + pairs(20, 40, value=b"other"))
     for number in range(1, 30):
         shutil.copytree(sides[0] / "t-0", sides[0] / f"t-{number}")
@@ -265,8 +267,8 @@ def test_threads_change_nothing(segscope, replica, tmp_path):
 
     def outputs(threads):
         digest = tmp_path / f"{threads}.digest"
-        assert segscope("digest", sides[0], "--out", digest, "--threads", threads).returncode == 0
-        return digest.read_bytes(), json.loads(segscope("compare", *sides, "--json", "--threads", threads).stdout)
+        assert run("digest", sides[0], "--out", digest, "--threads", threads).returncode == 0
+        return digest.read_bytes(), json.loads(run("compare", *sides, "--json", "--threads", threads).stdout)
 
     alone = outputs(1)
     assert [each["status"] for each in alone[1]["partitions"]] == ["diverged"] * 10 + ["same"] * 20

@@ -15,7 +15,7 @@ def json_lines(records: Sequence[ParsedRecord], start: bytes, middle: bytes, end
 
     The caller's three texts open the object and add members to it. Bytes that are not UTF-8 come as `NAME_base64`.
     """
-    lines = []
+    lines: list[bytes] = []
     for offset, timestamp, key, value, headers, *_ in records:
         numbers = _members({"offset": offset, "timestamp": None if timestamp == NO_TIMESTAMP else timestamp})
         contents = _members({**_pair(key, value), "headers": [_pair(*each) for each in headers]}) if payloads else b""
