@@ -34,7 +34,7 @@ QUICK_SECONDS = 0.7
 API_WAIT_SECONDS = 25
 _KEEP_SECONDS, _KEEP_QUICK_SECONDS = 5 * 60, 10
 _MAX_KEPT_ROWS = 60_000
-_NARROWED_BY_TOPIC = ("transactions", "retention", "history", "doctor-compare")
+_NARROWED_BY_TOPIC = ("transactions", "retention", "doctor-compare")
 
 
 class _Kept(NamedTuple):

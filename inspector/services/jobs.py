@@ -213,8 +213,8 @@ def _run(progress: RunningJob, work: Callable[[RunningJob], object]) -> None:
     job = progress.job
     state = Job.State.FAILED
     try:
-        progress()
         job.state = Job.State.RUNNING
+        progress()
         progress.publish(work(progress))
         state = Job.State.DONE
     except Cancelled:

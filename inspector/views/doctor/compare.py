@@ -63,6 +63,8 @@ def compare(request: HttpRequest) -> HttpResponse:
     asked = cluster.key, topic, checks.current(cluster).stamp, hashlib.sha256(repr(uploaded).encode()).hexdigest()
     sort = partial(_sort_copies, cluster, topic, uploaded)
     comparing, job = answers.answer(request, "Finding the replicas", ("copies", asked), sort, keep=False)
+    if comparing is None and form.errors:  # They would be lost if the page filled in later.
+        comparing = sort(lambda *_: None)
     if comparing is None:
         return answers.waiting(request, "Compare replicas", job)
     context: dict[str, object] = {
