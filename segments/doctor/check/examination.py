@@ -25,7 +25,6 @@ from segments.doctor.forecast.log_dirs import gaps_in_copy
 from segments.doctor.forecast.result import Forecast, is_partial_copy
 from segments.doctor.forecast.run import forecast_broker
 from segments.format import names
-from segments.insight.settings.sources import Settings
 from segments.parallel import default_threads, ordered_map
 from segments.replay.survey import Survey
 
@@ -41,7 +40,7 @@ class ClusterCheck:
         self.cluster = cluster
         self.scheduler = scheduler
         self.options = options = scheduler.options
-        self.settings = options.settings(cluster) if options.settings else Settings(cluster)
+        self.settings = options.settings(cluster)
         self.now = cluster.now() if options.now is None else options.now
         self.forecasts: list[Forecast] = []
         self.grounds: list[Ground] = []

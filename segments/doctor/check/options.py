@@ -27,7 +27,7 @@ class CheckOptions(NamedTuple):
     max_read_rate: int | None = None  # bytes a second
     forecast: bool = True
     store: ScanStore | None = None
-    settings: Callable[[Cluster], Settings] | None = None  # where more is known than the files tell
+    settings: Callable[[Cluster], Settings] = Settings  # another, where more is known than the files tell
     reads: Callable[[Segment], bool] | None = None  # which segments; the others are not judged
     fold: bool = False  # where warnings, notes or removals run into thousands, one stands for all in its folder
     on_found: Callable[[list[Finding]], object] | None = None  # is told early, of a stopped broker's folders

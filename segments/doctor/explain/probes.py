@@ -19,7 +19,6 @@ from segments.errors import SegscopeError
 from segments.format.names import META_PROPERTIES, METADATA_TOPIC
 from segments.format.records import iter_records
 from segments.insight.groups.report import describe_groups
-from segments.insight.settings.sources import Settings
 from segments.insight.transactions import describe_transactions
 from segments.payloads.internal import OFFSETS_TOPIC
 from segments.payloads.poison import fit_of
@@ -168,7 +167,7 @@ def cleanup_policy(context: ProbeContext) -> Observation | None:
     if not scope.partitions:
         return None
     topic, broker = scope.partitions[0].topic, scope.partitions[0].log_dir.broker
-    settings = options.settings(broker.cluster) if options.settings else Settings(broker.cluster)
+    settings = options.settings(broker.cluster)
     if settings.is_assumed(topic, broker):
         return Observation(f"The files here do not record the settings of {topic}.", False)
     policy = settings.of_topic(topic, broker)["cleanup.policy"]

@@ -45,7 +45,7 @@ def make_plan(request: Request, inventory: Inventory | None = None, progress: Pr
     workers = Workers(request.checking.threads, progress)
     planner = _Planner(request, replicas, checked.findings, workers)
     for cluster in inventory.clusters:
-        settings = (request.checking.settings or Settings)(cluster)
+        settings = request.checking.settings(cluster)
         for broker in cluster.brokers:
             planner.add(broker, settings, checked.restart)
     work = planner.finish()

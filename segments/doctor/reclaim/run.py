@@ -23,7 +23,6 @@ from segments.doctor.reclaim.result import Kept, LogStart, Plan, Request, Step, 
 from segments.doctor.verify.reclaim import Promise, verify_reclaim
 from segments.errors import SegscopeError
 from segments.insight.missing import unread_folders
-from segments.insight.settings.sources import Settings
 from segments.progress import Progress, counting
 
 
@@ -53,7 +52,7 @@ class _Planner:
         self.disk = full._replace(log_dirs=[self.log_dirs[each.path] for each in full.log_dirs])
         for topic in request.topics:
             cluster.topic(topic)
-        self.settings = (request.checking.settings or Settings)(cluster)
+        self.settings = request.checking.settings(cluster)
         self.now = cluster.now() if request.checking.now is None else request.checking.now
         self.on_read = counting(progress)
         self.copies = Replicas(cluster)

@@ -24,7 +24,6 @@ from segments.doctor.rescue.topics import ELR, TopicPlanner
 from segments.doctor.verify.rescue import RescueProposal, verify_rescue
 from segments.errors import SegscopeError
 from segments.insight.commands import alter_command, upgrade_command
-from segments.insight.settings.sources import Settings
 from segments.progress import Progress
 
 # The lowest levels of metadata.version that Kafka 4 runs, that know log dirs by id, and that allow a dynamic quorum.
@@ -61,7 +60,7 @@ def make_plan(request: RescueRequest, inventory: Inventory, progress: Progress) 
     topics = asked + (chooser.all_topics({topic.name for topic in asked}) if is_whole else [])
     require_servable(topics, image)
     is_outdated = bool(is_whole and base and (base.fault or any(need.misfits(base, replicas))))
-    settings = SettingsChoice((request.checking.settings or Settings)(cluster), image, is_outdated=is_outdated)
+    settings = SettingsChoice(request.checking.settings(cluster), image, is_outdated=is_outdated)
     planner = TopicPlanner(request, nodes, replicas, image, settings, progress)
     planner.add(topics, is_whole=is_whole)
     planner.restore_commits(asked)
