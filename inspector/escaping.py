@@ -9,7 +9,7 @@ _ESCAPES = {code: f"\\x{code:02x}" if code < 256 else f"\\u{code:04x}" for code 
 
 def escape(text: str) -> str:
     """The text with its control characters written out, and with unpacked files under their archive's name."""
-    return shown(text).translate(_ESCAPES)
+    return text if (text := shown(text)).isprintable() else text.translate(_ESCAPES)
 
 
 def escape_line(text: str) -> str:

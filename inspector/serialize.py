@@ -19,6 +19,9 @@ def plain(value: Any) -> Any:
     """A typed result as lists, dicts and scalars."""
     if isinstance(value, _SCALARS):
         return value
+    if hasattr(value, "_fields"):  # first, and without a call for each scalar: a long list has millions of these
+        fields = zip(value._fields, value, strict=True)
+        return {name: item if isinstance(item, _SCALARS) else plain(item) for name, item in fields}
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, float):
@@ -29,7 +32,7 @@ def plain(value: Any) -> Any:
         return base64.b64encode(value).decode()
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
-    if hasattr(value, "__dataclass_fields__") or hasattr(value, "_fields"):
+    if hasattr(value, "__dataclass_fields__"):
         return {name: plain(item) for name, item in fields_of(value).items()}
     return [plain(item) for item in (sorted(value) if isinstance(value, set | frozenset) else value)]
 

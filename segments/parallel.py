@@ -13,7 +13,7 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
-from segments.progress import OnRead
+from segments.progress import Cancelled, OnRead
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,10 +27,6 @@ _PREFETCH_BYTES = 2 << 20
 _REPORT_SECONDS = 0.1
 
 _turn: ContextVar[Callable[[], None] | None] = ContextVar("turn", default=None)  # set in worker threads only
-
-
-class _Cancelled(BaseException):
-    """Ends a task whose result nobody waits for."""
 
 
 def default_threads() -> int:
@@ -82,7 +78,7 @@ def _on_threads(
 
     def report(size: int) -> None:
         if cancelled.is_set():
-            raise _Cancelled
+            raise Cancelled
         reported.append(size)
         if threading.get_ident() == caller:
             pass_on_reports()

@@ -2,6 +2,8 @@
 
 import argparse
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from inspector.cli import archives, given_settings, output
@@ -10,6 +12,7 @@ from segments.disk.discovery import discover
 from segments.disk.inventory import Cluster, Inventory
 from segments.disk.remote_store import checked_store
 from segments.disk.sandbox_root import enclosing_sandbox
+from segments.disk.uncached import Throttler, throttled
 from segments.errors import SegscopeError
 
 
@@ -63,3 +66,10 @@ def _settle(place: Path) -> None:
 def now(args: argparse.Namespace, cluster: Cluster) -> int:
     """The time given with --now, or else the cluster's."""
     return cluster.now() if args.now is None else int(args.now)
+
+
+@contextmanager
+def reading(args: argparse.Namespace, label: str) -> Iterator[output.ProgressBar]:
+    """Show a progress bar, and hold all that is read meanwhile to --max-read-rate."""
+    with output.ProgressBar(label) as progress, throttled(Throttler(args.max_read_rate)):
+        yield progress

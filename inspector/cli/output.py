@@ -67,12 +67,17 @@ def caveats(incomplete_because: Sequence[Caveat], notes: Iterable[Caveat | str] 
     note(*remarks(notes, incomplete_because))
 
 
-def measure(heads: Iterable[str], rows: Iterable[Sequence[object]]) -> tuple[list[list[str]], list[int]]:
+def measure(heads: Iterable[str], rows: Iterable[Sequence[object]]) -> tuple[list[tuple[str, ...]], list[int]]:
     """A table's texts, heads first, and its columns' widths. A very long cell pushes on its own row alone."""
-    texts = (["-" if cell is None else escape_line(str(cell)).replace("\t", "\\x09") for cell in row] for row in rows)
-    cells = [list(heads), *texts]
-    columns = zip(*cells, strict=True)
-    return cells, [max(len(cell) for cell in column if len(cell) <= _MAX_COLUMN_WIDTH) for column in columns]
+
+    def escaped(text: str) -> str:
+        return escape_line(text).replace("\t", "\\x09")
+
+    columns = [["-" if cell is None else str(cell) for cell in column] for column in zip(heads, *rows, strict=True)]
+    # One look at a whole column shows that none of its cells needs a change.
+    columns = [each if escaped(whole := "".join(each)) == whole else list(map(escaped, each)) for each in columns]
+    widths = [max(size for size in set(map(len, each)) if size <= _MAX_COLUMN_WIDTH) for each in columns]
+    return list(zip(*columns, strict=True)), widths
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()) -> None:

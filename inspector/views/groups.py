@@ -1,5 +1,6 @@
 """Groups: who is behind, by how much and where."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -44,17 +45,16 @@ def _row(position: Position, replicas: Replicas) -> PositionRow:
     return PositionRow(position, *urls, percent, WARNINGS.get(position.warning or ""))
 
 
-def _tables(request: HttpRequest, report: GroupsReport) -> dict[str, Table[Any]]:
-    def positions(rows: list[Position], name: str) -> Table[Position]:
+def _tables(request: HttpRequest, report: GroupsReport, is_one_group: bool) -> dict[str, Table[Any]]:
+    def positions(rows: Sequence[Position], name: str) -> Table[Position]:
         sorts = by_fields("lag", "committed_offset", "log_end_offset", "committed_at")
         sorts["partition"] = attrgetter("topic", "partition")
         return Table(request, rows, sorts, search=lambda row: f"{row.group} {row.topic}-{row.partition}", name=name)
 
-    if wants_json(request):
-        offsets, order = report.offsets, ""
-    else:
-        offsets = sorted(report.offsets + report.uncommitted, key=attrgetter("group", "topic", "partition"))
-        order = "-lag"
+    offsets: Sequence[Position] = report.offsets
+    order = "" if wants_json(request) else "-lag"
+    if is_one_group and not wants_json(request):
+        offsets = sorted(report.offsets + report.uncommitted, key=attrgetter("topic", "partition"))
     sorts = by_fields("group", "type", "state", "lag", "partitions", "committed_at", members=lambda g: len(g.members))
     usage_sorts, search = by_fields("group", "records", "bytes", "compactable_bytes"), text_of("group")
     return {
@@ -99,15 +99,14 @@ def groups(request: HttpRequest, name: str | None = None) -> HttpResponse:
         request,
         "Reading the group coordinators' logs",
         ("groups", answers.cache_key(cluster), name, topic),
-        lambda progress: describe_groups(cluster, names, topic, counting(progress, bytes_to_read(cluster))),
+        lambda progress: describe_groups(cluster, names, topic, counting(progress, bytes_to_read(cluster, names))),
     )
     if report is None:
         return answers.waiting(request, "Groups", job)
-    tables = _tables(request, report)
+    tables = _tables(request, report, name is not None)
     if wants_json(request):
         return paged_json(request, report, **tables)
     replicas = Replicas(cluster)
-    warned = [row for row in report.offsets if row.warning and row.warning != "partition-not-here"]
     context: dict[str, Any] = {
         **tables,
         "cluster": cluster,
@@ -117,8 +116,8 @@ def groups(request: HttpRequest, name: str | None = None) -> HttpResponse:
         "filters": [f"--{flag}={value}" for flag, value in (("group", name), ("topic", topic)) if value is not None],
         "stuck": [(each, links.group(cluster, each.group)) for each in report.stuck[:MAX_WARNINGS]],
         "more_stuck": len(report.stuck[MAX_WARNINGS:]),
-        "warned": [_row(row, replicas) for row in warned[:MAX_WARNINGS]],
-        "more_warned": len(warned[MAX_WARNINGS:]),
+        "warned": [_row(row, replicas) for row in report.warned[:MAX_WARNINGS]],
+        "more_warned": max(0, len(report.warned) - MAX_WARNINGS),
         "no_groups": "Nothing has committed in this sandbox. The demo has groups; so has a real broker's directory."
         if cluster.sandbox
         else "No group has left a commit or a member in what could be read of __consumer_offsets.",

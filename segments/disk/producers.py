@@ -40,6 +40,12 @@ def cheap_producer_state(partition: Partition, budget: int, on_read: OnRead | No
     return producer_state(partition, on_read) if unread <= budget else None
 
 
+def bytes_to_replay(partition: Partition) -> int:
+    """About how much `producer_state` reads, by the listing alone."""
+    covered = max((file.base_offset or 0 for file in partition.files_of(FileKind.PRODUCER_SNAPSHOT)), default=0)
+    return sum(segment.size for segment in partition.segments_from(covered))
+
+
 def _from_snapshot(partition: Partition) -> tuple[Producers, int]:
     files = {file.base_offset or 0: file for file in partition.files_of(FileKind.PRODUCER_SNAPSHOT)}
     # A start discards a snapshot at the log start. We use it: a running broker still has its open transactions.

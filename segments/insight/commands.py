@@ -57,7 +57,8 @@ def _connection(replicas: Replicas, broker: Broker) -> list[str]:
 
 def _registered_listeners(replicas: Replicas, broker: Broker) -> dict[str, bool]:
     """Whether each of the broker's addresses needs TLS or SASL, by the metadata."""
-    known = replicas.image.brokers.get(broker.id) if replicas.image and broker.id is not None else None
+    image = replicas.image_of()
+    known = image.brokers.get(broker.id) if image and broker.id is not None else None
     return {f"{host}:{port}": name in known.secured for name, host, port in known.endpoints if host} if known else {}
 
 

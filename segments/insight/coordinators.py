@@ -1,6 +1,6 @@
 """Reading the topics in which coordinators keep their state, and keeping account of the parts that are not at hand."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from segments.disk.inventory import Partition
@@ -12,6 +12,7 @@ from segments.format.walk import Run
 from segments.insight.caveats import Caveat
 from segments.insight.missing import is_uncleaned, missing_end
 from segments.insight.records import log
+from segments.parallel import ordered_map
 from segments.payloads.internal import OFFSETS_TOPIC, SHARE_TOPIC, TRANSACTIONS_TOPIC
 from segments.policy.placement import coordinator_partition
 from segments.progress import OnRead
@@ -61,28 +62,46 @@ def load_latest(
     return Loaded(state, partition.log_dir.broker.id, faults)
 
 
-def load_topic(replicas: Replicas, topic: str, load: Callable[[Partition], Loaded[State]]) -> dict[int, Loaded[State]]:
+def load_topic(
+    replicas: Replicas,
+    topic: str,
+    load: Callable[[Partition, OnRead], Loaded[State]],
+    threads: int,
+    on_read: OnRead | None,
+    only: Collection[int] | None = None,
+) -> dict[int, Loaded[State]]:
     """Each partition at hand, from its best copy; or, where that is damaged, from a whole one that is as long."""
 
-    def load_one(copy: Partition) -> Loaded[State]:
-        # Not in `load`, whose result is cached: the end is judged by files outside the folder too.
-        loaded, end = load(copy), missing_end(copy, replicas.ranked(*copy.key))
-        return loaded._replace(faults=[end.message]) if end and not loaded.faults else loaded
+    def load_whole(copies: list[Partition], report: OnRead) -> tuple[int, Loaded[State]]:
+        def load_one(copy: Partition) -> Loaded[State]:
+            # Not in `load`, whose result is cached: the end is judged by files outside the folder too.
+            loaded, end = load(copy, report), missing_end(copy, copies)
+            return loaded._replace(faults=[end.message]) if end and not loaded.faults else loaded
 
-    def load_whole(copies: list[Partition]) -> Loaded[State]:
-        if not (first := load_one(copies[0])).faults:
-            return first
+        report(0)
+        first = load_one(copies[0])
         others = (load_one(copy) for copy in copies[1:] if copy.log_end_offset >= copies[0].log_end_offset)
-        return next((other for other in others if not other.faults), first)
+        return copies[0].index, next((other for other in others if not other.faults), first) if first.faults else first
 
-    return {copy.index: load_whole(replicas.ranked(*copy.key)) for copy in best_copies(replicas, topic)}
+    ranked = (replicas.ranked(*copy.key) for copy in best_copies(replicas, topic, only))
+    return dict(ordered_map(load_whole, ranked, threads, on_read, lambda copies: log_bytes(copies[0])))
 
 
-def best_copies(replicas: Replicas, topic: str) -> list[Partition]:
+def best_copies(replicas: Replicas, topic: str, only: Collection[int] | None = None) -> list[Partition]:
     folders = replicas.cluster.topics.get(topic)
-    if folders is None:
-        return []
-    return [copy for index in folders.replicas if (copy := replicas.best(topic, index))]
+    wanted = (index for index in folders.replicas if only is None or index in only) if folders else ()
+    return [copy for index in wanted if (copy := replicas.best(topic, index))]
+
+
+def log_bytes(copy: Partition) -> int:
+    return sum(segment.size for segment in copy.segments)
+
+
+def homes_of(replicas: Replicas, topic: str, names: Iterable[str]) -> set[int]:
+    """The partitions in which these groups or ids belong, as far as that is known before any is read."""
+    folders = replicas.cluster.topics.get(topic)
+    count, _ = partition_count(replicas, topic, dict.fromkeys(folders.replicas if folders else (), ()))
+    return {coordinator_partition(name, count) for name in names if count}
 
 
 class Coverage(NamedTuple):

@@ -20,7 +20,7 @@ from segments.insight.retention.facts import LogFacts, log_facts
 from segments.insight.retention.report import ReplicaRetention
 from segments.insight.retention.transactions import never_used
 from segments.insight.settings.sources import Settings
-from segments.insight.transactions import first_batch_time
+from segments.insight.transactions import FirstBatches
 from segments.progress import OnRead
 from segments.replay.producers import Producers
 
@@ -107,7 +107,7 @@ class Monitor:
         self._followed[partition.path] = followed
         topic.transactions_known &= followed.next_offset >= facts.log_end_offset
         if followed.open:
-            first, last = first_batch_time(copy, followed.open[0]), followed.open[0].timestamp
+            first, last = FirstBatches(copy).time_of(followed.open[0]), followed.open[0].timestamp
             topic.open_since = _oldest(topic.open_since, last if first is None else first)
 
     def _search(self, partition: Partition, facts: LogFacts, earlier: _Followed | None, on_read: OnRead) -> _Followed:

@@ -1,22 +1,29 @@
 """Transactions that are open in a partition, and whether their coordinator will ever end them."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from segments.disk.inventory import Cluster, Partition
 from segments.disk.lookup import find_offset
 from segments.disk.partition_cache import PartitionCache
-from segments.disk.producers import ProducerState, producer_state
+from segments.disk.producers import ProducerState, bytes_to_replay, producer_state
 from segments.disk.replicas import Replicas
+from segments.disk.segment import SMALL_CHUNK
 from segments.errors import SegscopeError
+from segments.format.batch import Batch
 from segments.format.names import METADATA_TOPIC
 from segments.format.snapshot import ProducerEntry
+from segments.format.walk import Run
 from segments.insight import coordinators
 from segments.insight.caveats import Caveat
 from segments.insight.commands import abort_command
 from segments.insight.coordinators import Loaded
 from segments.insight.missing import missing_end, unread_folders
+from segments.insight.rows import Rows
+from segments.parallel import default_threads, ordered_map
 from segments.payloads.internal import TRANSACTIONS_TOPIC
 from segments.progress import OnRead
 from segments.replay.coordinator import Transactional, TransactionVerdict, judge, replay_transactions
@@ -26,6 +33,7 @@ if TYPE_CHECKING:
 
 # Time for a running follower to receive a marker that its leader has just written.
 _FOLLOWER_SECONDS = 1.0
+_NAMES_TO_COUNT_BY = 20  # of each partition: enough to rule out a wrong number of partitions
 
 
 class OpenTransaction(NamedTuple):
@@ -75,8 +83,8 @@ class ProducerInfo(NamedTuple):
 
 class TransactionsReport(NamedTuple):
     transactions: list[OpenTransaction]
-    transactional_ids: list[TransactionalId]
-    producers: list[ProducerInfo] | None  # on request
+    transactional_ids: Rows[TransactionalId]
+    producers: Rows[ProducerInfo] | None  # on request
     partitions_read: int
     complete: bool
     incomplete_because: list[Caveat]
@@ -95,43 +103,55 @@ class _Replayed(NamedTuple):
         return not (self.state.is_damaged or self.end)
 
 
-_COORDINATORS = PartitionCache[Loaded[list[Transactional]]](512)
+_ByProducer = dict[int, Transactional]
+_COORDINATORS = PartitionCache[Loaded[_ByProducer]](512)
 
 
-def _load(partition: Partition, on_read: OnRead | None) -> Loaded[list[Transactional]]:
-    return _COORDINATORS.get(partition, lambda: coordinators.load_latest(partition, replay_transactions, on_read))
+def _load(partition: Partition, on_read: OnRead | None) -> Loaded[_ByProducer]:
+    def read() -> Loaded[_ByProducer]:
+        known, broker, faults = coordinators.load_latest(copy, replay_transactions, on_read)
+        return Loaded({each.producer_id: each for each in known}, broker, faults)
+
+    return _COORDINATORS.get(copy := partition.afresh(), read)
 
 
 class _Coordinator:
-    """What the transaction coordinators know, as far as their partitions are at hand."""
+    """What the transaction coordinators know, as far as their partitions are at hand.
 
-    def __init__(self, replicas: Replicas, on_read: OnRead | None) -> None:
-        self.replicas = replicas
+    It is made for each question about one partition too, so making it does no work for each transactional id.
+    """
+
+    def __init__(self, replicas: Replicas, threads: int, on_read: OnRead | None) -> None:
+        self._replicas = replicas
         self.notes: list[Caveat] = []
-        self.by_producer: dict[int, Transactional] = {}
-        self._loaded: dict[int, Loaded[list[Transactional]]] = {}
-        self._homes: dict[int, int] = {}  # each producer's partition of the coordinators' topic
         if sandbox := replicas.cluster.sandbox_state:
-            self.by_producer = {each.producer_id: _in_sandbox(each) for each in sandbox.transactions}
+            known = {each.producer_id: _in_sandbox(each) for each in sandbox.transactions}
+            self._loaded = {-1: Loaded(known, None, [])}  # it has no such topic
             return
-        self._loaded = coordinators.load_topic(replicas, TRANSACTIONS_TOPIC, lambda copy: _load(copy.afresh(), on_read))
-        names = {index: [known.transactional_id for known in each.state] for index, each in self._loaded.items()}
+        self._loaded = coordinators.load_topic(replicas, TRANSACTIONS_TOPIC, _load, threads, on_read)
+        names = {
+            index: [known.transactional_id for known in islice(each.state.values(), _NAMES_TO_COUNT_BY)]
+            for index, each in self._loaded.items()
+        }
         self.notes = coordinators.coverage(replicas, TRANSACTIONS_TOPIC, self._loaded, names).notes
-        for index, each in self._loaded.items():
-            for known in each.state:
-                self.by_producer[known.producer_id], self._homes[known.producer_id] = known, index
 
-    def broker_of(self, producer_id: int) -> int | None:
-        home = self._homes.get(producer_id)
-        return None if home is None else self.replicas.leader(TRANSACTIONS_TOPIC, home)
+    def find(self, producer_id: int) -> tuple[int, Transactional] | tuple[None, None]:
+        """The producer's partition of the coordinators' topic, and what that knows of it."""
+        for home, each in reversed(self._loaded.items()):
+            if producer_id in each.state:
+                return home, each.state[producer_id]
+        return None, None
 
-    def verdict(self, entry: ProducerEntry, replayed: _Replayed) -> TransactionVerdict:
-        """Whether a transaction hangs. Aborting one that does not breaks it in two, so any doubt gives `unknown`."""
-        copy = replayed.copy
-        verdict = judge(self.by_producer.get(entry.producer_id), entry.producer_epoch, *copy.key)
-        if verdict.state != "hanging":
-            return verdict
-        home = self._homes.get(entry.producer_id)
+    def ids(self) -> Rows[TransactionalId]:
+        leaders = {home: self._replicas.leader(TRANSACTIONS_TOPIC, home) for home in self._loaded}
+
+        def in_order(loaded: dict[int, Loaded[_ByProducer]]) -> list[TransactionalId]:
+            return sorted(_id(known, leaders[home]) for home, each in loaded.items() for known in each.state.values())
+
+        return Rows([self._loaded], [sum(len(each.state) for each in self._loaded.values())], in_order)
+
+    def doubt(self, home: int | None, replayed: _Replayed) -> TransactionVerdict | None:
+        """Why a transaction that seems to hang may not. Aborting one that does not hang breaks it in two."""
         if self.notes if home is None else self._loaded[home].faults:
             message = f"What the coordinator knows may be in a part of {TRANSACTIONS_TOPIC} that is absent or damaged."
             return TransactionVerdict("unknown", "coordinator-not-here", message)
@@ -139,16 +159,22 @@ class _Coordinator:
             return TransactionVerdict(
                 "unknown", "damaged", "Its marker may lie in a damaged or missing part of the log."
             )
-        homes = self._loaded if home is None else [home]
-        behind = [self.replicas.may_be_behind(*key) for key in (copy.key, *((TRANSACTIONS_TOPIC, n) for n in homes))]
+        homes = [n for n in self._loaded if n >= 0 and home in (None, n)]
+        keys = replayed.copy.key, *((TRANSACTIONS_TOPIC, n) for n in homes)
+        behind = [self._replicas.may_be_behind(*key) for key in keys]
         # A broker that has stopped is behind in all its logs since the same moment, so those can still be compared.
-        broker = copy.log_dir.broker
+        broker = replayed.copy.log_dir.broker
         stopped_together = all(behind) and not broker.live and all(self._loaded[n].broker == broker.id for n in homes)
         if any(behind) and not stopped_together:
             return TransactionVerdict(
                 "unknown", "replica-behind", "The copies at hand may be behind replicas that are not here."
             )
-        return verdict
+        return None
+
+
+def _id(known: Transactional, coordinator: int | None) -> TransactionalId:
+    fields = known._asdict() | {"partitions": [f"{topic}-{index}" for topic, index in sorted(known.partitions)]}
+    return TransactionalId(**fields, coordinator=coordinator)
 
 
 def _in_sandbox(known: "TransactionState") -> Transactional:
@@ -165,19 +191,19 @@ def describe_transactions(
     topic: str | None = None,
     partition: int | None = None,
     producers: bool = False,
+    threads: int | None = None,
     on_read: OnRead | None = None,
 ) -> TransactionsReport:
     """The open transactions in the chosen partitions. With `producers`, also all that each partition remembers."""
-    replicas = Replicas(cluster)
+    replicas, threads = Replicas(cluster), threads or default_threads()
     topics = (
         [name for name in cluster.topics if name != METADATA_TOPIC] if topic is None else [cluster.topic(topic).name]
     )
     keys = [(name, index) for name in topics for index in cluster.topics[name].replicas if partition in (None, index)]
     states, damaged, ends, searched = [], [], [], 0
-    for key in keys:
-        if not (copies := replicas.ranked(*key)):
-            continue
-        replayed = _whole_copy(copies, on_read)
+    at_hand = filter(None, (replicas.ranked(*key) for key in keys))
+    for replayed in ordered_map(_whole_copy, at_hand, threads, on_read, lambda copies: bytes_to_replay(copies[0])):
+        key = replayed.copy.key
         replicas.release(*key)
         searched += 1
         if replayed.end:
@@ -190,13 +216,10 @@ def describe_transactions(
         where = f"{topic}-{partition}{replicas.whereabouts([(topic, partition)])}"
         raise SegscopeError("partition-not-found", f"{where} is not under the given paths.", field="partition")
     # After the partitions: a transaction is in the coordinator's log before its first batch is in theirs.
-    coordinator = _Coordinator(replicas, on_read)
-    found = [
-        (each.copy, _describe(entry, each, coordinator, now))
-        for each in states
-        for entry in each.state.producers.open_transactions()
-    ]
-    transactions = _still_open(found)
+    coordinator = _Coordinator(replicas, threads, on_read)
+    transactions = _still_open(
+        {each.copy: list(_open_in(each, coordinator, replicas, now, on_read)) for each in states}
+    )
 
     undecided = any(each.reason == "coordinator-not-here" for each in transactions)
     notes = coordinator.notes if undecided or TRANSACTIONS_TOPIC in cluster.topics else []
@@ -210,10 +233,8 @@ def describe_transactions(
         notes.append(Caveat("missing-partitions", f"These partitions are not here, and were not searched: {listed}."))
     return TransactionsReport(
         transactions=transactions,
-        transactional_ids=sorted(_transactional_id(known, coordinator) for known in coordinator.by_producer.values()),
-        producers=[info for each in states for info in _producers(each.copy, each.state, coordinator)]
-        if producers
-        else None,
+        transactional_ids=coordinator.ids(),
+        producers=_producers(states, coordinator) if producers else None,
         partitions_read=searched,
         complete=not notes,
         incomplete_because=notes,
@@ -221,9 +242,8 @@ def describe_transactions(
     )
 
 
-def _whole_copy(copies: list[Partition], on_read: OnRead | None) -> _Replayed:
-    if on_read:
-        on_read(0)
+def _whole_copy(copies: list[Partition], on_read: OnRead) -> _Replayed:
+    on_read(0)
     as_long = (copy for copy in copies if copy.log_end_offset >= copies[0].log_end_offset)
     read = (_Replayed(copy, producer_state(copy, on_read), missing_end(copy, copies)) for copy in as_long)
     first = next(read)
@@ -231,81 +251,97 @@ def _whole_copy(copies: list[Partition], on_read: OnRead | None) -> _Replayed:
 
 
 def _absent(replicas: Replicas, topic: str | None, partition: int | None) -> list[tuple[str, int]]:
-    topics = (each for each in replicas.image.topics.values() if topic in (None, each.name)) if replicas.image else ()
+    image = replicas.image_of(topic)
+    topics = filter(None, image.topics.values() if topic is None else [image.topics.get(topic)]) if image else ()
     wanted = ((each.name, index) for each in topics for index in each.partitions if partition in (None, index))
     return sorted(key for key in wanted if not replicas.best(*key))
 
 
-def _still_open(found: list[tuple[Partition, OpenTransaction]]) -> list[OpenTransaction]:
+def _still_open(found: dict[Partition, list[OpenTransaction]]) -> list[OpenTransaction]:
     """The transactions that are still open on a second look.
 
     Beside a running broker, one that ended between the two reads looks as if it hangs. Look at those again.
     """
-    doubtful = {copy for copy, each in found if each.state == "hanging" and copy.log_dir.broker.live}
-    if doubtful:
+    hanging = (copy for copy, some in found.items() if any(each.state == "hanging" for each in some))
+    if doubtful := [copy for copy in hanging if copy.log_dir.broker.live]:
         time.sleep(_FOLLOWER_SECONDS)
-    again = {copy: producer_state(copy.afresh()).producers for copy in doubtful}
-
-    def stands(copy: Partition, each: OpenTransaction) -> bool:
-        if copy not in again:
-            return True
-        entry = again[copy].get(each.producer_id)
-        return entry is not None and entry.current_txn_first_offset == each.first_offset
-
-    return [each for copy, each in found if stands(copy, each)]
+    for copy in doubtful:
+        entries = producer_state(copy.afresh()).producers.open_transactions()
+        again = {(entry.producer_id, entry.current_txn_first_offset) for entry in entries}
+        found[copy] = [each for each in found[copy] if (each.producer_id, each.first_offset) in again]
+    return [each for some in found.values() for each in some]
 
 
-def _describe(entry: ProducerEntry, replayed: _Replayed, coordinator: _Coordinator, now: int) -> OpenTransaction:
-    copy, state, _ = replayed
-    known, verdict = coordinator.by_producer.get(entry.producer_id), coordinator.verdict(entry, replayed)
-    first = entry.current_txn_first_offset
-    started_at = known.started_at if known and verdict.state == "open" else None
-    if started_at is None:
-        started_at = first_batch_time(copy, entry)
-    return OpenTransaction(
-        transactional_id=known.transactional_id if known else None,
-        producer_id=entry.producer_id,
-        producer_epoch=entry.producer_epoch,
-        topic=copy.topic,
-        partition=copy.index,
-        first_offset=first,
-        state=verdict.state,
-        reason=verdict.reason,
-        message=verdict.message,
-        broker=copy.log_dir.broker.id,
-        last_stable_offset=state.last_stable_offset,
-        log_end_offset=copy.log_end_offset,
-        started_at=started_at,
-        last_timestamp=entry.timestamp,
-        age_ms=max(0, now - (entry.timestamp if started_at is None else started_at)),
-        coordinator_epoch=entry.coordinator_epoch,
-        abort_command=abort_command(coordinator.replicas, copy, entry) if verdict.state == "hanging" else None,
-    )
+def _open_in(
+    replayed: _Replayed, coordinator: _Coordinator, replicas: Replicas, now: int, on_read: OnRead | None
+) -> Iterator[OpenTransaction]:
+    # Through a copy, so that no listing is kept.
+    copy, entries = replayed.copy.afresh(), replayed.state.producers.open_transactions()
+    first_batches, doubt = FirstBatches(copy), cache(lambda home: coordinator.doubt(home, replayed))
+    for entry in entries:
+        if on_read:
+            on_read(0)
+        home, known = coordinator.find(entry.producer_id)
+        verdict = judge(known, entry.producer_epoch, *copy.key)
+        if verdict.state == "hanging":
+            verdict = doubt(home) or verdict
+        started_at = known.started_at if known and verdict.state == "open" else None
+        if started_at is None:
+            started_at = first_batches.time_of(entry)
+        yield OpenTransaction(
+            transactional_id=known.transactional_id if known else None,
+            producer_id=entry.producer_id,
+            producer_epoch=entry.producer_epoch,
+            topic=copy.topic,
+            partition=copy.index,
+            first_offset=entry.current_txn_first_offset,
+            state=verdict.state,
+            reason=verdict.reason,
+            message=verdict.message,
+            broker=copy.log_dir.broker.id,
+            last_stable_offset=replayed.state.last_stable_offset,
+            log_end_offset=copy.log_end_offset,
+            started_at=started_at,
+            last_timestamp=entry.timestamp,
+            age_ms=max(0, now - (entry.timestamp if started_at is None else started_at)),
+            coordinator_epoch=entry.coordinator_epoch,
+            abort_command=abort_command(replicas, copy, entry) if verdict.state == "hanging" else None,
+        )
 
 
-def first_batch_time(partition: Partition, transaction: ProducerEntry) -> int | None:
-    """The time of an open transaction's first batch. None where retention has taken that batch."""
-    found = find_offset(partition, transaction.current_txn_first_offset)
-    batch = found.batch if found else None
-    return batch.max_timestamp if batch and batch.producer_id == transaction.producer_id else None
+class FirstBatches:
+    """Finds the first batches of a partition's open transactions, oldest first. Neighbours share a read."""
+
+    def __init__(self, partition: Partition) -> None:
+        self._partition = partition
+        self._near, self._near_end = iter(list[Batch]()), -1  # the batches that follow the last one found
+
+    def time_of(self, transaction: ProducerEntry) -> int | None:
+        """The time of a transaction's first batch. None where retention has taken that batch."""
+        batch = self._batch_at(transaction.current_txn_first_offset)
+        return batch.max_timestamp if batch and batch.producer_id == transaction.producer_id else None
+
+    def _batch_at(self, offset: int) -> Batch | None:
+        near = (each for each in self._near if each.last_offset >= offset) if offset < self._near_end else iter(())
+        if (batch := next(near, None)) and batch.base_offset <= offset:
+            return batch
+        found = find_offset(self._partition, offset)
+        if not (found and found.batch):
+            return None
+        run = next(found.found_in.walk(found.batch.end, chunk=4 * SMALL_CHUNK), None)
+        if isinstance(run, Run):
+            self._near, self._near_end = run.batches(), run.last_offset + 1
+        return found.batch
 
 
-def _transactional_id(known: Transactional, coordinator: _Coordinator) -> TransactionalId:
-    partitions = [f"{topic}-{index}" for topic, index in sorted(known.partitions)]
-    fields = known._asdict()
-    fields["partitions"] = partitions
-    return TransactionalId(**fields, coordinator=coordinator.broker_of(known.producer_id))
-
-
-def _producers(copy: Partition, state: ProducerState, coordinator: _Coordinator) -> Iterable[ProducerInfo]:
+def _producers(states: Iterable[_Replayed], coordinator: _Coordinator) -> Rows[ProducerInfo]:
     def given(number: int) -> int | None:
         return number if number >= 0 else None
 
-    for entry in sorted(state.producers.entries()):
-        known = coordinator.by_producer.get(entry.producer_id)
-        yield ProducerInfo(
-            topic=copy.topic,
-            partition=copy.index,
+    def describe(key: tuple[str, int], entry: ProducerEntry) -> ProducerInfo:
+        _, known = coordinator.find(entry.producer_id)
+        return ProducerInfo(
+            *key,
             producer_id=entry.producer_id,
             producer_epoch=entry.producer_epoch,
             transactional_id=known.transactional_id if known else None,
@@ -315,3 +351,6 @@ def _producers(copy: Partition, state: ProducerState, coordinator: _Coordinator)
             coordinator_epoch=given(entry.coordinator_epoch),
             open_since_offset=given(entry.current_txn_first_offset),
         )
+
+    entries = [(key, entry) for each in states for key in [each.copy.key] for entry in sorted(each.state.producers)]
+    return Rows.one_each(entries, lambda item: describe(*item))

@@ -1,11 +1,10 @@
 """When the group coordinator removes a committed offset."""
 
-from segments.replay.groups import Group
+from segments.replay.groups import Group, Key, OffsetCommit
 
 
-def expires_at(group: Group, key: tuple[str, int], retention_ms: int) -> int | None:
+def expires_at(group: Group, key: Key, commit: OffsetCommit, retention_ms: int) -> int | None:
     """The time from which a commit is removed if no member of its group comes back. None if it is safe for now."""
-    commit = group.commits[key]
     if key in group.pending or group.type == "share":
         return None
     since = commit.timestamp

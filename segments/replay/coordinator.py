@@ -29,24 +29,26 @@ class Transactional(NamedTuple):
 
 def replay_transactions(log: LatestByKey) -> tuple[list[Transactional], list[FormatError]]:
     known, faults = [], []
-    for key, latest in log.items():
-        if latest.value is None:
+    shared: dict[frozenset[tuple[str, int]], frozenset[tuple[str, int]]] = {}  # even an empty set takes 216 bytes
+    for key, (offset, stored, *_) in log.in_order():
+        if stored is None:
             continue
         try:
             name = internal.decode_key("transaction", key)
-            value = internal.decode_value("transaction", name.type_id, latest.value).fields
+            value = internal.decode_value("transaction", name.type_id, stored).fields
         except FormatError as error:
-            faults.append(FormatError(f"the record at offset {latest.offset}: {error.cause}", code=error.code))
+            faults.append(FormatError(f"the record at offset {offset}: {error.cause}", code=error.code))
             continue
         status, started = value["transactionStatus"], value["transactionStartTimestampMs"]
         topics = value["transactionPartitions"] or ()
+        partitions = frozenset((topic["topic"], number) for topic in topics for number in topic["partitionIds"])
         known.append(
             Transactional(
                 transactional_id=name.fields["transactionalId"],
                 producer_id=value["producerId"],
                 producer_epoch=value["producerEpoch"],
                 state=internal.TRANSACTION_STATES.get(status, str(status)),
-                partitions=frozenset((topic["topic"], number) for topic in topics for number in topic["partitionIds"]),
+                partitions=shared.setdefault(partitions, partitions),
                 timeout_ms=value["transactionTimeoutMs"],
                 started_at=started if started >= 0 else None,
                 updated_at=value["transactionLastUpdateTimestampMs"],

@@ -1,14 +1,16 @@
 """Groups, their members and their committed offsets, from the surviving records of `__consumer_offsets`."""
 
+from array import array
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from segments.errors import FormatError
 from segments.payloads import internal
 from segments.payloads.schemas import ZERO_UUID, Fields
-from segments.replay.latest import Latest, LatestByKey
+from segments.replay.latest import LatestByKey
 
 GroupType = Literal["classic", "consumer", "share", "streams"]
+Key = tuple[str, int]  # a topic and a partition
 
 _OFFSET_COMMIT = 1
 _COMMITS = ("OffsetCommitKey", "LegacyOffsetCommitKey")
@@ -21,6 +23,15 @@ class OffsetCommit(NamedTuple):
     timestamp: int
     topic_id: str | None
     expires_at: int | None = None  # only clients before Kafka 2.1 chose it
+
+
+class _Commits(NamedTuple):
+    """A group's commits by columns, at 16 bytes each. Groups share the other columns where those are equal."""
+
+    keys: tuple[Key, ...] = ()
+    numbers: "array[int]" = array("q")  # the offsets, and then the timestamps
+    topic_ids: tuple[str | None, ...] = ()
+    expiries: tuple[int | None, ...] = ()
 
 
 class Assigned(NamedTuple):
@@ -40,25 +51,40 @@ class Member(NamedTuple):
     assignment: tuple[Assigned, ...]
 
 
-@dataclass
+@dataclass(slots=True)
 class Group:
     """A group's commits, members and share of the log."""
 
     name: str
-    commits: dict[tuple[str, int], OffsetCommit] = field(default_factory=dict)
-    pending: dict[tuple[str, int], OffsetCommit] = field(default_factory=dict)  # inside open transactions
+    pending: dict[Key, OffsetCommit] = field(default_factory=dict)  # inside open transactions
     values: dict[str, dict[str, Fields]] = field(default_factory=dict)  # by record type, then by member id or ""
     records: int = 0  # in the log, superseded ones included
     bytes: int = 0
     live_bytes: int = 0  # what compaction would keep
+    _commits: _Commits = field(default=_Commits())
+
+    @property
+    def commits(self) -> dict[Key, OffsetCommit]:
+        """The commits that count. They are unpacked at each call."""
+        return self.commits_in(None, None)
+
+    def commits_in(self, topic: str | None, partition: int | None) -> dict[Key, OffsetCommit]:
+        keys, numbers, topic_ids, expiries = self._commits
+        return {
+            key: OffsetCommit(numbers[at], numbers[len(keys) + at], topic_ids[at], expiries[at])
+            for at, key in enumerate(keys)
+            if topic in (None, key[0]) and partition in (None, key[1])
+        }
 
     @property
     def exists(self) -> bool:
-        return bool(self.commits or self.pending or self.values)
+        return bool(self._commits.keys or self.pending or self.values)
 
     @property
     def type(self) -> GroupType:
         """The group's type. A group that has nothing but commits counts as classic, as it does for Kafka."""
+        if not self.values:
+            return "classic"
         if "ShareGroupStatePartitionMetadata" in self.values:  # all that a group has which a reset made
             return "share"
         return next((kind for kind, prefix in _PREFIXES.items() if prefix + "Metadata" in self.values), "classic")
@@ -175,33 +201,49 @@ def _commit(value: bytes) -> OffsetCommit:
 def replay_groups(log: LatestByKey) -> tuple[dict[str, Group], list[FormatError]]:
     """The groups of one partition, deleted ones included, and the faults of the records that could not be decoded."""
     groups: dict[str, Group] = {}
+    commits: dict[str, dict[Key, OffsetCommit]] = {}
     faults: list[FormatError] = []
+    # A commit's key is a group and then a partition. Each half recurs in many keys, and is decoded once.
+    owners: dict[bytes, Group] = {}
+    places: dict[bytes, Key] = {}
+    pending = log.pending_by_key()
     # In the log's order, since one commit can have had two spellings of its key.
-    for raw_key, latest in sorted(log.items(), key=lambda item: item[1].offset):
+    for raw_key, (offset, value, size, records, total) in log.in_order():
         try:
-            _apply(groups, raw_key, latest, log)
+            cut = 4 + int.from_bytes(raw_key[2:4])
+            group, place = owners.get(raw_key[:cut]), places.get(raw_key[cut:])
+            if group is None or place is None:
+                key, place = internal.decode_key("group", raw_key), None
+                name, *rest = key.fields.values()
+                group = groups.get(name) or groups.setdefault(name, Group(name))
+                if key.name in _COMMITS:
+                    owners[raw_key[:cut]], place = group, places.setdefault(raw_key[cut:], (rest[0], rest[1]))
+                    commits.setdefault(name, {})
+            group.records += records
+            group.bytes += total
+            if value is not None:
+                group.live_bytes += size
+            if place is not None:
+                if value is not None:
+                    commits[group.name][place] = _commit(value)
+                else:
+                    commits[group.name].pop(place, None)
+                for written in pending.get(raw_key, ()):
+                    if written.value is not None and written.offset > offset:
+                        group.pending[place] = _commit(written.value)
+            elif value is not None:
+                fields = internal.decode_value("group", key.type_id, value).fields
+                group.values.setdefault(key.name.removesuffix("Key"), {})[rest[0] if rest else ""] = fields
         except FormatError as error:
-            faults.append(FormatError(f"the record at offset {latest.offset}: {error.cause}", code=error.code))
+            faults.append(FormatError(f"the record at offset {offset}: {error.cause}", code=error.code))
+    shared: dict[Any, Any] = {}
+    for name, own in commits.items():
+        groups[name]._commits = _packed(own, shared) if own else _Commits()
     return groups, faults
 
 
-def _apply(groups: dict[str, Group], raw_key: bytes, latest: Latest, log: LatestByKey) -> None:
-    key = internal.decode_key("group", raw_key)
-    name, *rest = key.fields.values()
-    group = groups.get(name) or groups.setdefault(name, Group(name))
-    group.records += latest.records
-    group.bytes += latest.bytes
-    if latest.value is not None:
-        group.live_bytes += latest.size
-    if key.name in _COMMITS:
-        topic, partition = rest
-        if latest.value is not None:
-            group.commits[topic, partition] = _commit(latest.value)
-        else:
-            group.commits.pop((topic, partition), None)
-        for pending in sorted(written[raw_key] for written in log.pending.values() if raw_key in written):
-            if pending.value is not None and pending.offset > latest.offset:
-                group.pending[topic, partition] = _commit(pending.value)
-    elif latest.value is not None:
-        fields = internal.decode_value("group", key.type_id, latest.value).fields
-        group.values.setdefault(key.name.removesuffix("Key"), {})[rest[0] if rest else ""] = fields
+def _packed(commits: dict[Key, OffsetCommit], shared: dict[Any, Any]) -> _Commits:
+    offsets, timestamps, topic_ids, expiries = zip(*commits.values(), strict=True)
+    topic_ids = tuple(map(shared.setdefault, topic_ids, topic_ids))
+    keys, topic_ids, expiries = (shared.setdefault(each, each) for each in (tuple(commits), topic_ids, expiries))
+    return _Commits(keys, array("q", offsets + timestamps), topic_ids, expiries)

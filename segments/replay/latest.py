@@ -3,9 +3,10 @@
 Keys and values stay undecoded, so the cost in memory follows the number of keys and only survivors are ever decoded.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from segments import parallel
 from segments.errors import FormatError
 from segments.format.batch import Batch, iter_batches
 from segments.format.control import marker_of
@@ -14,13 +15,11 @@ from segments.format.limits import MIB
 from segments.format.records import Record, iter_records, records_bytes
 from segments.format.walk import Run
 
+_BYTES_FOR_A_KEY = 600  # in the table, and while it is decoded
 
-class Latest(NamedTuple):
-    offset: int  # -1 where no record of the key ever took effect
-    value: bytes | None
-    size: int
-    records: int  # of this key in the whole log, whether or not they took effect
-    bytes: int
+# The offset, value and size of a key's last record; the offset is -1 where none ever took effect. Then the number and
+# the size of all its records in the log, whether or not they took effect.
+Latest = tuple[int, bytes | None, int, int, int]
 
 
 class Pending(NamedTuple):
@@ -37,13 +36,23 @@ class LatestByKey:
     def __init__(self, log_start_offset: int = 0) -> None:
         self.pending: dict[int, dict[bytes, Pending]] = {}  # by producer id
         self._start = log_start_offset
-        self._table: dict[bytes, tuple[int, bytes | None, int, int, int]] = {}
+        self._table: dict[bytes, Latest] = {}
 
-    def items(self) -> Iterator[tuple[bytes, Latest]]:
-        return zip(self._table, map(Latest._make, self._table.values()), strict=True)
+    def in_order(self) -> list[tuple[bytes, Latest]]:
+        """Each key with its last record, in the order of those records."""
+        return sorted(self._table.items(), key=lambda item: item[1][0])
+
+    def pending_by_key(self) -> dict[bytes, list[Pending]]:
+        """Each key's records in open transactions, oldest first."""
+        by_key: dict[bytes, list[Pending]] = {}
+        every = (item for keys in self.pending.values() for item in keys.items())
+        for key, written in sorted(every, key=lambda item: item[1].offset):
+            by_key.setdefault(key, []).append(written)
+        return by_key
 
     def add(self, run: Run) -> list[FormatError]:
         """Add a run's records. Returns the faults of batches whose records could not all be read."""
+        parallel.wait_for_memory(len(self._table) * _BYTES_FOR_A_KEY)
         faults, at = [], 0
         while (at := at + kernel.keep_latest(run.data[at:], self._start, self._table)) < run.size:
             batch = next(iter_batches(run.data[at:], run.position + at))
@@ -81,6 +90,6 @@ class LatestByKey:
     def _end_transaction(self, producer_id: int, committed: bool) -> None:
         for key, written in self.pending.pop(producer_id, {}).items():
             # A record's place in the log decides, not its marker's: a plain commit made meanwhile stands.
-            latest = Latest._make(self._table[key])
-            if committed and written.offset > latest.offset:
-                self._table[key] = latest._replace(offset=written.offset, value=written.value, size=written.size)
+            offset, _, _, count, total = self._table[key]
+            if committed and written.offset > offset:
+                self._table[key] = *written, count, total

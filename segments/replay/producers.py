@@ -7,7 +7,8 @@ nothing here judges sequences or epochs.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -43,15 +44,19 @@ class Producers:
 
     def __init__(self, entries: Iterable[ProducerEntry] = ()) -> None:
         self._entries = {entry.producer_id: entry for entry in entries}
-        self._open = {
-            entry.producer_id: entry.current_txn_first_offset
+        # Where each open transaction starts, oldest first. Unlike a dict, it finds its first entry at once.
+        self._open = _oldest_first(
+            (entry.producer_id, entry.current_txn_first_offset)
             for entry in self._entries.values()
             if entry.current_txn_first_offset >= 0
-        }
+        )
         self._peak = 0  # the most producers at once, which sets the size of the Java hash table
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    def __iter__(self) -> Iterator[ProducerEntry]:
+        return iter(self._entries.values())
 
     def get(self, producer_id: int) -> ProducerEntry | None:
         return self._entries.get(producer_id)
@@ -70,10 +75,10 @@ class Producers:
 
     def open_transactions(self) -> list[ProducerEntry]:
         """The producers with an open transaction, oldest first. Each starts at its `current_txn_first_offset`."""
-        return [self._entries[producer_id] for producer_id in sorted(self._open, key=self._open.__getitem__)]
+        return [self._entries[producer_id] for producer_id in self._open]
 
     def last_stable_offset(self, high_watermark: int) -> int:
-        return min(high_watermark, min(self._open.values(), default=high_watermark))
+        return min(high_watermark, next(iter(self._open.values()), high_watermark))
 
     def expire(self, now: int, expiration_ms: int) -> None:
         """Forget the producers that have been idle for `producer.id.expiration.ms`, outside a transaction."""
@@ -89,11 +94,15 @@ class Producers:
         producer_id = batch.producer_id
         if producer_id < 0:
             return None
-        entry = self._entries.setdefault(producer_id, ProducerEntry(producer_id, -1, -1, -1, 0, -1, -1, -1))
+        if (entry := self._entries.get(producer_id)) is None:
+            entry = self._entries[producer_id] = ProducerEntry(producer_id, -1, -1, -1, 0, -1, -1, -1)
         if batch.is_control:
             return self._end_transaction(entry, batch)
-        if batch.is_transactional:
-            self._open.setdefault(producer_id, batch.base_offset)
+        if batch.is_transactional and producer_id not in self._open:
+            newest = next(reversed(self._open.values()), batch.base_offset)
+            self._open[producer_id] = batch.base_offset
+            if batch.base_offset < newest:  # only in a damaged log
+                self._open = _oldest_first(self._open.items())
         self._entries[producer_id] = ProducerEntry(
             producer_id,
             batch.producer_epoch,
@@ -152,6 +161,10 @@ class Producers:
             return None
         stable = self.last_stable_offset(batch.base_offset + 1)
         return CompletedTxn(entry.producer_id, first_offset, batch.base_offset, stable, marker.committed)
+
+
+def _oldest_first(starts: Iterable[tuple[int, int]]) -> OrderedDict[int, int]:
+    return OrderedDict(sorted(starts, key=lambda start: start[1]))
 
 
 def usable_snapshots(offsets: Iterable[int], log_start_offset: int, end: int) -> list[int]:

@@ -1,11 +1,13 @@
 """`segscope groups`: kafka-consumer-groups and kafka-share-groups, from the files."""
 
 import argparse
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from heapq import merge
 from itertools import groupby
 from operator import attrgetter
 
 from inspector.cli import flags, options, output
+from inspector.serialize import pick
 from segments import units
 from segments.insight.groups.positions import WARNINGS, Position
 from segments.insight.groups.report import GroupInfo, GroupsReport, bytes_to_read, describe_groups
@@ -25,16 +27,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--type", action="store_true", help="each group's type: classic, consumer, share or streams")
     parser.add_argument("--usage", action="store_true", help="which groups fill __consumer_offsets")
     parser.add_argument("--verbose", action="store_true", help="also the log start, and the age of each commit")
-    flags.add(parser, "--now", "--json")
+    flags.add(parser, "--threads", "--max-read-rate", "--now", "--json")
 
 
 def run(args: argparse.Namespace) -> int:
-    cluster = options.inventory(args).one_cluster()
-    now = options.now(args, cluster)
-    with output.ProgressBar("Reading the coordinators' logs") as progress:
-        report = describe_groups(cluster, args.group, args.topic, counting(progress, bytes_to_read(cluster)), now)
+    with options.reading(args, "Reading the coordinators' logs") as progress:
+        cluster = options.inventory(args).one_cluster()
+        now, on_read = options.now(args, cluster), counting(progress, bytes_to_read(cluster, args.group))
+        report = describe_groups(cluster, args.group, args.topic, on_read, now, args.threads)
     if args.json:
-        output.print_json(report)
+        lists = pick(report, "offsets", "uncommitted", "groups", "usage")
+        output.print_json(report, **{name: rows for name, rows in lists.items() if rows})
         return 0
     if args.list:
         _list(report, args)
@@ -66,9 +69,9 @@ def _table(columns: Mapping[str, int | None], rows: Iterable[Sequence[object]]) 
     A column whose width is None is left out.
     """
     cells, needed = output.measure(columns, rows)
-    widths = {at: max(least, needed[at]) for at, least in enumerate(columns.values()) if least is not None}
-    for row in cells:
-        print(" ".join(row[at].ljust(width) for at, width in widths.items()).rstrip())
+    widths = enumerate(zip(columns.values(), needed, strict=True))
+    line = " ".join(f"{{{at}:<{max(least, need)}}}" for at, (least, need) in widths if least is not None)
+    print("\n".join([line.format(*row).rstrip() for row in cells]))
 
 
 def _list(report: GroupsReport, args: argparse.Namespace) -> None:
@@ -82,29 +85,37 @@ def _list(report: GroupsReport, args: argparse.Namespace) -> None:
 
 def _offsets(report: GroupsReport, now: int | None) -> None:
     members = {(group.group, member.member_id): member for group in report.groups for member in group.members}
-    positions = sorted(report.offsets + report.uncommitted, key=attrgetter("group", "topic", "partition"))
     heads = "GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG CONSUMER-ID HOST CLIENT-ID"
     heads += "" if now is None else " LOG-START-OFFSET COMMIT-AGE"
     columns = dict.fromkeys(heads.split(), 15) | {"PARTITION": 10}
 
+    def positions() -> Iterator[Position]:
+        return iter(merge(report.offsets, report.uncommitted, key=attrgetter("group", "topic", "partition")))
+
     def cells(row: Position) -> Sequence[object]:
         member = members.get((row.group, row.member_id or ""))
-        found: list[object] = [row.group, row.topic, row.partition, row.committed_offset, row.log_end_offset, row.lag]
-        found += [row.member_id, member and member.host, member and member.client_id]
-        if now is not None:
-            found += [row.log_start_offset, row.committed_at and units.duration(max(0, now - row.committed_at))]
-        return found
+        found = (*row[:6], row.member_id, member and member.host, member and member.client_id)
+        if now is None:
+            return found
+        return *found, row.log_start_offset, row.committed_at and units.duration(max(0, now - row.committed_at))
 
-    for _, rows in groupby(positions, key=lambda row: row.group):
+    has_remarks = False
+    for _, of_group in groupby(positions(), key=attrgetter("group")):
+        rows = list(of_group)
+        has_remarks = has_remarks or any(map(_has_remark, rows))
         print()
         _table(columns, map(cells, rows))
-    for row in positions:
+    for row in filter(_has_remark, positions()) if has_remarks else ():
         where = f"{row.group}, {row.topic}-{row.partition}"
         if row.warning and row.warning != "partition-not-here":
             start = f" (log start: {row.log_start_offset})" if row.warning == "below-log-start" else ""
             output.tell(f"warning: {where}: {WARNINGS[row.warning]}{start}")
         if row.pending_offset is not None:
             output.note(f"{where}: a commit of {row.pending_offset} is in an open transaction, and does not count.")
+
+
+def _has_remark(row: Position) -> bool:
+    return row.warning not in (None, "partition-not-here") or row.pending_offset is not None
 
 
 def _states(report: GroupsReport) -> None:

@@ -3,6 +3,7 @@
 import argparse
 
 from inspector.cli import flags, options, output
+from inspector.serialize import pick
 from segments import units
 from segments.insight.transactions import TransactionsReport, describe_transactions
 from segments.progress import counting
@@ -14,22 +15,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--partition", type=flags.at_least(0), help="only this partition")
     parser.add_argument("--list", action="store_true", help="the transactional ids that the coordinators know")
     parser.add_argument("--producers", action="store_true", help="every producer that each partition remembers")
-    flags.add(parser, "--now", "--json")
+    flags.add(parser, "--threads", "--max-read-rate", "--now", "--json")
 
 
 def run(args: argparse.Namespace) -> int:
-    cluster = options.inventory(args).one_cluster(args.topic)
-    with output.ProgressBar("Reading") as progress:
+    with options.reading(args, "Reading") as progress:
+        cluster = options.inventory(args).one_cluster(args.topic)
         report = describe_transactions(
             cluster,
             options.now(args, cluster),
             topic=args.topic,
             partition=args.partition,
             producers=args.producers,
+            threads=args.threads,
             on_read=counting(progress),
         )
     if args.json:
-        output.print_json(report)
+        lists = pick(report, "transactions", "transactional_ids", "producers")
+        output.print_json(report, **{name: rows for name, rows in lists.items() if rows})
         return 0
     if args.list:
         _ids(report)

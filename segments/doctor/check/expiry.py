@@ -31,7 +31,7 @@ def judge_expiry(broker: Broker, settings: Settings, now: int) -> Iterator[Findi
             continue
         loaded = coordinators.load_latest(copy.afresh(), replay_groups, None)
         for group in () if loaded.faults else loaded.state.values():  # damage may hide newer commits
-            times = (expires_at(group, key, retention) for key in group.commits)
+            times = (expires_at(group, *each, retention) for each in group.commits.items())
             if due := sum(time is not None and time <= now + max(interval, _SOON) for time in times):
                 doomed.append(group.name)
                 commits, place = commits + due, place or copy.path

@@ -9,9 +9,8 @@ from segments.disk.replicas import Replicas
 from segments.insight.caveats import Caveat
 from segments.insight.missing import missing_end
 from segments.replay.coordinator import SharePosition
-from segments.replay.groups import Assigned, Group, Member, OffsetCommit
+from segments.replay.groups import Assigned, Group, Key, Member, OffsetCommit
 
-Key = tuple[str, int]
 Shares = dict[tuple[str, str, int], SharePosition]
 
 WARNINGS = {
@@ -59,13 +58,23 @@ class MemberInfo(NamedTuple):
     assignment: tuple[MemberAssignment, ...]
 
 
+class _Bounds(NamedTuple):
+    """What a position needs to know of its partition. Without a start and an end, `warning` says why."""
+
+    start: int | None = None
+    end: int | None = None
+    topic_id: str | None = None
+    remote: range = range(0)  # the offsets that are only in remote storage
+    warning: str | None = None
+
+
 class Positions:
     """Works out groups' positions and lag. It reads each partition's bounds once."""
 
     def __init__(self, replicas: Replicas, shares: Shares) -> None:
         self.replicas = replicas
-        self.bounds: dict[Key, tuple[int, int, str | None] | None] = {}  # log start, log end, topic id
-        self._remote: dict[Key, range] = {}
+        self.bounds: dict[Key, _Bounds] = {}
+        self.read_remotely: set[Key] = set()  # where the record at a commit is only in remote storage
         self.missing_ends: dict[Key, Caveat] = {}
         self._shares: dict[str, dict[tuple[str, int], SharePosition]] = {}
         for (group, topic_id, partition), position in shares.items():
@@ -87,21 +96,19 @@ class Positions:
         owners = {(a.topic, index): m.member_id for m in members for a in m.assignment for index in a.partitions}
         kind = group.type
         shared, done = self._shared(group) if kind == "share" else ({}, {})
-        commits = dict.fromkeys([*owners, *group.pending]) | shared | group.commits
-        for key in sorted(key for key in commits if topic in (None, key[0]) and partition in (None, key[1])):
+        others = dict.fromkeys([*owners, *group.pending]) | shared
+        commits = {key: each for key, each in others.items() if topic in (None, key[0]) and partition in (None, key[1])}
+        commits |= group.commits_in(topic, partition)
+        for key in sorted(commits):
             commit, pending = commits[key], group.pending.get(key)
-            start, end, topic_id = self._bounds(key) or (None, None, None)
-            offset = commit.offset if commit and commit.offset >= 0 else None
-            lag, warning, skipped = None, None, done.get(key, 0)
-            if (start is None or end is None) and key in self.missing_ends:
-                warning = "partition-unreadable"
-            elif start is None or end is None:
-                deleted = self.replicas.knows_all_topics and self.replicas.state(*key) is None
-                warning = "topic-deleted" if deleted else "partition-not-here"
-            elif commit and commit.topic_id and topic_id and commit.topic_id != topic_id:
+            start, end, topic_id, remote, warning = self.bounds.get(key) or self._read_bounds(key)
+            offset, lag = commit.offset if commit and commit.offset >= 0 else None, None
+            if offset is not None and offset in remote:
+                self.read_remotely.add(key)
+            if commit and commit.topic_id and topic_id and commit.topic_id != topic_id:
                 warning = "earlier-topic"
-            elif offset is not None:
-                lag = None if skipped is None else end - offset - skipped
+            elif offset is not None and start is not None and end is not None:
+                lag = None if (skipped := done.get(key, 0)) is None else end - offset - skipped
                 if offset < start:
                     warning = "below-log-start"
                 elif key in self.missing_ends:
@@ -110,11 +117,6 @@ class Positions:
                     warning = "beyond-log-end"
             when, awaited = commit.timestamp if commit else None, pending.offset if pending else None
             yield Position(group.name, *key, offset, end, lag, kind, start, when, awaited, owners.get(key), warning)
-
-    def is_remote(self, position: Position) -> bool:
-        """Whether the record at the commit is only in remote storage."""
-        remote = self._remote.get((position.topic, position.partition), ())
-        return position.committed_offset is not None and position.committed_offset in remote
 
     def _shared(self, group: Group) -> tuple[dict[Key, OffsetCommit | None], dict[Key, int | None]]:
         """A share group's start offsets as commits, and how many records beyond each are done with."""
@@ -129,16 +131,20 @@ class Positions:
                 commits[key], done[key] = OffsetCommit(share.start_offset, share.updated_at, topic_id), share.delivered
         return commits, done
 
-    def _bounds(self, key: Key) -> tuple[int, int, str | None] | None:
-        if key not in self.bounds:
-            copy = self.replicas.best(*key)
-            if copy and (missing := missing_end(copy, self.replicas.ranked(*key))):
-                self.missing_ends[key] = missing
-                copy = None if missing.code == "unreadable" else copy
-            self._remote[key] = remote = remote_offsets(copy) if copy else range(0)
-            self.bounds[key] = (remote.start, copy.log_end_offset, copy.topic_id) if copy else None
-            self.replicas.release(*key)
-        return self.bounds[key]
+    def _read_bounds(self, key: Key) -> _Bounds:
+        copy = self.replicas.best(*key)
+        if missing := copy and missing_end(copy, self.replicas.ranked(*key)):
+            self.missing_ends[key] = missing
+        if copy is None:
+            deleted = self.replicas.knows_all_topics and self.replicas.state(*key) is None
+            bounds = _Bounds(warning="topic-deleted" if deleted else "partition-not-here")
+        elif missing and missing.code == "unreadable":
+            bounds = _Bounds(warning="partition-unreadable")
+        else:
+            remote = remote_offsets(copy)
+            bounds = _Bounds(remote.start, copy.log_end_offset, copy.topic_id, remote)
+        self.replicas.release(*key)
+        return self.bounds.setdefault(key, bounds)
 
     def _name(self, assigned: Assigned) -> str:
         """The topic's name, or failing all else its id."""

@@ -1,6 +1,7 @@
 """Groups: how far each has read, how far behind it is, who its members are, and how much log it causes."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from segments.disk.inventory import Cluster, Partition
@@ -14,10 +15,12 @@ from segments.insight.caveats import Caveat
 from segments.insight.coordinators import Coverage, Loaded
 from segments.insight.groups.positions import MemberInfo, Position, Positions, Shares
 from segments.insight.groups.stuck import Stuck, StuckGroups
+from segments.insight.rows import Rows
+from segments.parallel import default_threads
 from segments.payloads.internal import OFFSETS_TOPIC, SHARE_TOPIC
 from segments.progress import OnRead
 from segments.replay.coordinator import SharePositions
-from segments.replay.groups import Group, replay_groups
+from segments.replay.groups import Group, Key, replay_groups
 
 
 class GroupInfo(NamedTuple):
@@ -50,15 +53,24 @@ class GroupUsage(NamedTuple):
     deleted: bool
 
 
-class GroupsReport(NamedTuple):
-    offsets: list[Position]
-    uncommitted: list[Position]  # assigned to a member, or with a pending commit, but with no commit that counts
+@dataclass(frozen=True)
+class GroupsReport:
+    """The groups by name. Positions are in the order of group, topic and partition."""
+
+    offsets: Rows[Position]
+    uncommitted: Rows[Position]  # assigned to a member, or with a pending commit, but with no commit that counts
     groups: list[GroupInfo]
-    usage: list[GroupUsage]  # heaviest first
+    usage: Rows[GroupUsage]  # heaviest first
     stuck: list[Stuck]
     complete: bool
     incomplete_because: list[Caveat]
     notes: list[Caveat]
+    _warned: Rows[Position]
+
+    @property
+    def warned(self) -> Rows[Position]:
+        """Those of `offsets` that have a warning other than that their partition is not here."""
+        return self._warned
 
 
 _GROUPS = PartitionCache[Loaded[dict[str, Group]]](512)
@@ -86,10 +98,13 @@ def _load_shares(partition: Partition, on_read: OnRead | None = None) -> Loaded[
     return _SHARES.get(partition, read)
 
 
-def bytes_to_read(cluster: Cluster) -> int:
+def bytes_to_read(cluster: Cluster, names: Collection[str] = ()) -> int:
+    """About how much `describe_groups` reads."""
     replicas = Replicas(cluster)
-    copies = (copy for topic in (OFFSETS_TOPIC, SHARE_TOPIC) for copy in coordinators.best_copies(replicas, topic))
-    return sum(segment.size for copy in copies for segment in copy.segments)
+    only = coordinators.homes_of(replicas, OFFSETS_TOPIC, names) if names else None
+    copies = coordinators.best_copies(replicas, OFFSETS_TOPIC, only)
+    copies += () if names else coordinators.best_copies(replicas, SHARE_TOPIC)
+    return sum(map(coordinators.log_bytes, copies))
 
 
 def describe_groups(
@@ -98,61 +113,95 @@ def describe_groups(
     topic: str | None = None,
     on_read: OnRead | None = None,
     now: int | None = None,
+    threads: int | None = None,
 ) -> GroupsReport:
     """All groups, or those named. A name that cannot be found is an error, which says whether it might exist."""
-    replicas = Replicas(cluster)
-    loaded = coordinators.load_topic(replicas, OFFSETS_TOPIC, lambda copy: _load_groups(copy, on_read))
-    covered = coordinators.coverage(replicas, OFFSETS_TOPIC, loaded, {n: each.state for n, each in loaded.items()})
-    found = [(index, group) for index, each in loaded.items() for group in each.state.values()]
-    for name in names:
-        if not any(group.name == name and group.exists for _, group in found):
-            raise _not_found(name, [group for _, group in found], covered, loaded, replicas)
-    found = sorted((item for item in found if not names or item[1].name in names), key=lambda item: item[1].name)
+    replicas, threads = Replicas(cluster), threads or default_threads()
+    loaded, notes = _read_coordinators(replicas, names, threads, on_read)
+    every = ((index, group) for index, each in loaded.items() for group in each.state.values())
+    found = sorted((item for item in every if not names or item[1].name in names), key=lambda item: item[1].name)
     homes = {index: loaded[index] for index, _ in found}
-    notes = coordinators.damage_notes(OFFSETS_TOPIC, homes.values()) if names else list(covered.notes)
+    if names:
+        notes = coordinators.damage_notes(OFFSETS_TOPIC, homes.values())
 
     shares: Shares = {}
     if any(group.type == "share" for _, group in found):
-        states = coordinators.load_topic(replicas, SHARE_TOPIC, lambda copy: _load_shares(copy, on_read))
+        states = coordinators.load_topic(replicas, SHARE_TOPIC, _load_shares, threads, on_read)
         notes += coordinators.coverage(replicas, SHARE_TOPIC, states, dict.fromkeys(states, ())).notes
         shares = {key: position for each in states.values() for key, position in each.state.items()}
 
-    finder, positions, infos = Positions(replicas, shares), list[Position](), []
-    for index, group in found:
-        if group.exists:
-            members = finder.members(group)
-            rows = list(finder.of(group, members, topic))
-            if rows or topic is None:
-                infos.append(_summary(group, index, members, rows, replicas, not loaded[index].faults))
-                positions += rows
-    # A commit from a damaged log may be an old one, which says nothing of where the group is.
-    certain = {info.group for info in infos if info.complete}
-    obstacles = StuckGroups(replicas, cluster.now() if now is None else now, on_read)
-    stuck = sorted(obstacles.among([row for row in positions if row.group in certain]))
+    # Positions are made once here for the sums, and again for whoever wants to see them.
+    finder, shown, infos, uncommitted, warned = Positions(replicas, shares), list[Group](), [], [], []
+    obstacles = StuckGroups(replicas, cluster.now() if now is None else now, threads, on_read)
+    for index, group in (item for item in found if item[1].exists):
+        if on_read:
+            on_read(0)
+        members = finder.members(group)
+        rows = list(finder.of(group, members, topic))
+        if rows or topic is None:
+            shown.append(group)
+            infos.append(info := _summary(group, index, members, rows, replicas, not loaded[index].faults))
+            uncommitted.append([row.committed_offset for row in rows].count(None))
+            warned.append(info.warnings and sum(map(_is_warned, rows)))
+            if info.complete:  # a commit from a damaged log may be an old one, which says nothing of where the group is
+                obstacles.add(group, rows)
+    stuck = sorted(obstacles.find())
     stuck_groups = {each.group for each in stuck}
     notes += [*finder.missing_ends.values(), *obstacles.caveats]
-    absent = sorted({(row.topic, row.partition) for row in positions if row.warning == "partition-not-here"})
-    if absent:
+    if absent := sorted(key for key, bounds in finder.bounds.items() if bounds.warning == "partition-not-here"):
         listed = coordinators.some_partitions(absent) + replicas.whereabouts(absent)
         notes.append(Caveat("missing-partitions", f"Lag is unknown in partitions that are not here: {listed}."))
 
+    def positions(counts: list[int], is_wanted: Callable[[Position], bool]) -> Rows[Position]:
+        return Rows(shown, counts, lambda group: filter(is_wanted, finder.of(group, finder.members(group), topic)))
+
+    committed = [info.partitions - count for info, count in zip(infos, uncommitted, strict=True)]
     read = [*finder.bounds, *((OFFSETS_TOPIC, index) for index in homes)]
-    usage = [GroupUsage(g.name, index, g.records, g.bytes, g.bytes - g.live_bytes, not g.exists) for index, g in found]
     return GroupsReport(
-        offsets=[row for row in positions if row.committed_offset is not None],
-        uncommitted=[row for row in positions if row.committed_offset is None],
-        groups=[info._replace(stuck=info.group in stuck_groups) for info in infos],
-        usage=sorted(usage, key=lambda each: -each.bytes),
+        offsets=positions(committed, lambda row: row.committed_offset is not None),
+        uncommitted=positions(uncommitted, lambda row: row.committed_offset is None),
+        groups=[info._replace(stuck=True) if info.group in stuck_groups else info for info in infos],
+        usage=Rows.one_each(sorted(found, key=lambda item: -item[1].bytes), lambda item: _usage(*item)),
         stuck=stuck,
         complete=not notes,
         incomplete_because=notes,
-        notes=notes + coordinators.replica_notes(replicas, read) + _remote_notes(positions, finder),
+        notes=notes + coordinators.replica_notes(replicas, read) + _remote_notes(sorted(finder.read_remotely)),
+        _warned=positions(warned, _is_warned),
     )
 
 
-def _remote_notes(positions: list[Position], finder: Positions) -> list[Caveat]:
-    keys = {(row.topic, row.partition) for row in positions if finder.is_remote(row)}
-    message = f"A group reads next from remote storage in {coordinators.some_partitions(sorted(keys))}."
+def _read_coordinators(
+    replicas: Replicas, names: Collection[str], threads: int, on_read: OnRead | None
+) -> tuple[dict[int, Loaded[dict[str, Group]]], list[Caveat]]:
+    """The partitions that hold the named groups, or else all of them with what is missing."""
+
+    def load(only: set[int] | None) -> tuple[dict[int, Loaded[dict[str, Group]]], str | None]:
+        loaded = coordinators.load_topic(replicas, OFFSETS_TOPIC, _load_groups, threads, on_read, only)
+        here = {name for each in loaded.values() for name in names if name in each.state and each.state[name].exists}
+        return loaded, next((name for name in names if name not in here), None)
+
+    if names:
+        loaded, lacking = load(coordinators.homes_of(replicas, OFFSETS_TOPIC, names))
+        if lacking is None:
+            return loaded, []
+    # A name that is not at home may be misspelt, or the topic may have another number of partitions than is assumed.
+    loaded, lacking = load(None)
+    covered = coordinators.coverage(replicas, OFFSETS_TOPIC, loaded, {n: each.state for n, each in loaded.items()})
+    if lacking is not None:
+        raise _not_found(lacking, covered, loaded, replicas)
+    return loaded, list(covered.notes)
+
+
+def _is_warned(row: Position) -> bool:
+    return row.warning not in (None, "partition-not-here") and row.committed_offset is not None
+
+
+def _usage(index: int, group: Group) -> GroupUsage:
+    return GroupUsage(group.name, index, group.records, group.bytes, group.bytes - group.live_bytes, not group.exists)
+
+
+def _remote_notes(keys: list[Key]) -> list[Caveat]:
+    message = f"A group reads next from remote storage in {coordinators.some_partitions(keys)}."
     return [Caveat("remote", f"{message} The broker serves those records, but they are not here.")] if keys else []
 
 
@@ -174,7 +223,7 @@ def positions_in(cluster: Cluster, topic: str, partition: int, budget: int = 8 <
 
 
 def _not_found(
-    name: str, groups: list[Group], covered: Coverage, loaded: dict[int, Loaded[dict[str, Group]]], replicas: Replicas
+    name: str, covered: Coverage, loaded: dict[int, Loaded[dict[str, Group]]], replicas: Replicas
 ) -> SegscopeError:
     if (home := covered.home_of(name)) is not None and home in covered.missing:
         where = f"{OFFSETS_TOPIC}-{home}{replicas.whereabouts([(OFFSETS_TOPIC, home)])}"
@@ -183,6 +232,7 @@ def _not_found(
     if home is not None and (faults := loaded[home].faults):
         message = f"Group {name!r} may be in the part of {OFFSETS_TOPIC}-{home} that cannot be read: {faults[0]}"
         return SegscopeError("coordinator-not-found", message, field="group")
+    groups = [group for each in loaded.values() for group in each.state.values()]
     if any(group.name == name for group in groups):
         return SegscopeError("group-not-found", f"Group {name!r} was deleted, or has expired.", field="group")
     hint = did_you_mean(name, (group.name for group in groups if group.exists))
@@ -205,8 +255,8 @@ def _summary(
         coordinator_address=replicas.address(coordinator),
         lag=sum(lags) if lags else None,
         partitions=len(rows),
-        warnings=sum(row.warning not in (None, "partition-not-here") for row in rows),
-        committed_at=max((row.committed_at for row in rows if row.committed_at is not None), default=None),
+        warnings=len([row for row in rows if row.warning and row.warning != "partition-not-here"]),
+        committed_at=max([row.committed_at for row in rows if row.committed_at is not None], default=None),
         members=members,
         complete=complete,
     )

@@ -1,8 +1,9 @@
 """Why a group cannot read on from its commit: a damaged batch, or an open transaction."""
 
+from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from segments import units
@@ -17,10 +18,11 @@ from segments.format.records import iter_records, records_bytes
 from segments.format.walk import Run
 from segments.insight.caveats import Caveat
 from segments.insight.commands import reset_command
-from segments.insight.groups.positions import Key, Position
+from segments.insight.groups.positions import Position
 from segments.insight.records.marks import MarkFinder, RecordMark
 from segments.insight.transactions import OpenTransaction, describe_transactions
 from segments.progress import OnRead
+from segments.replay.groups import Group, Key
 
 MAX_LOOKUPS = 10_000
 _NEAR_BYTES = 64 << 10  # commits that lie closer together share one read
@@ -61,10 +63,13 @@ class _Ahead(NamedTuple):
 class StuckGroups:
     """Finds the groups that are stuck, by a look at the batch that each would read next."""
 
-    def __init__(self, replicas: Replicas, now: int, on_read: OnRead | None) -> None:
+    def __init__(self, replicas: Replicas, now: int, threads: int, on_read: OnRead | None) -> None:
         self._replicas = replicas
         self._now = now
+        self._threads = threads
         self._on_read = on_read
+        # The commits to look at, and whose they are; by whether they lack a member, and by their partition.
+        self._behind = defaultdict[tuple[bool, str, int], tuple["array[int]", list[Group]]](lambda: (array("q"), []))
         self._oldest: dict[Key, OpenTransaction | None] = {}
         self._lookups = self._left_out = 0
 
@@ -73,22 +78,31 @@ class StuckGroups:
         message = f"Name a group with --group to see if it is stuck: {self._left_out:,} commits were not looked at."
         return [Caveat("not-examined", message)] if self._left_out else []
 
-    def among(self, positions: list[Position]) -> Iterator[Stuck]:
-        placed = (
-            row for row in positions if row.warning in (None, "log-end-missing") and row.committed_offset is not None
-        )
-        # Not by the lag: that of a share group may be unknown.
-        behind = (row for row in placed if (row.committed_offset or 0) < (row.log_end_offset or 0))
-        for (_, topic, index), some in groupby(sorted(behind, key=_order), key=lambda row: _order(row)[:3]):
-            yield from self._in_partition(self._served_copy(topic, index).afresh(), list(some))
+    def add(self, group: Group, positions: Iterable[Position]) -> None:
+        for row in positions:
+            offset = row.committed_offset
+            # Not by the lag: that of a share group may be unknown.
+            if row.warning in (None, "log-end-missing") and offset is not None and offset < (row.log_end_offset or 0):
+                offsets, groups = self._behind[row.member_id is None, row.topic, row.partition]
+                offsets.append(offset)
+                groups.append(group)
 
-    def _in_partition(self, copy: Partition, rows: list[Position]) -> Iterator[Stuck]:
+    def find(self) -> Iterator[Stuck]:
+        """Groups with members come first, in case there are too many to look at. Neighbours can share a look."""
+        for key in sorted(self._behind):
+            offsets, groups = self._behind.pop(key)
+            order = sorted(range(len(offsets)), key=offsets.__getitem__)
+            copy = self._served_copy(*key[1:]).afresh()
+            yield from self._in_partition(copy, [offsets[at] for at in order], [groups[at] for at in order])
+
+    def _in_partition(self, copy: Partition, offsets: list[int], groups: list[Group]) -> Iterator[Stuck]:
         """The stuck ones among a partition's commits, which are in order."""
-        offsets, start = [row.committed_offset or 0 for row in rows], copy.log_start_offset
+        start, explained = copy.log_start_offset, dict[_Damaged, tuple[str, bool]]()
         reach = _NEAR_BYTES * (copy.log_end_offset - start) // max(1, sum(each.size for each in copy.segments))
         ahead, surveyed_to, free = _Ahead(range(0)), start, set[int]()
-        for at, (row, offset) in enumerate(zip(rows, offsets, strict=True)):
-            if offset >= surveyed_to and offset < offsets[min(at + 1, len(rows) - 1)] < offset + reach:
+        followers = [*offsets[1:], -1]
+        for at, (group, offset, following) in enumerate(zip(groups, offsets, followers, strict=True)):
+            if offset >= surveyed_to and offset < following < offset + reach:
                 self._report()
                 surveyed_to, free = _free_among(copy, offsets, at)
             if offset < start or offset in free:  # below the start, it reads from remote storage
@@ -100,9 +114,12 @@ class StuckGroups:
                 self._report()
                 self._lookups += 1
                 ahead = _look_ahead(copy, offset, self._now)
-            if ahead.damaged:
-                yield self._at_damage(row, offset, copy, ahead.damaged)
-            elif ahead.pending is not None and (stuck := self._at_transaction(row, offset, ahead.pending)):
+            if damaged := ahead.damaged:
+                message, is_whole = explained.get(damaged) or explained.setdefault(damaged, self._about(copy, damaged))
+                reset = self._replicas, copy, group.name, group.type, damaged.next_offset
+                command = None if is_whole else reset_command(*reset)
+                yield Stuck(group.name, *copy.key, offset, "damaged-batch", message, command)
+            elif ahead.pending is not None and (stuck := self._at_transaction(group, copy.key, offset, ahead.pending)):
                 yield stuck
 
     def _report(self) -> None:
@@ -114,8 +131,9 @@ class StuckGroups:
         copies, leader = self._replicas.ranked(topic, index), self._replicas.leader(topic, index)
         return next((each for each in copies if each.log_dir.broker.id == leader), copies[0])
 
-    def _at_damage(self, row: Position, offset: int, copy: Partition, damaged: _Damaged) -> Stuck:
-        message, command = f"The batch that it must read next is damaged: {damaged.where}.", None
+    def _about(self, copy: Partition, damaged: _Damaged) -> tuple[str, bool]:
+        """What to say of the damage, and whether a copy at hand is whole there."""
+        message = f"The batch that it must read next is damaged: {damaged.where}."
         whole = next((each for each in self._replicas.ranked(*copy.key) if _holds(each, damaged.first_offset)), None)
         if whole:
             message += f" {whole.log_dir.broker.label} has it whole. `segscope repair` can restore it from there."
@@ -125,8 +143,7 @@ class StuckGroups:
                 f" `segscope repair` may restore it. To give up offsets {damaged.first_offset} to "
                 f"{damaged.next_offset - 1} instead, stop the group's consumers and reset its offset."
             )
-            command = reset_command(self._replicas, copy, row.group, row.group_type, damaged.next_offset)
-        return Stuck(row.group, row.topic, row.partition, offset, "damaged-batch", message, command)
+        return message, whole is not None
 
     def _copies_elsewhere(self, copy: Partition) -> str:
         """A sentence on the replicas that are not at hand, if there are any."""
@@ -137,10 +154,11 @@ class StuckGroups:
         absent = sorted(set(state.replicas) - here) if state else []
         return f" Check {units.brokers_text(absent)} first, where it may be whole." if absent else ""
 
-    def _at_transaction(self, row: Position, offset: int, pending: int) -> Stuck | None:
-        if (key := (row.topic, row.partition)) not in self._oldest:
+    def _at_transaction(self, group: Group, key: Key, offset: int, pending: int) -> Stuck | None:
+        if key not in self._oldest:
+            cluster, (topic, index) = self._replicas.cluster, key
             report = describe_transactions(
-                self._replicas.cluster, self._now, topic=row.topic, partition=row.partition, on_read=self._on_read
+                cluster, self._now, topic=topic, partition=index, threads=self._threads, on_read=self._on_read
             )
             self._oldest[key] = next(iter(report.transactions), None)
         oldest = self._oldest[key]
@@ -157,12 +175,7 @@ class StuckGroups:
         if oldest.abort_command:
             message += " The transaction hangs until it is aborted."
         reason = "hanging-transaction" if oldest.state == "hanging" else "open-transaction"
-        return Stuck(row.group, *key, offset, reason, message, oldest.abort_command)
-
-
-def _order(row: Position) -> tuple[bool, str, int, int]:
-    """Groups with members come first, in case there are too many to look at. Neighbours can share a look."""
-    return row.member_id is None, row.topic, row.partition, row.committed_offset or 0
+        return Stuck(group.name, *key, offset, reason, message, oldest.abort_command)
 
 
 def _free_among(copy: Partition, offsets: list[int], at: int) -> tuple[int, set[int]]:

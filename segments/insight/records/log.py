@@ -14,7 +14,7 @@ from segments.disk.inventory import Partition
 from segments.disk.lookup import names_its_batch, search_index, seek
 from segments.disk.segment import Segment
 from segments.disk.source import FileSource
-from segments.disk.uncached import BUFFERED_PREFIX_BYTES, Throttler, UncachedSource
+from segments.disk.uncached import BUFFERED_PREFIX_BYTES, Throttler, UncachedSource, current_throttler
 from segments.format.batch import Trait
 from segments.format.damage import Damage, DamageKind
 from segments.format.indexes import TimeIndex
@@ -94,7 +94,7 @@ def read_log(
                 continue
             first = start if since is None else max(start, offset_before_time(segment, since))
             prefix = 0 if throttler else BUFFERED_PREFIX_BYTES
-            with UncachedSource(source, throttler or Throttler(), buffered_prefix=prefix) as reader:
+            with UncachedSource(source, throttler or current_throttler(), buffered_prefix=prefix) as reader:
                 for item in _read_segment(partition, segment, reader, first, chunk, on_damage):
                     yield item
                     if isinstance(item, SegmentRun):
