@@ -5,6 +5,7 @@ Threads help only where the work releases the GIL: reading files, the C kernel, 
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
@@ -27,6 +28,7 @@ _PREFETCH_BYTES = 2 << 20
 _REPORT_SECONDS = 0.1
 
 _turn: ContextVar[Callable[[], None] | None] = ContextVar("turn", default=None)  # set in worker threads only
+_report: ContextVar[OnRead | None] = ContextVar("report", default=None)  # likewise
 
 
 def default_threads() -> int:
@@ -42,6 +44,16 @@ def wait_for_memory(size: int) -> None:
     """
     if size > MAX_BYTES_PER_THREAD and (wait_for_turn := _turn.get()):
         wait_for_turn()
+
+
+def pause(seconds: float) -> None:
+    """Sleep. A task that is cancelled meanwhile ends, so that a low read rate does not hold up Ctrl-C."""
+    report = _report.get()
+    while report and seconds > _REPORT_SECONDS:
+        time.sleep(_REPORT_SECONDS)
+        report(0)
+        seconds -= _REPORT_SECONDS
+    time.sleep(seconds)
 
 
 def ordered_map(
@@ -92,6 +104,7 @@ def _on_threads(
             report(0)
 
         _turn.set(wait_for_turn)
+        _report.set(report)
         return work(item, report)
 
     def result_of(future: Future[Result]) -> Result:

@@ -28,16 +28,16 @@ _STATES = PartitionCache[ProducerState](256)
 
 
 def producer_state(partition: Partition, on_read: OnRead | None = None) -> ProducerState:
-    return _STATES.get(partition, lambda: _replay(partition, on_read))
+    return _STATES.get(partition, lambda: _replay(partition, *_from_snapshot(partition), on_read))
 
 
 def cheap_producer_state(partition: Partition, budget: int, on_read: OnRead | None = None) -> ProducerState | None:
     """As `producer_state`, but None where it is not cached and would take reading more than `budget` bytes."""
     if state := _STATES.current(partition):
         return state
-    _, start = _from_snapshot(partition)
+    producers, start = _from_snapshot(partition)
     unread = sum(segment.size - position for segment, position in _positions_from(partition, start))
-    return producer_state(partition, on_read) if unread <= budget else None
+    return _STATES.get(partition, lambda: _replay(partition, producers, start, on_read)) if unread <= budget else None
 
 
 def bytes_to_replay(partition: Partition) -> int:
@@ -62,8 +62,7 @@ def _positions_from(partition: Partition, offset: int) -> list[tuple[Segment, in
     return [(segment, seek(segment, offset).position if offset > segment.base_offset else 0) for segment in segments]
 
 
-def _replay(partition: Partition, on_read: OnRead | None) -> ProducerState:
-    producers, start = _from_snapshot(partition)
+def _replay(partition: Partition, producers: Producers, start: int, on_read: OnRead | None) -> ProducerState:
     is_damaged, last_gap = False, -1
 
     def good_runs() -> Iterator[Run]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from segments.disk.files import File
@@ -50,6 +49,10 @@ class Segment:
         self.txn_index = txn_index
         self.base_offset = log.base_offset or 0
         self.size = log.size
+        # Not `cached_property`. In Python 3.11 all instances share its lock, and a walk may wait for another thread.
+        self._first: Batch | None = None
+        self._has_sought_first = False
+        self._tail: Tail | None = None
 
     def __repr__(self) -> str:
         return f"Segment({self.log.path})"
@@ -93,14 +96,21 @@ class Segment:
         with open_or_empty(self.log) as source:
             return first_batch(source, position, base_offset=self.base_offset, proof=proof)
 
-    @cached_property
+    @property
     def first_batch(self) -> Batch | None:
         """The header of its first good batch."""
-        return next((batch._replace(data=b"") for batch in self.good_batches(chunk=SMALL_CHUNK)), None)
+        if not self._has_sought_first:
+            self._first = next((batch._replace(data=b"") for batch in self.good_batches(chunk=SMALL_CHUNK)), None)
+            self._has_sought_first = True
+        return self._first
 
-    @cached_property
+    @property
     def tail(self) -> Tail:
         """How the segment ends. Reads only near the end, whether or not the index can be trusted."""
+        self._tail = self._tail or self._read_tail()
+        return self._tail
+
+    def _read_tail(self) -> Tail:
         for start in self._starts_near_end():
             last, damage = None, None
             for item in self.walk(start):

@@ -23,6 +23,7 @@ from typing import Self
 
 from segments.disk.files import File
 from segments.disk.source import FilePart, FileSource, pacer
+from segments.parallel import pause
 from segments.progress import OnRead
 
 _PAGE = 4096
@@ -51,7 +52,7 @@ class Throttler:
                 self._free_at = max(self._free_at, now - 0.05) + count / self.rate
             wait = self._free_at - now
         if wait > 0:
-            time.sleep(wait)
+            pause(wait)
 
 
 class ReportingThrottler(Throttler):

@@ -10,7 +10,6 @@ from segments.engine.log import Log
 from segments.engine.reading import disk_segment
 from segments.errors import SegscopeError
 from segments.insight.retention.cleaner import first_uncleanable_batch
-from segments.insight.retention.facts import Budget
 from segments.insight.retention.report import SegmentVerdict
 from segments.policy.retention import (
     LogState,
@@ -34,7 +33,7 @@ def cleaner_gives_up(log: Log) -> bool:
     log.drain()
     segments = (disk_segment(log.folder, base_offset) for base_offset in log.bases)
     dirty = dirty_range_of(log, log.segments(), log.now)
-    return first_uncleanable_batch(segments, dirty, Budget(None)) is not None
+    return first_uncleanable_batch(segments, dirty) is not None
 
 
 def apply(log: Log) -> int:

@@ -17,12 +17,9 @@ _COMMITS = ("OffsetCommitKey", "LegacyOffsetCommitKey")
 _PREFIXES: dict[GroupType, str] = {"consumer": "ConsumerGroup", "streams": "StreamsGroup", "share": "ShareGroup"}
 _STABLE_MEMBER = {"consumer": 0, "streams": 1}
 
-
-class OffsetCommit(NamedTuple):
-    offset: int
-    timestamp: int
-    topic_id: str | None
-    expires_at: int | None = None  # only clients before Kafka 2.1 chose it
+# The offset, its timestamp, the topic's id, and when it expires, which only clients before Kafka 2.1 chose.
+# A plain tuple is made three times as fast as a named one, and there are millions.
+OffsetCommit = tuple[int, int, str | None, int | None]
 
 
 class _Commits(NamedTuple):
@@ -70,11 +67,12 @@ class Group:
 
     def commits_in(self, topic: str | None, partition: int | None) -> dict[Key, OffsetCommit]:
         keys, numbers, topic_ids, expiries = self._commits
-        return {
-            key: OffsetCommit(numbers[at], numbers[len(keys) + at], topic_ids[at], expiries[at])
-            for at, key in enumerate(keys)
-            if topic in (None, key[0]) and partition in (None, key[1])
-        }
+        every = zip(
+            keys, zip(numbers[: len(keys)], numbers[len(keys) :], topic_ids, expiries, strict=True), strict=True
+        )
+        if topic is None and partition is None:
+            return dict(every)
+        return {key: commit for key, commit in every if topic in (None, key[0]) and partition in (None, key[1])}
 
     @property
     def exists(self) -> bool:
@@ -195,7 +193,7 @@ def _commit(value: bytes) -> OffsetCommit:
     fields = internal.decode_value("group", _OFFSET_COMMIT, value).fields
     topic_id = fields.get("topicId", ZERO_UUID)
     topic_id, expiry = None if topic_id == ZERO_UUID else topic_id, fields.get("expireTimestamp", -1)
-    return OffsetCommit(fields["offset"], fields["commitTimestamp"], topic_id, None if expiry == -1 else expiry)
+    return fields["offset"], fields["commitTimestamp"], topic_id, None if expiry == -1 else expiry
 
 
 def replay_groups(log: LatestByKey) -> tuple[dict[str, Group], list[FormatError]]:

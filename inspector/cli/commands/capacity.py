@@ -10,6 +10,7 @@ from segments.insight.capacity.growth import NO_PLATEAU
 from segments.insight.capacity.report import LOCAL_RETENTION, Capacity, DiskUse, ReplicaUse, TopicUse, measure_capacity
 from segments.insight.capacity.service_logs import Hints
 from segments.insight.settings.sources import Settings
+from segments.progress import OnRead, counting
 from segments.units import DAY, size
 
 _LARGEST = 10
@@ -22,24 +23,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", action="append", default=[], metavar="K=V", help=explanation)
     explanation = "ask what tiered storage would take off the disks with this local retention (default: 1d)"
     parser.add_argument("--local-retention", type=flags.duration, metavar="DURATION", help=explanation)
-    flags.add(parser, "--settings", "--remote", "--now", "--json")
+    flags.add(parser, "--settings", "--remote", "--threads", "--max-read-rate", "--now", "--json")
 
 
 def run(args: argparse.Namespace) -> int:
-    inventory = options.inventory(args)
-    cluster = inventory.one_cluster(args.topic)
-    settings = Settings(cluster, given_settings.pasted(args), given_settings.pairs("--config", args.config))
-    pretended = int(settings.what_if.get("local.retention.ms", -1))
-    asked = pretended if args.local_retention is None else args.local_retention
-    variable = os.environ.get("LOG_DIR")
-    report = measure_capacity(
-        settings,
-        options.now(args, cluster),
-        local_retention_ms=LOCAL_RETENTION if asked < 0 else asked,
-        hints=Hints(inventory.paths, Path(os.path.abspath(variable)) if variable else None, ask_brokers=True),
-    )
+    with options.reading(args, "Measuring") as progress:
+        report = _measure(args, counting(progress))
     if args.json:
-        output.print_json(report)
+        output.print_json(report, partitions=report.partitions)
         return 0
     _print_disks(report)
     _print_topics(report)
@@ -47,6 +38,23 @@ def run(args: argparse.Namespace) -> int:
     _print_service_logs(report)
     output.caveats(report.incomplete_because, report.notes)
     return 0
+
+
+def _measure(args: argparse.Namespace, on_read: OnRead) -> Capacity:
+    inventory = options.inventory(args)
+    cluster = inventory.one_cluster(args.topic)
+    settings = Settings(cluster, given_settings.pasted(args), given_settings.pairs("--config", args.config))
+    pretended = int(settings.what_if.get("local.retention.ms", -1))
+    asked = pretended if args.local_retention is None else args.local_retention
+    variable = os.environ.get("LOG_DIR")
+    return measure_capacity(
+        settings,
+        options.now(args, cluster),
+        local_retention_ms=LOCAL_RETENTION if asked < 0 else asked,
+        hints=Hints(inventory.paths, Path(os.path.abspath(variable)) if variable else None, ask_brokers=True),
+        threads=args.threads,
+        on_read=on_read,
+    )
 
 
 def _print_disks(report: Capacity) -> None:

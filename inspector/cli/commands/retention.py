@@ -1,11 +1,12 @@
 """`segscope retention`: run a sandbox's retention check now, or with `--dry-run` explain it on any PATH."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 
-from inspector.cli import flags, given_settings, options, output, runs
+from inspector.cli import flags, given_settings, options, output
 from segments import units
 from segments.errors import SegscopeError
 from segments.insight.retention.blockers import Blocker
@@ -13,6 +14,7 @@ from segments.insight.retention.explainer import RetentionExplainer
 from segments.insight.retention.facts import READ_BUDGET
 from segments.insight.retention.report import ReplicaRetention, RetentionReport, SegmentVerdict
 from segments.insight.settings.sources import Settings
+from segments.progress import counting
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,31 +24,40 @@ def configure(parser: argparse.ArgumentParser) -> None:
     explanation = "with --dry-run: as if this topic or broker setting were in force; may be repeated"
     parser.add_argument("--config", action="append", default=[], metavar="K=V", help=explanation)
     parser.add_argument("--deep", action="store_true", help="with --dry-run: read as many segments as it takes")
-    flags.add(parser, "--settings", "--remote", "--now", "--json")
+    flags.add(parser, "--settings", "--remote", "--threads", "--max-read-rate", "--now", "--json")
 
 
 def run(args: argparse.Namespace) -> int:
     if not args.dry_run:
         return _check_now(args)
     report = RetentionReport()
-    replicas = _with_remote_once(_explain(args, report), report)
-    if args.json:
-        output.print_json(report, segments=(row for replica in replicas for row in replica.segments))
-    else:
-        _print_text(replicas, report)
+    with options.reading(args, "Reading") as progress, closing(_explain(args, report, progress)) as explained:
+        replicas = _with_remote_once(explained, report)
+        if args.json:
+            output.print_json(report, segments=(row for replica in replicas for row in replica.segments))
+        else:
+            _print_text(replicas, report)
     return 0
 
 
-def _explain(args: argparse.Namespace, report: RetentionReport) -> Iterator[ReplicaRetention]:
+def _explain(
+    args: argparse.Namespace, report: RetentionReport, bar: output.ProgressBar
+) -> Generator[ReplicaRetention, None, None]:
     """Each replica with its verdicts. Bad arguments raise at once, before the first line is printed."""
-    inventory, pasted = options.inventory(args), given_settings.pasted(args)
+    inventory, pasted, on_read = options.inventory(args), given_settings.pasted(args), counting(bar)
     what_if, budget = given_settings.pairs("--config", args.config), None if args.deep else READ_BUDGET
     clusters = [cluster for cluster in inventory.clusters if args.topic is None or args.topic in cluster.topics]
     explainers = [
-        RetentionExplainer(Settings(cluster, pasted, what_if), options.now(args, cluster), budget)
-        for cluster in clusters or [inventory.one_cluster(args.topic)]
+        RetentionExplainer(Settings(each, pasted, what_if), options.now(args, each), budget, on_read, args.threads)
+        for each in clusters or [inventory.one_cluster(args.topic)]
     ]
-    return (replica for explainer in explainers for replica in explainer.replicas(args.topic, report))
+
+    def replicas() -> Generator[ReplicaRetention, None, None]:
+        for replica in (each for explainer in explainers for each in explainer.replicas(args.topic, report)):
+            bar.clear()
+            yield replica
+
+    return replicas()
 
 
 def _with_remote_once(replicas: Iterator[ReplicaRetention], report: RetentionReport) -> Iterator[ReplicaRetention]:
@@ -62,8 +73,11 @@ def _with_remote_once(replicas: Iterator[ReplicaRetention], report: RetentionRep
 
 
 def _check_now(args: argparse.Namespace) -> int:
-    if args.config or args.now is not None or args.deep or args.settings or args.remote:
-        raise SegscopeError("usage", "--config, --now, --deep, --settings and --remote go with --dry-run.")
+    from inspector.cli import runs  # here, since the engine is slow to import
+
+    if args.config or args.now is not None or args.deep or args.settings or args.remote or args.max_read_rate:
+        flags_given = "--config, --now, --deep, --settings, --remote and --max-read-rate"
+        raise SegscopeError("usage", f"{flags_given} go with --dry-run.")
     if args.broker is not None:
         raise SegscopeError("usage", "A check runs on every running broker; --broker goes with --dry-run.")
     try:
@@ -71,8 +85,9 @@ def _check_now(args: argparse.Namespace) -> int:
             report = RetentionReport()
             if args.json and box.state.topics:
                 # Blockers and leftovers are explained before the run. The segments come from the run itself.
-                for _ in _explain(argparse.Namespace(**vars(args) | {"path": box.root}), report):
-                    pass
+                with output.ProgressBar("Reading") as bar:
+                    for _ in _explain(argparse.Namespace(**vars(args) | {"path": box.root}), report, bar):
+                        pass
             done = box.retention(args.topic, report.segments.append if args.json else None)
     except SegscopeError as error:
         if error.code == "not-a-sandbox":

@@ -60,6 +60,5 @@ class PartitionLoader:
         # Imported here, since they would add a twentieth to the start of every check.
         from segments.insight.retention.blockers import ReplicaContext
         from segments.insight.retention.cleaner import retention_is_stopped
-        from segments.insight.retention.facts import Budget
 
-        return not retention_is_stopped(ReplicaContext.of(partition, self.settings, self.now), Budget(None))
+        return not retention_is_stopped(ReplicaContext.of(partition, self.settings, self.now))

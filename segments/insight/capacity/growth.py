@@ -9,8 +9,8 @@ from segments.errors import FormatError
 from segments.format.batch import HEADER_SIZE, Batch
 from segments.format.records import records_bytes
 from segments.insight.retention.blockers import CLOCK_SKEW, ReplicaContext
-from segments.insight.retention.cleaner import Compaction, retention_is_stopped
-from segments.insight.retention.facts import Budget, LogFacts
+from segments.insight.retention.cleaner import Compaction
+from segments.insight.retention.facts import LogFacts
 from segments.policy.retention import retention_limits
 from segments.policy.roll import max_segment_ms
 from segments.units import DAY, MINUTE
@@ -71,10 +71,8 @@ def growth_per_day(facts: LogFacts, until: int, first_offset: int = 0) -> int | 
     return round((written + waiting) * DAY / min(until - start, WINDOW))
 
 
-def plateau(context: ReplicaContext, growth: int | None, compaction: Compaction | None, budget: Budget) -> Plateau:
+def plateau(context: ReplicaContext, growth: int | None, compaction: Compaction | None) -> Plateau:
     config, limits = context.config, retention_limits(context.config)
-    if retention_is_stopped(context, budget):
-        return Plateau(None, "blocked")
     segment = config.segment_bytes
     if growth is not None:
         segment = min(segment, growth * max_segment_ms(config) // DAY)

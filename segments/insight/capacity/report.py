@@ -13,9 +13,10 @@ from segments.insight.capacity.service_logs import Hints, ServiceLogs, device_of
 from segments.insight.caveats import Caveat
 from segments.insight.missing import unread_folders
 from segments.insight.retention.blockers import ReplicaContext
-from segments.insight.retention.cleaner import Cleaner
+from segments.insight.retention.cleaner import Cleaner, bytes_to_tell_if_stopped, retention_is_stopped
 from segments.insight.retention.facts import READ_BUDGET, Budget, log_facts
 from segments.insight.settings.sources import Settings
+from segments.parallel import default_threads, ordered_map
 from segments.policy.retention import plan_retention
 from segments.progress import OnRead
 
@@ -143,26 +144,26 @@ def measure_capacity(
     *,
     local_retention_ms: int = LOCAL_RETENTION,
     hints: Hints | None = None,
+    threads: int | None = None,
     on_read: OnRead | None = None,
 ) -> Capacity:
     """Measure what uses a cluster's disks, how fast that grows, and when they fill.
 
     `local_retention_ms` asks what tiered storage would take off the disks. `hints` say where service logs are.
     """
-    cluster = settings.cluster
-    replicas, budget = [], Budget(READ_BUDGET, on_read)
-    for broker in cluster.brokers:
-        for use in _of_broker(settings, broker, now, local_retention_ms, budget):
-            replicas.append(use)
-            if on_read:
-                on_read(0)
+    cluster, on_read, budget = settings.cluster, on_read or (lambda _: None), Budget(READ_BUDGET)
+
+    def measure(replica: _Replica, report: OnRead) -> ReplicaUse:
+        return _of_replica(replica, local_retention_ms, report)
+
+    waiting = (each for broker in cluster.brokers for each in _of_broker(settings, broker, now, budget, on_read))
+    replicas = list(ordered_map(measure, waiting, threads or default_threads(), on_read, lambda each: each.to_read))
     by_topic, by_log_dir = _grouped(replicas, lambda use: use.topic), _grouped(replicas, lambda use: use.log_dir)
     sample = min(max(_SAMPLE_BYTES // max(len(by_topic), 1), 4096), 1 << 20)
     topics = []
     for name, uses in by_topic.items():
         topics.append(_of_topic(settings, cluster.topics[name], uses, sample))
-        if on_read:
-            on_read(topics[-1].sampled_bytes)
+        on_read(topics[-1].sampled_bytes)
 
     file_systems = _grouped(cluster.log_dirs, lambda each: device_of(each.path) or each.path).values()
     forecasts: dict[LogDir, _FileSystemForecast] = {}
@@ -214,24 +215,40 @@ def measure_capacity(
     )
 
 
-def _of_broker(
-    settings: Settings, broker: Broker, now: int, local_retention_ms: int, budget: Budget
-) -> Iterable[ReplicaUse]:
-    partitions, running = [partition for partition in broker.partitions if not partition.stage], broker.running
-    # The time since a broker stopped says nothing of its traffic.
-    until = now if running else min(now, max((growth.last_write(log_facts(p), now) for p in partitions), default=now))
+class _Replica(NamedTuple):
+    context: ReplicaContext
+    until: int  # the end of the time over which its growth is taken
+    to_read: int  # the bytes that the budget allows for the search for damage
+
+
+def _of_broker(settings: Settings, broker: Broker, now: int, budget: Budget, on_read: OnRead) -> Iterable[_Replica]:
+    partitions, last_write = [partition for partition in broker.partitions if not partition.stage], 0
     for partition in partitions:
-        yield _of_replica(ReplicaContext.of(partition, settings, now), until, local_retention_ms, budget)
+        on_read(0)
+        last_write = max(last_write, growth.last_write(log_facts(partition), now))
+    # The time since a broker stopped says nothing of its traffic.
+    until = now if broker.running else min(now, last_write)
+    for partition in partitions:
+        on_read(0)
+        context = ReplicaContext.of(partition, settings, now)
+        size = 0 if partition.is_metadata else bytes_to_tell_if_stopped(context)
+        yield _Replica(context, until, size if budget.take(size) else 0)
 
 
-def _of_replica(context: ReplicaContext, until: int, local_retention_ms: int, budget: Budget) -> ReplicaUse:
+def _of_replica(replica: _Replica, local_retention_ms: int, on_read: OnRead) -> ReplicaUse:
+    context, until, to_read = replica
     partition, facts = context.partition, context.facts
     is_metadata = partition.topic == METADATA_TOPIC
     compacted = context.config.compact and facts.segments and not is_metadata
-    cleaner = Cleaner(context, facts.log_end_offset, budget).state() if compacted else None
+    cleaner = Cleaner(context, facts.log_end_offset).state() if compacted else None
     # What has been compacted no longer shows how fast it was written.
     rate = growth.growth_per_day(facts, until, cleaner.first_dirty_offset if cleaner and cleaner.clean_bytes else 0)
-    level = growth.metadata_plateau(context, rate) if is_metadata else growth.plateau(context, rate, cleaner, budget)
+    if is_metadata:
+        level = growth.metadata_plateau(context, rate)
+    elif retention_is_stopped(context, READ_BUDGET if to_read else 0, on_read):
+        level = growth.Plateau(None, "blocked")
+    else:
+        level = growth.plateau(context, rate, cleaner)
     return ReplicaUse(
         broker=partition.log_dir.broker.id,
         log_dir=partition.log_dir.path,

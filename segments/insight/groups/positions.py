@@ -99,13 +99,14 @@ class Positions:
         others = dict.fromkeys([*owners, *group.pending]) | shared
         commits = {key: each for key, each in others.items() if topic in (None, key[0]) and partition in (None, key[1])}
         commits |= group.commits_in(topic, partition)
-        for key in sorted(commits):
-            commit, pending = commits[key], group.pending.get(key)
+        pending = {key: commit[0] for key, commit in group.pending.items()}
+        for key, commit in sorted(commits.items()):
             start, end, topic_id, remote, warning = self.bounds.get(key) or self._read_bounds(key)
-            offset, lag = commit.offset if commit and commit.offset >= 0 else None, None
+            stored, when, its_topic_id, _ = commit or (-1, None, None, None)
+            offset, lag = stored if stored >= 0 else None, None
             if offset is not None and offset in remote:
                 self.read_remotely.add(key)
-            if commit and commit.topic_id and topic_id and commit.topic_id != topic_id:
+            if its_topic_id and topic_id and its_topic_id != topic_id:
                 warning = "earlier-topic"
             elif offset is not None and start is not None and end is not None:
                 lag = None if (skipped := done.get(key, 0)) is None else end - offset - skipped
@@ -115,8 +116,8 @@ class Positions:
                     warning = "log-end-missing"
                 elif offset > end:
                     warning = "beyond-log-end"
-            when, awaited = commit.timestamp if commit else None, pending.offset if pending else None
-            yield Position(group.name, *key, offset, end, lag, kind, start, when, awaited, owners.get(key), warning)
+            awaited, owner = pending.get(key), owners.get(key)
+            yield Position(group.name, key[0], key[1], offset, end, lag, kind, start, when, awaited, owner, warning)
 
     def _shared(self, group: Group) -> tuple[dict[Key, OffsetCommit | None], dict[Key, int | None]]:
         """A share group's start offsets as commits, and how many records beyond each are done with."""
@@ -128,7 +129,7 @@ class Positions:
         for (topic_id, index), share in self._shares.get(group.name, {}).items():
             if share.start_offset is not None:
                 key = self._name(topics.get(topic_id) or Assigned(None, topic_id, ())), index
-                commits[key], done[key] = OffsetCommit(share.start_offset, share.updated_at, topic_id), share.delivered
+                commits[key], done[key] = (share.start_offset, share.updated_at, topic_id, None), share.delivered
         return commits, done
 
     def _read_bounds(self, key: Key) -> _Bounds:

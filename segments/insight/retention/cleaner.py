@@ -1,7 +1,6 @@
 """Where the cleaner stands in a compacted replica, and what stops it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -17,10 +16,11 @@ from segments.format.records import iter_records
 from segments.format.source import read_bytes
 from segments.insight import coordinators
 from segments.insight.retention.blockers import Blocker, ReplicaContext, likely_unit
-from segments.insight.retention.facts import Budget
-from segments.insight.retention.transactions import Transactions
+from segments.insight.retention.facts import Budget, watched_walk
+from segments.insight.retention.transactions import last_stable_offset
 from segments.policy.compaction import CleanerSegment, DirtyRange, dirty_range
 from segments.policy.retention import retention_runs
+from segments.progress import OnRead
 from segments.replay.groups import replay_groups
 from segments.units import HOUR
 
@@ -58,10 +58,10 @@ class UncleanableBatch(NamedTuple):
 
 
 class Cleaner:
-    """The cleaner's view of one compacted replica. `budget` bounds the search for damage."""
+    """The cleaner's view of one compacted replica. It knows of no damage until `search` has found some."""
 
-    def __init__(self, context: ReplicaContext, last_stable_offset: int, budget: Budget) -> None:
-        self._budget = budget
+    def __init__(self, context: ReplicaContext, last_stable_offset: int) -> None:
+        self._obstacle: UncleanableBatch | None = None
         self.context = context
         self.last_stable_offset = last_stable_offset
         self.checkpoint = context.partition.checkpointed(names.CLEANER_OFFSETS)
@@ -127,14 +127,20 @@ class Cleaner:
         """
         if not retention_runs(self.context.config, self.context.broker_config):
             return True
-        broker = self.context.partition.log_dir.broker
-        found = self._obstacle if broker.running or broker.cluster.sandbox else None
+        found = self._obstacle if self._obstacle and _cleans_before_check(self.context) else None
         after_start = {(each.base_offset, each.size) for each in self.context.facts.state.segments}
         return found is not None and (found.segment.base_offset, found.segment.size) in after_start
 
-    @cached_property
-    def _obstacle(self) -> UncleanableBatch | None:
-        return first_uncleanable_batch(self.context.partition.segments, self.range, self._budget)
+    @property
+    def bytes_to_search(self) -> int:
+        """What `search` reads. It is no less for a higher last stable offset."""
+        is_cleaned = self.range.due and retention_runs(self.context.config, self.context.broker_config)
+        return self.range.clean_bytes + self.range.dirty_bytes if is_cleaned else 0
+
+    def search(self, on_read: OnRead | None) -> None:
+        """Look for damage in what the next cleaning reads."""
+        if self.bytes_to_search:
+            self._obstacle = first_uncleanable_batch(self.context.partition.segments, self.range, on_read)
 
     def delays(self) -> Iterator[Blocker]:
         context = self.context
@@ -206,21 +212,41 @@ class Cleaner:
         return self._range(self.segments[: closed + 1], time).due
 
 
-def retention_is_stopped(context: ReplicaContext, budget: Budget) -> bool:
-    """Whether no retention check comes, because the topic is compacted and its cleaner is off or gives up."""
-    if not (context.config.compact and context.facts.segments):
-        return False
-    transactions = Transactions(context.partition.log_dir.broker.cluster, budget.left, budget.on_read)
-    return Cleaner(context, transactions.last_stable_offset(context), budget).stops_retention()
+def _cleans_before_check(context: ReplicaContext) -> bool:
+    broker = context.partition.log_dir.broker
+    return broker.running or broker.cluster.sandbox is not None
 
 
-def first_uncleanable_batch(segments: Iterable[Segment], dirty: DirtyRange, budget: Budget) -> UncleanableBatch | None:
+def bytes_to_tell_if_stopped(context: ReplicaContext) -> int:
+    """The most that `retention_is_stopped` reads in search of damage."""
+    if not (context.config.compact and context.facts.segments and _cleans_before_check(context)):
+        return 0
+    return Cleaner(context, context.facts.log_end_offset).bytes_to_search
+
+
+def retention_is_stopped(context: ReplicaContext, limit: int = LONG_MAX, on_read: OnRead | None = None) -> bool:
+    """Whether no retention check comes, because the topic is compacted and its cleaner is off or gives up.
+
+    `limit` bounds the bytes that are read for open transactions. With 0, damage is not looked for either.
+    """
+    if not (limit and bytes_to_tell_if_stopped(context)):
+        is_compacted = context.config.compact and bool(context.facts.segments)
+        return is_compacted and not retention_runs(context.config, context.broker_config)
+    stable = last_stable_offset(context, limit if context.facts.transactional else None, on_read)
+    cleaner = Cleaner(context, context.facts.log_end_offset if stable is None else stable)
+    cleaner.search(on_read)
+    return cleaner.stops_retention()
+
+
+def first_uncleanable_batch(
+    segments: Iterable[Segment], dirty: DirtyRange, on_read: OnRead | None = None
+) -> UncleanableBatch | None:
     """The first damage that makes a due cleaning throw. Kafka verifies no CRC, so it passes a batch that parses."""
-    if not dirty.due or not budget.allows(dirty.clean_bytes + dirty.dirty_bytes):
+    if not dirty.due:
         return None
     for segment in takewhile(lambda each: each.base_offset < dirty.first_uncleanable_offset, segments):
         offset = segment.base_offset
-        for item in budget.walk(segment):
+        for item in watched_walk(segment, on_read):
             if not isinstance(item, Damage):
                 offset = item.last_offset + 1
             elif item.kind not in (DamageKind.TOO_LARGE, DamageKind.UNREADABLE) and not _still_parses(segment, item):
@@ -242,7 +268,9 @@ def _still_parses(segment: Segment, damage: Damage) -> bool:
     return sum(batch.size for batch in batches) == damage.length
 
 
-def offsets_topic_blockers(context: ReplicaContext, troubled: bool, budget: Budget) -> Iterator[Blocker]:
+def offsets_topic_blockers(
+    context: ReplicaContext, troubled: bool, budget: Budget, on_read: OnRead | None
+) -> Iterator[Blocker]:
     """The blockers of a partition of `__consumer_offsets` that is large, or whose cleaning is held up."""
     size = context.facts.size
     if not troubled and size < _LARGE_OFFSETS_PARTITION:
@@ -251,7 +279,7 @@ def offsets_topic_blockers(context: ReplicaContext, troubled: bool, budget: Budg
         message = f"It holds {units.size(size)}. segscope groups shows which groups fill it."
         yield context.blocker("offsets-topic-large", None, message)
         return
-    by_name = coordinators.load_latest(context.partition, replay_groups, budget.on_read).state
+    by_name = coordinators.load_latest(context.partition, replay_groups, on_read).state
     groups = sorted(by_name.values(), key=lambda group: -group.bytes)
     freed = sum(group.bytes - group.live_bytes for group in groups)
     heaviest = ", ".join(f"{group.name} ({units.size(group.bytes)})" for group in groups[:3])

@@ -5,6 +5,7 @@ or the first check of a stopped one.
 """
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from segments import units
 from segments.disk.inventory import Partition
@@ -17,8 +18,16 @@ from segments.insight.retention.cleaner import Cleaner, Compaction, offsets_topi
 from segments.insight.retention.facts import READ_BUDGET, Budget
 from segments.insight.retention.remote import remote_verdicts
 from segments.insight.retention.report import Leftover, ReplicaRetention, RetentionReport, SegmentVerdict
-from segments.insight.retention.transactions import Transactions, never_used
+from segments.insight.retention.transactions import (
+    NO_READS,
+    TransactionReads,
+    Transactions,
+    last_stable_offset,
+    missing_indexes,
+    never_used,
+)
 from segments.insight.settings.sources import Settings
+from segments.parallel import default_threads, ordered_map
 from segments.payloads.internal import OFFSETS_TOPIC
 from segments.policy.retention import (
     RetentionVerdict,
@@ -31,6 +40,47 @@ from segments.policy.roll import rolls_at
 from segments.progress import OnRead
 
 
+class _Allowed(NamedTuple):
+    """A replica, and what the budgets allow to be read of it."""
+
+    partition: Partition
+    context: ReplicaContext
+    transactions: TransactionReads = NO_READS
+    cleaner: Cleaner | None = None  # as if no transaction were open
+    for_damage: int = 0  # bytes
+
+
+class _Read(NamedTuple):
+    """What that reading showed."""
+
+    partition: Partition
+    context: ReplicaContext
+    last_stable_offset: int
+    cleaner: Cleaner | None
+    missing_indexes: list[Blocker]
+    unanswered: int
+
+
+def _bytes_to_read(allowed: _Allowed) -> int:
+    return allowed.transactions.size + allowed.for_damage
+
+
+def _read(allowed: _Allowed, on_read: OnRead | None) -> _Read:
+    """All long reads of one replica. They change nothing that is shared, so any thread can do them."""
+    partition, context, transactions, cleaner, for_damage = allowed
+    found = last_stable_offset(context, transactions.for_state, on_read)
+    stable, unanswered = context.facts.log_end_offset if found is None else found, int(found is None)
+    if cleaner and stable != cleaner.last_stable_offset:
+        cleaner = Cleaner(context, stable)
+    if cleaner and cleaner.bytes_to_search:
+        if for_damage:
+            cleaner.search(on_read)
+        else:
+            unanswered += 1
+    missing = list(missing_indexes(context, transactions.for_indexes, on_read))
+    return _Read(partition, context, stable, cleaner, missing, unanswered)
+
+
 class RetentionExplainer:
     """Explains replica after replica, so that memory stays flat. Call `conclude` after the last one.
 
@@ -38,12 +88,19 @@ class RetentionExplainer:
     """
 
     def __init__(
-        self, settings: Settings, now: int, budget: int | None = READ_BUDGET, on_read: OnRead | None = None
+        self,
+        settings: Settings,
+        now: int,
+        budget: int | None = READ_BUDGET,
+        on_read: OnRead | None = None,
+        threads: int | None = None,
     ) -> None:
         self.settings = settings
         self.now = now
-        self._budget = Budget(budget, on_read)
-        self._transactions = Transactions(settings.cluster, budget, on_read)
+        self._on_read = on_read
+        self._threads = threads or default_threads()
+        self._for_damage, self._for_groups, self._unanswered = Budget(budget), Budget(budget), 0
+        self._transactions = Transactions(settings.cluster, budget, self._threads, on_read)
         self._notes: dict[str, None] = {}
         self._unread = unread_folders(settings.cluster)
 
@@ -51,18 +108,19 @@ class RetentionExplainer:
         report.incomplete_because += [each for each in self._unread if each not in report.incomplete_because]
         notes = [*self._notes, *(each.message for each in self._unread)]
         report.notes += [note for note in notes if note not in report.notes]
-        report.unanswered += self._budget.refused + self._transactions.skipped
+        report.unanswered += self._unanswered + self._for_groups.refused + self._transactions.skipped
 
     def replicas(self, topic: str | None = None, report: RetentionReport | None = None) -> Iterator[ReplicaRetention]:
         """Each replica's explanation in turn. All but the segments are also added to `report`."""
         cluster, report = self.settings.cluster, report or RetentionReport()
         report.now = self.now
         topics = cluster.topics.values() if topic is None else [cluster.topic(topic)]
-        for folders in topics:
-            for partition in (*(each for copies in folders.replicas.values() for each in copies), *folders.set_aside):
-                replica = self.explain(partition)
-                report.add(replica)
-                yield replica
+        partitions = (each for one in topics for some in (*one.replicas.values(), one.set_aside) for each in some)
+        allowed = map(self._allow, partitions)
+        for read in ordered_map(_read, allowed, self._threads, self._on_read, _bytes_to_read):
+            replica = self._explain(read)
+            report.add(replica)
+            yield replica
         if topic is None:
             report.blockers += self._disk_blockers()
         self.conclude(report)
@@ -80,7 +138,22 @@ class RetentionExplainer:
                 yield Blocker(log_dir.broker.id, log_dir.path, None, None, None, "service-logs", message, size)
 
     def explain(self, partition: Partition) -> ReplicaRetention:
+        return self._explain(_read(self._allow(partition), self._on_read))
+
+    def _allow(self, partition: Partition) -> _Allowed:
         context = ReplicaContext.of(partition, self.settings, self.now)
+        if self._on_read:
+            self._on_read(0)
+        if partition.stage or not context.facts.segments or partition.is_metadata:
+            return _Allowed(partition, context)
+        transactions = self._transactions.allow(context, search=not never_used(self.settings))
+        cleaner = Cleaner(context, context.facts.log_end_offset) if context.config.compact else None
+        size = cleaner.bytes_to_search if cleaner else 0
+        return _Allowed(partition, context, transactions, cleaner, size if self._for_damage.take(size) else 0)
+
+    def _explain(self, read: _Read) -> ReplicaRetention:
+        context, partition = read.context, read.partition
+        self._unanswered += read.unanswered
         facts, broker = context.facts, partition.log_dir.broker
         if facts.error:
             self._unread.append(Caveat("unreadable", facts.error))
@@ -108,16 +181,17 @@ class RetentionExplainer:
             self._notes[f"Closed segments of tiered topics are taken to have been uploaded. {why}"] = None
         if uploaded is not None:
             context = context._replace(facts=facts._replace(state=facts.state._replace(uploaded_up_to=uploaded)))
-        verdicts, blockers, compaction = self._judge(context)
+        verdicts, blockers, compaction = self._judge(context, read)
         rows = tuple(_rows(context, verdicts, assumed))
         remote = () if uploaded is None else remote_verdicts(context, assumed)
         return ReplicaRetention(partition, rows, tuple(blockers), compaction, leftovers, remote)
 
-    def _judge(self, context: ReplicaContext) -> tuple[list[RetentionVerdict], list[Blocker], Compaction | None]:
+    def _judge(
+        self, context: ReplicaContext, read: _Read
+    ) -> tuple[list[RetentionVerdict], list[Blocker], Compaction | None]:
         verdicts = _verdicts(context)
         blockers = [*time_blockers(context, verdicts), *offset_span_blockers(context)]
-        stable = self._transactions.last_stable_offset(context, search=not never_used(self.settings))
-        cleaner = Cleaner(context, stable, self._budget) if context.config.compact else None
+        stable, cleaner = read.last_stable_offset, read.cleaner
         held_up = list(self._transactions.blockers(context, stable, cleaner.held_behind(stable) if cleaner else 0))
         if cleaner:
             stop = cleaner.stop()
@@ -125,8 +199,9 @@ class RetentionExplainer:
             stopped = cleaner.stops_retention()
             verdicts = [_with_cleaner(verdict, cleaner.describe(at), stopped) for at, verdict in enumerate(verdicts)]
             if context.partition.topic == OFFSETS_TOPIC:
-                held_up += offsets_topic_blockers(context, any(each.held_bytes for each in held_up), self._budget)
-        blockers += [*held_up, *self._transactions.missing_indexes(context)]
+                troubled = any(each.held_bytes for each in held_up)
+                held_up += offsets_topic_blockers(context, troubled, self._for_groups, self._on_read)
+        blockers += [*held_up, *read.missing_indexes]
         return verdicts, blockers, cleaner.state() if cleaner else None
 
 

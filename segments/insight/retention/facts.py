@@ -67,27 +67,35 @@ class LogFacts(NamedTuple):
 
 
 class Budget:
-    """Bounds the few questions that only reading whole segments can answer. None is no bound."""
+    """Bounds the few questions that only reading whole segments can answer. None is no bound.
 
-    def __init__(self, limit: int | None, on_read: OnRead | None = None) -> None:
+    One thread asks it, replica by replica, so that what is allowed does not depend on how many threads read.
+    """
+
+    def __init__(self, limit: int | None) -> None:
         self.left = limit
-        self.on_read = on_read
         self.refused = 0
 
-    def allows(self, size: int) -> bool:
-        if self.left is not None and size > self.left:
-            self.refused += 1
-            return False
+    def take(self, size: int) -> bool:
         if self.left is not None:
+            if size > self.left:
+                return False
             self.left -= size
         return True
 
-    def walk(self, segment: Segment) -> Iterator[Run | Damage]:
-        """Walk a segment and report the progress, so that a long read can be watched and cancelled."""
-        for item in segment.walk():
-            if self.on_read and isinstance(item, Run):
-                self.on_read(item.size)
-            yield item
+    def allows(self, size: int) -> bool:
+        """As `take`, and a refusal counts as a question that went unanswered."""
+        is_taken = self.take(size)
+        self.refused += not is_taken
+        return is_taken
+
+
+def watched_walk(segment: Segment, on_read: OnRead | None) -> Iterator[Run | Damage]:
+    """Walk a segment and report the progress, so that a long read can be watched and cancelled."""
+    for item in segment.walk():
+        if on_read and isinstance(item, Run):
+            on_read(item.size)
+        yield item
 
 
 class _SampledFolder(PartitionFolder):
