@@ -9,7 +9,7 @@ from inspector.cli import archives, output
 from segments import units
 from segments.errors import SegscopeError
 from segments.format import limits
-from segments.parallel import MAX_THREADS, default_threads
+from segments.parallel import default_threads
 
 SERVERS = ("--bootstrap-server", "--broker-list", "--zookeeper", "--bootstrap-controller")
 _MIN_READ_RATE = 1024
@@ -97,7 +97,7 @@ _SHARED: dict[str, dict[str, Any]] = {
         "type": at_least(1),
         "default": default_threads(),
         "metavar": "N",
-        "help": f"use no more cores than this (default: all, up to {MAX_THREADS})",
+        "help": "use this many threads (default here: %(default)s)",
     },
 }
 

@@ -16,6 +16,7 @@ from segments.dump.files import dump_files, split_files
 from segments.dump.options import CURRENT_STYLE, DECODERS, OLD_STYLE, DumpOptions
 from segments.errors import SegscopeError
 from segments.format.cursor import INT_MAX
+from segments.parallel import default_threads
 
 _TOPICS = (
     "__consumer_offsets",
@@ -73,6 +74,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--style", choices=(CURRENT_STYLE, OLD_STYLE), default=CURRENT_STYLE, help="print as this release of Kafka does"
     )
     flags.add(parser, "--threads", "--max-read-rate")
+    parser.set_defaults(threads=min(default_threads(), 4))  # each holds up to 20 MB of text
     parser.add_argument("--version", action="version", version=version())
     flags.add(parser, "--max-batch-bytes")
 
