@@ -168,10 +168,8 @@ def _link_quorums(brokers: list[Broker]) -> None:
     """Tell each node the cluster ids of its controllers. One with another id is listed as another cluster's."""
     quorums: dict[frozenset[str], list[Broker]] = {}
     for broker in brokers:
-        if config := broker.config:
-            named = config.listed("controller.quorum.voters") or config.listed("controller.quorum.bootstrap.servers")
-            named = config.listed("zookeeper.connect") if config.kraft is False else named
-            quorums.setdefault(frozenset(named), []).append(broker)
+        if broker.config:
+            quorums.setdefault(broker.config.named_quorum, []).append(broker)
     for named_controllers, nodes in quorums.items():
         # Where a node id comes twice, these are several clusters that were set up alike.
         if named_controllers and len({node.id for node in nodes}) == len(nodes):

@@ -72,6 +72,13 @@ class ServerProperties(NamedTuple):
         return False if self.properties.get("zookeeper.connect") else None
 
     @property
+    def named_quorum(self) -> frozenset[str]:
+        """The addresses of the controllers, or of ZooKeeper. Nodes that name the same are meant to be one cluster."""
+        if self.kraft is False:
+            return frozenset(self.listed("zookeeper.connect"))
+        return frozenset(self.listed("controller.quorum.voters") or self.listed("controller.quorum.bootstrap.servers"))
+
+    @property
     def is_controller(self) -> bool:
         return "controller" in self.listed("process.roles")
 

@@ -16,6 +16,7 @@ from segments.doctor.forecast.log_dirs import is_fragment, room_of
 from segments.doctor.forecast.quorum import voters_of
 from segments.doctor.forecast.result import Forecast
 from segments.insight.settings.sources import Settings
+from segments.policy.availability import majority
 
 _GIVE_SETTINGS = "Give the broker's server.properties, or its container's variables, as a PATH too."
 _NO_VOTERS = "Give the controllers' log dirs too. If their metadata names no voter either, run `segscope rescue`."
@@ -136,7 +137,7 @@ def of_quorum(cluster: Cluster, forecasts: Sequence[Forecast]) -> Iterator[Groun
         if not voters:
             supply = _NO_VOTERS if broker.config else _GIVE_SETTINGS
             yield Doubt("quorum", "Nothing at hand names the controllers.", supply, broker.id)
-        elif 2 * len(lacking) < len(voters):
+        elif len(voters) - len(lacking) >= majority(voters):
             yield Evidence(
                 "quorum", f"Of its {units.plural(len(voters), 'voter')}, {len(voters) - len(lacking)} would start."
             )

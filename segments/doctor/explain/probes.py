@@ -28,7 +28,6 @@ _STORED_NODE_ID = re.compile(r"[Ss]tored (?:broker|node)[. ]id (?:Some\()?(\d{1,
 _FEATURE_LEVEL = re.compile(r"feature level (\d{1,5})\b")
 _GROUP = re.compile(r"groupId=([^\],\s]{1,999})")
 _HIDES_A_MARKER = ("damaged", "end-lost", "unreadable")
-_QUORUM_KEYS = ("controller.quorum.voters", "controller.quorum.bootstrap.servers", "zookeeper.connect")
 
 
 class ProbeContext(NamedTuple):
@@ -58,8 +57,9 @@ Probe = Callable[[ProbeContext], Observation | None]
 def identities(context: ProbeContext) -> Observation | None:
     """The ids in meta.properties, against those that the error quotes and those of the other nodes."""
     brokers = [broker for cluster in context.clusters for broker in cluster.brokers]
-    for broker in brokers:
-        peers = [each for each in brokers if _quorum_of(broker) & _quorum_of(each)]
+    named = {broker: broker.config.named_quorum for broker in brokers if broker.config}
+    for quorum in filter(None, named.values()):
+        peers = [broker for broker, own in named.items() if own == quorum]
         if len({each.cluster.id for each in peers} - {None}) > 1:
             conclusion = f"Nodes whose settings name the same controllers or ZooKeeper differ: {_cluster_ids(peers)}."
             return Observation(conclusion, True, places=_identity_files(peers))
@@ -71,11 +71,6 @@ def identities(context: ProbeContext) -> Observation | None:
         conclusion = f"meta.properties has the node id {node_id}, which the broker refused."
         return Observation(conclusion, True, places=_identity_files(holders))
     return Observation(f"In the files here, {known}.", False) if (known := _cluster_ids(brokers)) else None
-
-
-def _quorum_of(broker: Broker) -> set[str]:
-    """The addresses of the controllers or of ZooKeeper. Those of ZooKeeper count whole, because of their path."""
-    return {broker.config.properties.get(key) or "" for key in _QUORUM_KEYS if broker.config} - {""}
 
 
 def _cluster_ids(brokers: list[Broker]) -> str:

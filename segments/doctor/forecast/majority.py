@@ -17,6 +17,7 @@ from segments.doctor.forecast.metadata import MetadataForecast
 from segments.doctor.forecast.quorum import Voters, has_lost_vote, metadata_path, voters_of
 from segments.doctor.forecast.result import Reason
 from segments.doctor.forecast.settings import config_faults
+from segments.policy.availability import majority
 
 _OWN = WeakKeyDictionary[Broker, MetadataForecast]()  # every node asks about every voter
 
@@ -33,7 +34,7 @@ def load_metadata(broker: Broker, surveys: Surveys) -> MetadataForecast:
     stopped = [each for each in broker.cluster.brokers if each.id in voters and not (each.live or is_fragment(each))]
     out = {each.id for each in stopped if _cannot_vote(each, voters, surveys)}
     out |= {id for id, cluster in cluster_ids(broker, voters).items() if id in voters and cluster != broker.cluster.id}
-    if 2 * len(out) >= len(voters):
+    if len(voters) - len(out) < majority(voters):
         message = (
             f"The quorum has no majority, because {_nodes(out)} cannot start or cannot vote. "
             "A broker waits for one for about a minute, and then exits."
@@ -48,7 +49,7 @@ def load_metadata(broker: Broker, surveys: Surveys) -> MetadataForecast:
     if len(cuts) == len(voters):
         return _forgetting(broker, own, *max(cuts.items(), key=lambda item: item[1]))
     lacking = {each.id for each in stopped if each in cuts or _lacks_topics(each)}
-    if 2 * len(lacking) <= len(voters) or len(lacking) == len(voters):
+    if len(lacking) < majority(voters) or len(lacking) == len(voters):
         return own
     message = (
         f"A majority of the voters lacks metadata records: {_nodes(lacking)}. If they start before "

@@ -163,8 +163,7 @@ def require_stopped(nodes: Sequence[Node]) -> None:
 
 
 def _controllers_named(broker: Broker) -> frozenset[str]:
-    keys = "controller.quorum.voters", "controller.quorum.bootstrap.servers"
-    return frozenset(item for key in keys for item in (broker.config.listed(key) if broker.config else ()))
+    return broker.config.named_quorum if broker.config else frozenset()
 
 
 def cluster_id_of(nodes: Sequence[Node]) -> str:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.reclaim.asking import carry_out
+from tests.doctor.reclaim.asking import carry_out
 from tests.support.checkout import ROOT
 from tests.support.oracle.kafka import need_kafka
 from tests.support.oracle.quorum import Quorum
@@ -19,7 +19,7 @@ def test_real_kafka_starts_after_a_reclaim(proof, tmp_path):
     need_kafka()
     (disk := tmp_path / "disk").mkdir()
     before = mounted('mount -t tmpfs -o size=12m,nr_inodes=1000 none "$0"', disk)
-    run(*before, sys.executable, "-m", "tests.reclaim.full_disk", proof, disk, tmp_path / "work", cwd=ROOT)
+    run(*before, sys.executable, "-m", "tests.doctor.reclaim.full_disk", proof, disk, tmp_path / "work", cwd=ROOT)
 
 
 @pytest.mark.full

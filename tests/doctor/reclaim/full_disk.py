@@ -1,5 +1,6 @@
-"""Real Kafka fills a small file system until it fails. `python -m tests.reclaim.full_disk PROOF DISK WORK` runs one
-proof, on the empty file system that is mounted at DISK.
+"""Real Kafka fills a small file system until it fails.
+
+`python -m tests.doctor.reclaim.full_disk PROOF DISK WORK` runs one proof, on the empty file system at DISK.
 """
 
 import contextlib

@@ -3,9 +3,6 @@ import pytest
 from segments.disk.inventory import LogDir
 from segments.doctor.reclaim import disk, moves
 from segments.repair import watch
-from tests.support.damage.fixtures import no_waiting_for_the_disk, node, written_by_kafka
-
-__all__ = ["no_waiting_for_the_disk", "node", "written_by_kafka"]
 
 
 @pytest.fixture(autouse=True)

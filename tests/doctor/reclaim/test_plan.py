@@ -16,7 +16,7 @@ from segments.insight.settings.sources import Settings
 from segments.lab import consumers
 from segments.payloads.encode import encode_framed
 from segments.payloads.internal import OFFSETS_TOPIC, REMOTE_TOPIC
-from tests.reclaim.asking import carry_out, kept, plan, taken
+from tests.doctor.reclaim.asking import carry_out, kept, plan, taken
 from tests.support.batches import NewRecord, build_batch
 from tests.support.damage import harm
 from tests.support.damage.harm import log

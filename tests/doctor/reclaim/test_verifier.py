@@ -10,8 +10,8 @@ from segments.engine.options import ProducerOptions
 from segments.engine.sandbox import open_sandbox
 from segments.errors import SegscopeError
 from segments.format.names import CLEAN_SHUTDOWN, LOG_START_OFFSETS
-from tests.reclaim.asking import carry_out, plan, planned
-from tests.reclaim.test_plan import told, write
+from tests.doctor.reclaim.asking import carry_out, plan, planned
+from tests.doctor.reclaim.test_plan import told, write
 from tests.support.damage import harm
 from tests.support.damage.harm import log
 from tests.support.damage.nodes import contents

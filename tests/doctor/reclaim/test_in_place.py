@@ -13,8 +13,8 @@ import pytest
 from segments.disk.unfinished_repair import MARKER
 from segments.errors import SegscopeError
 from segments.format.names import CLEAN_SHUTDOWN, LOCK, LOG_START_OFFSETS
-from tests.reclaim.asking import carry_out, plan, taken
-from tests.reclaim.test_plan import DELETED
+from tests.doctor.reclaim.asking import carry_out, plan, taken
+from tests.doctor.reclaim.test_plan import DELETED
 from tests.repair.moments import put_back, states_during
 from tests.support.damage import harm
 from tests.support.damage.bases import SETTINGS
