@@ -13,11 +13,14 @@ Result = TypeVar("Result")
 
 
 class PartitionCache(Generic[Result]):
-    """One result for each of at most `size` folders. A result is current until the folder's fingerprint changes."""
+    """One result for each of at most `size` folders. A result is current until the folder's fingerprint changes.
 
-    def __init__(self, size: int) -> None:
+    A large result takes the places of as many folders as `places` says.
+    """
+
+    def __init__(self, size: int, places: Callable[[Result], int] = lambda _: 1) -> None:
         self._lock = threading.Lock()
-        self._results: LRUCache[Path, tuple[int, Result]] = LRUCache(size)
+        self._results = LRUCache[Path, tuple[int, Result]](size, lambda entry: min(places(entry[1]), size))
 
     def get(self, partition: Partition, read: Callable[[], Result]) -> Result:
         """The current result, or else what `read` returns."""
@@ -26,8 +29,9 @@ class PartitionCache(Generic[Result]):
         return result
 
     def put(self, partition: Partition, result: Result) -> None:
+        entry = partition.fingerprint(), result
         with self._lock:
-            self._results[partition.path] = partition.fingerprint(), result
+            self._results[partition.path] = entry
 
     def current(self, partition: Partition) -> Result | None:
         fingerprint, result = self._entry(partition)

@@ -24,7 +24,7 @@ class ProducerState(NamedTuple):
     is_damaged: bool  # a batch or a marker may be hidden; the unfinished end of the log does not count
 
 
-_STATES = PartitionCache[ProducerState](256)
+_STATES = PartitionCache[ProducerState](256, lambda state: 1 + len(state.producers) // 400)  # 30 MB in all
 
 
 def producer_state(partition: Partition, on_read: OnRead | None = None) -> ProducerState:

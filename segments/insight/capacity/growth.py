@@ -6,8 +6,9 @@ from typing import NamedTuple, TypeVar
 from segments.disk.inventory import Partition
 from segments.disk.segment import SMALL_CHUNK, Segment
 from segments.errors import FormatError
-from segments.format.batch import HEADER_SIZE, Batch
+from segments.format.batch import HEADER_SIZE
 from segments.format.records import records_bytes
+from segments.format.walk import Run
 from segments.insight.retention.blockers import CLOCK_SKEW, ReplicaContext
 from segments.insight.retention.cleaner import Compaction
 from segments.insight.retention.facts import LogFacts
@@ -143,17 +144,21 @@ def _spread(items: Sequence[Item], count: int) -> Sequence[Item]:
 
 def _sample(segment: Segment, budget: int, codecs: set[str]) -> tuple[int, int]:
     stored = plain = 0
-    for batch in segment.batches(chunk=SMALL_CHUNK):
-        if not isinstance(batch, Batch):
+    for run in segment.walk(chunk=SMALL_CHUNK):
+        if not isinstance(run, Run):
             break
-        try:
-            header_size = HEADER_SIZE if batch.magic >= 2 else 0
-            plain += header_size + len(records_bytes(batch)) if batch.codec_id else batch.size
-        except FormatError:
-            break
-        stored += batch.size
-        if batch.record_count and not batch.is_control:
-            codecs.add(batch.codec)
-        if stored >= budget:
-            break
+        if run.codecs == 1 and "none" in codecs and stored + run.size < budget:  # its batches would tell nothing new
+            stored, plain = stored + run.size, plain + run.size
+            continue
+        for batch in run.batches():
+            try:
+                header_size = HEADER_SIZE if batch.magic >= 2 else 0
+                plain += header_size + len(records_bytes(batch)) if batch.codec_id else batch.size
+            except FormatError:
+                return stored, plain
+            stored += batch.size
+            if batch.record_count and not batch.is_control:
+                codecs.add(batch.codec)
+            if stored >= budget:
+                return stored, plain
     return stored, plain

@@ -3,7 +3,7 @@
  * each key's last one goes into the dict. */
 #include "kernel.h"
 
-enum { MOST_KEYS = 1 << 13, SLOTS = 2 * MOST_KEYS, MOST_PROBES = 32 };
+enum { MOST_KEYS = 1 << 13, SLOTS = 2 * MOST_KEYS, MOST_PROBES = 32, WORTH_THE_GIL = 16 << 10 };
 
 typedef struct {
     Slice key, value;
@@ -22,9 +22,19 @@ typedef struct {
     const uint8_t *batch, *record;
 } Place;
 
+static bool looks_plain(const Batch *b) {
+    return b->magic == 2 && !(b->attributes & (CODEC_MASK | TRANSACTIONAL | CONTROL));
+}
+
+/* Between transactions there are a few plain batches at most, and handing the GIL over would take longer than they. */
+static bool is_long(const uint8_t *start, const uint8_t *end) {
+    const uint8_t *p = start;
+    for (Batch b; p - start < WORTH_THE_GIL && read_batch(p, end, &b) && looks_plain(&b);) p += b.size;
+    return p - start >= WORTH_THE_GIL;
+}
+
 static bool is_plain(const uint8_t *p, const Batch *b, int64_t first_offset) {
-    if (b->magic != 2 || b->attributes & (CODEC_MASK | TRANSACTIONAL | CONTROL) || b->base_offset < first_offset)
-        return false;
+    if (!looks_plain(b) || b->base_offset < first_offset) return false;
     const uint8_t *end = p + b->size;
     int32_t count = 0;
     Record r;
@@ -94,9 +104,9 @@ PyObject *py_keep_latest(PyObject *self, PyObject *args) {
     Folded *folded = malloc(sizeof *folded);
     bool kept = folded || PyErr_NoMemory();
     for (bool done = false; kept && !done;) {
-        Py_BEGIN_ALLOW_THREADS
+        PyThreadState *state = is_long(at.batch, start + data.len) ? PyEval_SaveThread() : NULL;
         done = fold(folded, &at, start + data.len, first_offset);
-        Py_END_ALLOW_THREADS
+        if (state) PyEval_RestoreThread(state);
         for (size_t i = 0; kept && i < folded->count; i++) kept = keep(table, &folded->entries[i]);
     }
     free(folded);
