@@ -116,6 +116,7 @@ def test_a_quorum_needs_most_of_its_voters_at_hand(node):
     result = check(root)
     assert not_holding(result) == {"quorum": "unknown", "start": "unknown"} and result.complete
     assert result.restart[0].summary.endswith("provided that the quorum can form.")
+    assert result.restart[0].provisos == "the quorum can form"
 
 
 def test_a_log_dir_without_a_segment_was_not_checked(node):

@@ -88,7 +88,8 @@ class _Entries:
         """
         if self._scan is None or not (count := len(self)):
             return self._scan
-        scan = IndexScan(self._scan.size, self._scan.entries, *self[count - 1])
+        key, value = self[count - 1]
+        scan = IndexScan(self._scan.size, self._scan.entries, key, value)
         rising = kernel.rising_entries(self.data, self._timed)
         if (wrong := min(slot, rising)) == count:
             return scan
