@@ -6,7 +6,7 @@ shows its progress, and the result is kept a while.
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Sized
+from collections.abc import Callable, Hashable
 from dataclasses import is_dataclass
 from functools import partial, wraps
 from typing import Any, NamedTuple, TypeVar
@@ -43,10 +43,10 @@ class _Kept(NamedTuple):
 
 
 def _rows(result: object) -> int:
-    """About how many rows the lists in a result have."""
+    """About how many rows the lists in a result have. Those that are made on demand take no room."""
     if hasattr(result, "_fields") or is_dataclass(result):
         return sum(map(_rows, fields_of(result).values()))
-    return len(result) if isinstance(result, Sized) else 0
+    return len(result) if isinstance(result, list | tuple | dict) else 0
 
 
 def _weight(kept: _Kept) -> int:
@@ -78,7 +78,9 @@ def answer(
 
     def work_and_keep(running: jobs.RunningJob) -> None:
         began = time.monotonic()
-        result = work(lambda done, total, detail: running(done, total or 0, detail or _read_text(done, total)))
+        result = work(
+            lambda done, total, detail: running(min(done, total or done), total or 0, detail or _read_text(done, total))
+        )
         found.append(_Kept(result, keep and time.monotonic() - began > QUICK_SECONDS))
         if job_id := running.settled_id():
             with _lock:
@@ -174,7 +176,7 @@ def waiting(request: HttpRequest, title: str, job: Job | None) -> HttpResponse:
     assert request.resolver_match
     cluster, route, named = _cluster(request), request.resolver_match.url_name, request.resolver_match.kwargs
     context = {
-        "title": named.get("folder") or named.get("topic") or named.get("name") or title,
+        "title": named.get("name") or named.get("folder") or named.get("topic") or title,
         "job": job,
         "cluster": cluster,
         "folders": sum(len(log_dir.partitions) for log_dir in cluster.log_dirs),

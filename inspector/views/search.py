@@ -219,11 +219,11 @@ def _prepare(
     """The search that the form asks for, with its notes. It takes the metadata, and a look at each replica."""
 
     def work(_: Progress) -> tuple[SearchRequest, list[str]]:
-        asked = form.request(cluster)
+        asked = choose()
         offsets = (offset_note(each, asked.query) for each in asked.chosen.partitions)
         return asked, [*asked.chosen.notes, *filter(None, offsets)]
 
-    form.check()
+    choose = form.parse(cluster)
     typed = sorted((name, text) for name, text in form.data.items() if name != "job")
     key = answers.cache_key(cluster), hashlib.sha256(repr(typed).encode()).hexdigest()
     return answers.answer(request, "Choosing the replicas to search", key, work, keep=False)
@@ -267,7 +267,7 @@ def search_page(request: HttpRequest) -> HttpResponse:
 
 
 def search_export(request: HttpRequest) -> StreamingHttpResponse:
-    asked = SearchForm(request.GET).request(inventories.cluster(request, request.GET.get("topic")))
+    asked = SearchForm(request.GET).parse(inventories.cluster(request, request.GET.get("topic")))()
     if (name := request.GET.get("format", "jsonl")) not in EXPORT_TYPES:
         raise SegscopeError("bad-value", f"format is jsonl or csv, not {name!r}.", field="format")
     blocks = _export(asked).download(

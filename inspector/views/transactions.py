@@ -1,5 +1,6 @@
 """Transactions: which are open, which hang, and how to end those."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -11,10 +12,12 @@ from inspector.presentation.command_line import joined_flags
 from inspector.presentation.paging import paged_json
 from inspector.presentation.tables import Table, by_fields, text_of
 from inspector.services import inventories
+from segments.disk.inventory import Cluster
+from segments.disk.producers import bytes_to_replay
 from segments.disk.replicas import Replicas
 from segments.format.names import METADATA_TOPIC
 from segments.insight.transactions import OpenTransaction, TransactionsReport, describe_transactions
-from segments.progress import counting
+from segments.progress import Progress, counting
 from segments.units import parse_time
 
 HANGING_SHOWN = 10
@@ -45,7 +48,7 @@ def _row(transaction: OpenTransaction, replicas: Replicas) -> TransactionRow:
 
 
 def _tables(request: HttpRequest, report: TransactionsReport) -> dict[str, Table[Any]]:
-    def table(rows: list[Any], name: str, *sorts: str) -> Table[Any]:
+    def table(rows: Sequence[Any], name: str, *sorts: str) -> Table[Any]:
         by = by_fields("transactional_id", "producer_id", *sorts)
         if "partition" in by:
             by["partition"] = attrgetter("topic", "partition")
@@ -61,20 +64,29 @@ def _tables(request: HttpRequest, report: TransactionsReport) -> dict[str, Table
     return tables
 
 
+def _bytes_to_read(cluster: Cluster, topic: str | None, partition: int | None) -> int:
+    """About how much is read: the end of one copy of each partition."""
+    topics = (each for name, each in cluster.topics.items() if topic in (None, name) and name != METADATA_TOPIC)
+    copies = (copies[0] for each in topics for index, copies in each.replicas.items() if partition in (None, index))
+    return sum(bytes_to_replay(copy.afresh()) for copy in copies)
+
+
 @answers.after_metadata("Transactions")
 def transactions(request: HttpRequest) -> HttpResponse:
     topic, partition = request.GET.get("topic", "").strip() or None, integer(request, "partition")
     cluster = inventories.cluster(request, topic)
     asked = parse_time(text, field="now") if (text := request.GET.get("now")) else None
     now = cluster.now() if asked is None else asked
-    report, job = answers.answer(
-        request,
-        "Looking for open transactions",
-        ("transactions", answers.cache_key(cluster), topic, partition, asked),
-        lambda progress: describe_transactions(
-            cluster, now, topic=topic, partition=partition, producers=topic is not None, on_read=counting(progress)
-        ),
-    )
+
+    def describe(progress: Progress) -> TransactionsReport:
+        on_read = counting(progress, _bytes_to_read(cluster, topic, partition))
+        producers = topic is not None
+        return describe_transactions(
+            cluster, now, topic=topic, partition=partition, producers=producers, on_read=on_read
+        )
+
+    key = "transactions", answers.cache_key(cluster), topic, partition, asked
+    report, job = answers.answer(request, "Looking for open transactions", key, describe)
     if report is None:
         return answers.waiting(request, "Transactions", job)
     tables = _tables(request, report)

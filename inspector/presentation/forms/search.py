@@ -131,16 +131,10 @@ class SearchForm(forms.Form):
             store.save(f"schema:{query['schema_id']}", schema)
         return query
 
-    def check(self) -> None:
-        """Raise `SegscopeError` if the form cannot be put into an address."""
+    def parse(self, cluster: Cluster) -> Callable[[], SearchRequest]:
+        """Check what was typed, and return the slow step that chooses the replicas. Both raise `SegscopeError`."""
         if not self.is_valid():
             raise first_error(self)
-        if self._upload_size > _MAX_SCHEMA_CHARS:
-            raise SegscopeError("over-limit", f"A schema has at most {_MAX_SCHEMA_CHARS:,} bytes.", field="schema_file")
-
-    def request(self, cluster: Cluster) -> SearchRequest:
-        """The search that the form asks for. Raises `SegscopeError` if it cannot be done."""
-        self.check()
         given = self.cleaned_data
 
         def parsed(name: str, parse: Callable[[str], Parsed]) -> Parsed | None:
@@ -155,6 +149,8 @@ class SearchForm(forms.Form):
         topics = _topics(given, cluster)
         if self.data.get("schema_id") and not given["schema"]:
             raise SegscopeError("bad-value", "Paste the schema again. This server does not have it.", field="schema")
+        if self._upload_size > _MAX_SCHEMA_CHARS:
+            raise SegscopeError("over-limit", f"A schema has at most {_MAX_SCHEMA_CHARS:,} bytes.", field="schema_file")
         if given["message_type"] and not given["schema"]:
             raise SegscopeError("bad-value", "Give the schema that has this message too.", field="message_type")
         now, key_form, encoding = cluster.now(), given["key_encoding"] or KEY_ENCODINGS[0], given["encoding"] or UTF_8
@@ -177,14 +173,11 @@ class SearchForm(forms.Form):
         )
         query = query.with_text(given["regex"], given["ignore_case"]).checked()
         columns = parsed("column", lambda text: Columns(_lines(text), registry, encoding))
-        if folder := self._folder(given):
-            chosen = choose_folder(folder, query)
-        else:
-            chosen = choose_scope(cluster, topics, given["partition"], query)
+        folder = self._folder(given)
         resume, words = _resume(self.data.get("resume", ""), given["topic"]), _flags(given, key_form)
-        return SearchRequest(
+        return lambda: SearchRequest(
             given["topic"],
-            chosen,
+            choose_folder(folder, query) if folder else choose_scope(cluster, topics, given["partition"], query),
             query,
             resume,
             words,

@@ -1,7 +1,5 @@
 """DumpLogSegments' text, a page at a time, with its flags as toggles and each line linked to its bytes."""
 
-from functools import partial
-
 from django.http import HttpResponse
 
 from inspector.http.respond import integer, wants_json
@@ -19,6 +17,7 @@ from segments.errors import SegscopeError
 from segments.format.names import FileKind
 from segments.insight.files.batch_window import read_window
 from segments.insight.files.scan import first_offset
+from segments.progress import counting
 
 LINES = 200
 _LOGS = (FileKind.LOG, FileKind.KRAFT_SNAPSHOT)
@@ -41,7 +40,9 @@ def show(opened: OpenFile) -> HttpResponse:
         state = [] if opened.log_dir.broker.live else [(one.size, one.modified) for one in opened.siblings]
         key = "dump", file.path, chosen, state
         title = f"Checking {file.folder.name}/{file.name}"
-        rehearsal, job = answers.answer(request, title, key, partial(rehearse, file, chosen))
+        rehearsal, job = answers.answer(
+            request, title, key, lambda progress: rehearse(file, chosen, counting(progress))
+        )
         if rehearsal is None:
             return answers.waiting(request, file.name, job)
     dumped = dump_page(file, chosen, cursor, page_size(request, LINES), opened.masking, rehearsal)
