@@ -1,7 +1,9 @@
 """Lists that sort, filter and page on the server, with their state in the address."""
 
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from heapq import merge
 from math import ceil
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
@@ -13,6 +15,7 @@ from segments.errors import SegscopeError
 from segments.format.limits import MAX_PAGE_ROWS
 
 Row = TypeVar("Row")
+_SORTED_AT_ONCE = 100_000  # a place takes 50 bytes while it is sorted, and 4 in an array
 
 
 def with_query(request: HttpRequest, path: str = "", /, **changes: object) -> str:
@@ -86,16 +89,20 @@ class Table(Generic[Row]):
         """The places of the rows that pass the filter, in order."""
         found: Sequence[int] = range(len(rows))
         if search and (words := self.query.casefold().split()):
-            found = [at for at, text in enumerate(map(search, rows)) if all(map(text.casefold().__contains__, words))]
+            texts = enumerate(map(search, rows))
+            found = array("I", (at for at, text in texts if all(map(text.casefold().__contains__, words))))
         if not self.sort:
             return found
         key = sorts.get(self.sort.removeprefix("-"))
         if key is None:
             raise SegscopeError("bad-value", f"sort must be one of: {', '.join(sorts)}.", field="sort")
-        keys = list(map(key, rows))
-        known = [at for at in found if keys[at] is not None]
-        known.sort(key=keys.__getitem__, reverse=self.sort.startswith("-"))
-        return known + [at for at in found if keys[at] is None]
+        keys, reverse = list(map(key, rows)), self.sort.startswith("-")
+        known = array("I", (at for at in found if keys[at] is not None))
+        parts = (known[at : at + _SORTED_AT_ONCE] for at in range(0, len(known), _SORTED_AT_ONCE))
+        runs = [array("I", sorted(part, key=keys.__getitem__, reverse=reverse)) for part in parts]
+        ordered = array("I", merge(*runs, key=keys.__getitem__, reverse=reverse))
+        ordered.extend(at for at in found if keys[at] is None)
+        return ordered
 
     @property
     def asked_rows(self) -> list[Row]:

@@ -1,7 +1,11 @@
 """Groups, their members and their committed offsets, from the surviving records of `__consumer_offsets`."""
 
+import builtins
 from array import array
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from segments.errors import FormatError
@@ -22,13 +26,16 @@ _STABLE_MEMBER = {"consumer": 0, "streams": 1}
 OffsetCommit = tuple[int, int, str | None, int | None]
 
 
-class _Commits(NamedTuple):
-    """A group's commits by columns, at 16 bytes each. Groups share the other columns where those are equal."""
+class _Columns(NamedTuple):
+    """What a group's commits have besides their numbers. Groups that read the same partitions share one."""
 
     keys: tuple[Key, ...] = ()
-    numbers: "array[int]" = array("q")  # the offsets, and then the timestamps
     topic_ids: tuple[str | None, ...] = ()
     expiries: tuple[int | None, ...] = ()
+
+
+_NO_COLUMNS = _Columns()
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})  # even an empty dict for each of 100,000 groups adds up
 
 
 class Assigned(NamedTuple):
@@ -53,12 +60,13 @@ class Group:
     """A group's commits, members and share of the log."""
 
     name: str
-    pending: dict[Key, OffsetCommit] = field(default_factory=dict)  # inside open transactions
-    values: dict[str, dict[str, Fields]] = field(default_factory=dict)  # by record type, then by member id or ""
+    pending: Mapping[Key, OffsetCommit]  # inside open transactions
+    values: Mapping[str, dict[str, Fields]]  # by record type, then by member id or ""
     records: int = 0  # in the log, superseded ones included
     bytes: int = 0
     live_bytes: int = 0  # what compaction would keep
-    _commits: _Commits = field(default=_Commits())
+    _columns: _Columns = _NO_COLUMNS
+    _numbers: builtins.bytes = b""  # the commits' offsets and then their timestamps, as 64-bit integers
 
     @property
     def commits(self) -> dict[Key, OffsetCommit]:
@@ -66,7 +74,7 @@ class Group:
         return self.commits_in(None, None)
 
     def commits_in(self, topic: str | None, partition: int | None) -> dict[Key, OffsetCommit]:
-        keys, numbers, topic_ids, expiries = self._commits
+        (keys, topic_ids, expiries), numbers = self._columns, array("q", self._numbers)
         every = zip(
             keys, zip(numbers[: len(keys)], numbers[len(keys) :], topic_ids, expiries, strict=True), strict=True
         )
@@ -76,7 +84,7 @@ class Group:
 
     @property
     def exists(self) -> bool:
-        return bool(self._commits.keys or self.pending or self.values)
+        return bool(self._numbers or self.pending or self.values)
 
     @property
     def type(self) -> GroupType:
@@ -199,7 +207,9 @@ def _commit(value: bytes) -> OffsetCommit:
 def replay_groups(log: LatestByKey) -> tuple[dict[str, Group], list[FormatError]]:
     """The groups of one partition, deleted ones included, and the faults of the records that could not be decoded."""
     groups: dict[str, Group] = {}
-    commits: dict[str, dict[Key, OffsetCommit]] = {}
+    # By the group's name.
+    commits, awaited = defaultdict[str, dict[Key, OffsetCommit]](dict), defaultdict[str, dict[Key, OffsetCommit]](dict)
+    values = defaultdict[str, dict[str, dict[str, Fields]]](dict)
     faults: list[FormatError] = []
     # A commit's key is a group and then a partition. Each half recurs in many keys, and is decoded once.
     owners: dict[bytes, Group] = {}
@@ -213,10 +223,9 @@ def replay_groups(log: LatestByKey) -> tuple[dict[str, Group], list[FormatError]
             if group is None or place is None:
                 key, place = internal.decode_key("group", raw_key), None
                 name, *rest = key.fields.values()
-                group = groups.get(name) or groups.setdefault(name, Group(name))
+                group = groups.get(name) or groups.setdefault(name, Group(name, _NOTHING, _NOTHING))
                 if key.name in _COMMITS:
                     owners[raw_key[:cut]], place = group, places.setdefault(raw_key[cut:], (rest[0], rest[1]))
-                    commits.setdefault(name, {})
             group.records += records
             group.bytes += total
             if value is not None:
@@ -228,20 +237,20 @@ def replay_groups(log: LatestByKey) -> tuple[dict[str, Group], list[FormatError]
                     commits[group.name].pop(place, None)
                 for written in pending.get(raw_key, ()):
                     if written.value is not None and written.offset > offset:
-                        group.pending[place] = _commit(written.value)
+                        awaited[group.name][place] = _commit(written.value)
             elif value is not None:
                 fields = internal.decode_value("group", key.type_id, value).fields
-                group.values.setdefault(key.name.removesuffix("Key"), {})[rest[0] if rest else ""] = fields
+                values[group.name].setdefault(key.name.removesuffix("Key"), {})[rest[0] if rest else ""] = fields
         except FormatError as error:
             faults.append(FormatError(f"the record at offset {offset}: {error.cause}", code=error.code))
     shared: dict[Any, Any] = {}
-    for name, own in commits.items():
-        groups[name]._commits = _packed(own, shared) if own else _Commits()
+    for name, group in groups.items():
+        group.pending, group.values = awaited.get(name, _NOTHING), values.get(name, _NOTHING)
+        if own := commits.get(name):
+            offsets, timestamps, topic_ids, expiries = zip(*own.values(), strict=True)
+            columns = _Columns(tuple(own), tuple(map(shared.setdefault, topic_ids, topic_ids)), expiries)
+            group._columns, group._numbers = (
+                shared.setdefault(columns, columns),
+                bytes(array("q", offsets + timestamps)),
+            )
     return groups, faults
-
-
-def _packed(commits: dict[Key, OffsetCommit], shared: dict[Any, Any]) -> _Commits:
-    offsets, timestamps, topic_ids, expiries = zip(*commits.values(), strict=True)
-    topic_ids = tuple(map(shared.setdefault, topic_ids, topic_ids))
-    keys, topic_ids, expiries = (shared.setdefault(each, each) for each in (tuple(commits), topic_ids, expiries))
-    return _Commits(keys, array("q", offsets + timestamps), topic_ids, expiries)

@@ -102,15 +102,15 @@ def test_a_group_is_found_where_the_number_of_partitions_is_not_the_assumed_one(
 
 
 def test_a_report_and_its_cache_keep_few_bytes_for_a_commit(tmp_path):
-    names = [f"g{n:03}" for n in range(100)]
-    cluster = write_groups(tmp_path, names, 100)
+    names = [f"g{n:03}" for n in range(60)]
+    cluster = write_groups(tmp_path, names, 50)
     describe_groups(cluster, names[:1])  # what is loaded once
     tracemalloc.start()
     report = describe_groups(cluster)
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert kept < 150 * len(report.offsets) == 150 * 10_000
-    assert [(row.group, row.partition) for row in report.offsets[199:201]] == [("g001", 99), ("g002", 0)]
+    assert kept < 150 * len(report.offsets) == 150 * 3000
+    assert [(row.group, row.partition) for row in report.offsets[99:101]] == [("g001", 49), ("g002", 0)]
     assert report.offsets[-1] == list(report.offsets)[-1]
 
 

@@ -37,7 +37,7 @@ class GroupInfo(NamedTuple):
     partitions: int
     warnings: int
     committed_at: int | None
-    members: list[MemberInfo]
+    members: tuple[MemberInfo, ...]
     complete: bool  # False where its newest commits and members may lie in damage
     stuck: bool = False
 
@@ -257,6 +257,6 @@ def _summary(
         partitions=len(rows),
         warnings=len([row for row in rows if row.warning and row.warning != "partition-not-here"]),
         committed_at=max([row.committed_at for row in rows if row.committed_at is not None], default=None),
-        members=members,
+        members=tuple(members),
         complete=complete,
     )

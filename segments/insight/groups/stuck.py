@@ -68,8 +68,11 @@ class StuckGroups:
         self._now = now
         self._threads = threads
         self._on_read = on_read
-        # The commits to look at, and whose they are; by whether they lack a member, and by their partition.
-        self._behind = defaultdict[tuple[bool, str, int], tuple["array[int]", list[Group]]](lambda: (array("q"), []))
+        self._groups: list[Group] = []
+        # The commits to look at, by whether they lack a member and by their partition, and whose they are.
+        self._behind = defaultdict[tuple[bool, str, int], tuple["array[int]", "array[int]"]](
+            lambda: (array("q"), array("I"))
+        )
         self._oldest: dict[Key, OpenTransaction | None] = {}
         self._lookups = self._left_out = 0
 
@@ -85,7 +88,8 @@ class StuckGroups:
             if row.warning in (None, "log-end-missing") and offset is not None and offset < (row.log_end_offset or 0):
                 offsets, groups = self._behind[row.member_id is None, row.topic, row.partition]
                 offsets.append(offset)
-                groups.append(group)
+                groups.append(len(self._groups))
+        self._groups.append(group)
 
     def find(self) -> Iterator[Stuck]:
         """Groups with members come first, in case there are too many to look at. Neighbours can share a look."""
@@ -93,7 +97,9 @@ class StuckGroups:
             offsets, groups = self._behind.pop(key)
             order = sorted(range(len(offsets)), key=offsets.__getitem__)
             copy = self._served_copy(*key[1:]).afresh()
-            yield from self._in_partition(copy, [offsets[at] for at in order], [groups[at] for at in order])
+            yield from self._in_partition(
+                copy, [offsets[at] for at in order], [self._groups[groups[at]] for at in order]
+            )
 
     def _in_partition(self, copy: Partition, offsets: list[int], groups: list[Group]) -> Iterator[Stuck]:
         """The stuck ones among a partition's commits, which are in order."""
