@@ -4,7 +4,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, compress, repeat
-from typing import Any, Self, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 Part = TypeVar("Part")
 Row = TypeVar("Row")
@@ -19,10 +19,6 @@ class Rows(Sequence[Row]):
         self._starts = array("q", accumulate(filter(None, counts), initial=0))
         self._rows_of: Callable[[Any], Iterable[Row]] = rows_of
         self._last: tuple[int, list[Row]] = -1, []  # a page asks for neighbours
-
-    @classmethod
-    def one_each(cls, parts: Sequence[Part], row_of: Callable[[Part], Row]) -> Self:
-        return cls(parts, repeat(1, len(parts)), lambda part: [row_of(part)])
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -50,3 +46,7 @@ class Rows(Sequence[Row]):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
+
+
+def one_each(parts: Sequence[Part], row_of: Callable[[Part], Row]) -> Rows[Row]:
+    return Rows(parts, repeat(1, len(parts)), lambda part: [row_of(part)])

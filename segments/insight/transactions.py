@@ -22,7 +22,7 @@ from segments.insight.caveats import Caveat
 from segments.insight.commands import abort_command
 from segments.insight.coordinators import Loaded
 from segments.insight.missing import missing_end, unread_folders
-from segments.insight.rows import Rows
+from segments.insight.rows import Rows, one_each
 from segments.parallel import default_threads, ordered_map
 from segments.payloads.internal import TRANSACTIONS_TOPIC
 from segments.progress import OnRead
@@ -173,7 +173,8 @@ class _Coordinator:
 
 
 def _id(known: Transactional, coordinator: int | None) -> TransactionalId:
-    fields = known._asdict() | {"partitions": [f"{topic}-{index}" for topic, index in sorted(known.partitions)]}
+    fields = known._asdict()
+    fields["partitions"] = [f"{topic}-{index}" for topic, index in sorted(known.partitions)]
     return TransactionalId(**fields, coordinator=coordinator)
 
 
@@ -353,4 +354,4 @@ def _producers(states: Iterable[_Replayed], coordinator: _Coordinator) -> Rows[P
         )
 
     entries = [(key, entry) for each in states for key in [each.copy.key] for entry in sorted(each.state.producers)]
-    return Rows.one_each(entries, lambda item: describe(*item))
+    return one_each(entries, lambda item: describe(*item))

@@ -7,10 +7,13 @@ import tracemalloc
 
 import pytest
 
+from inspector.presentation import tables
 from segments import parallel
 from segments.disk import uncached
 from segments.disk.discovery import discover
 from segments.disk.segment import Segment
+from segments.format.batch import Trait, parse_header
+from segments.format.build import Producer
 from segments.format.kernel import kernel, twin
 from segments.insight.groups.report import describe_groups
 from segments.insight.retention.explainer import RetentionExplainer
@@ -19,6 +22,7 @@ from segments.insight.settings.sources import Settings
 from segments.insight.transactions import describe_transactions
 from segments.payloads import internal
 from segments.policy.placement import coordinator_partition
+from segments.replay.producers import Producers
 from tests.support.batches import NewRecord, build_batch
 from tests.support.plain_logs import FIRST, NOW, commit, overrun, write_broker, write_log, write_segments
 
@@ -125,9 +129,9 @@ def test_transactions_that_lie_together_share_a_read(tmp_path, monkeypatch):
 
 def test_the_kernel_folds_more_keys_than_its_table_holds():
     data = build_batch([NewRecord(0, b"%d" % (n % 8500), b"%d" % n) for n in range(9000)], 0)
-    tables = {}, {}
-    assert kernel.keep_latest(data, 0, tables[0]) == twin.keep_latest(data, 0, tables[1]) == len(data)
-    assert list(tables[0].items()) == list(tables[1].items())
+    kept = {}, {}
+    assert kernel.keep_latest(data, 0, kept[0]) == twin.keep_latest(data, 0, kept[1]) == len(data)
+    assert list(kept[0].items()) == list(kept[1].items())
 
 
 def test_a_task_that_waits_for_memory_in_one_segment_does_not_block_another(tmp_path, monkeypatch):
@@ -146,3 +150,19 @@ def test_a_task_that_waits_for_the_read_rate_can_be_cancelled():
 
     with pytest.raises(TimeoutError):
         list(parallel.ordered_map(lambda *_: uncached.Throttler(1).spend(10**6), range(2), 2, cancel))
+
+
+def test_the_oldest_open_transaction_is_first_even_where_offsets_are_out_of_order():
+    producers = Producers()
+    for number, offset in enumerate((5, 9, 2)):
+        named = {"producer": Producer(number, 0, 0), "flags": Trait.TRANSACTIONAL}
+        producers.add(parse_header(build_batch([NewRecord(0, None, b"")], offset, **named)))
+    assert [each.current_txn_first_offset for each in producers.open_transactions()] == [2, 5, 9]
+    assert producers.last_stable_offset(100) == 2
+
+
+@pytest.mark.parametrize(("sort", "places"), [("n", [1, 4, 0, 3, 5, 2]), ("-n", [5, 0, 3, 1, 4, 2])])
+def test_a_table_that_is_sorted_in_runs_keeps_equal_rows_in_order(rf, monkeypatch, sort, places):
+    monkeypatch.setattr(tables, "_SORTED_AT_ONCE", 2)
+    keys = [2, 1, None, 2, 1, 3]
+    assert tables.Table(rf.get("/", {"sort": sort}), range(6), {"n": keys.__getitem__}).rows == places

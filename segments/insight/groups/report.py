@@ -15,7 +15,7 @@ from segments.insight.caveats import Caveat
 from segments.insight.coordinators import Coverage, Loaded
 from segments.insight.groups.positions import MemberInfo, Position, Positions, Shares
 from segments.insight.groups.stuck import Stuck, StuckGroups
-from segments.insight.rows import Rows
+from segments.insight.rows import Rows, one_each
 from segments.parallel import default_threads
 from segments.payloads.internal import OFFSETS_TOPIC, SHARE_TOPIC
 from segments.progress import OnRead
@@ -161,7 +161,7 @@ def describe_groups(
         offsets=positions(committed, lambda row: row.committed_offset is not None),
         uncommitted=positions(uncommitted, lambda row: row.committed_offset is None),
         groups=[info._replace(stuck=True) if info.group in stuck_groups else info for info in infos],
-        usage=Rows.one_each(sorted(found, key=lambda item: -item[1].bytes), lambda item: _usage(*item)),
+        usage=one_each(sorted(found, key=lambda item: -item[1].bytes), lambda item: _usage(*item)),
         stuck=stuck,
         complete=not notes,
         incomplete_because=notes,
