@@ -16,10 +16,11 @@ from inspector.presentation.values import size
 from inspector.presentation.what_if import WhatIfForm, answer_what_if, read_what_if
 from inspector.services import inventories
 from segments.disk.inventory import Cluster
+from segments.disk.uncached import Throttler, counting_all, throttled
 from segments.insight.capacity.report import LOCAL_RETENTION, Capacity, measure_capacity
 from segments.insight.capacity.service_logs import Hints
 from segments.insight.settings.sources import Settings
-from segments.progress import Progress, counting
+from segments.progress import Progress
 from segments.units import DAY, parse_duration
 
 TOPICS_DRAWN = 10
@@ -114,7 +115,9 @@ def capacity(request: HttpRequest) -> HttpResponse:
     hints = Hints(() if cluster.sandbox else options().paths)
 
     def measure(settings: Settings, now: int, progress: Progress) -> Measured:
-        report = measure_capacity(settings, now, local_retention_ms=local, hints=hints, on_read=counting(progress))
+        with throttled(Throttler()):
+            on_read = counting_all(progress)
+            report = measure_capacity(settings, now, local_retention_ms=local, hints=hints, on_read=on_read)
         projection = _projection(report) if report.growth_per_day else None
         return Measured(report, projection, _largest_topics(report, cluster))
 

@@ -24,7 +24,7 @@ from typing import Self
 from segments.disk.files import File
 from segments.disk.source import FilePart, FileSource, pacer
 from segments.parallel import pause
-from segments.progress import OnRead
+from segments.progress import OnRead, Progress
 
 _PAGE = 4096
 _SMALL = 16 << 10  # a file that costs the cache no more than finding out would
@@ -85,6 +85,12 @@ def throttled(throttler: Throttler) -> Iterator[None]:
 
 def current_throttler() -> Throttler:
     return _throttler.get() or Throttler()
+
+
+def counting_all(progress: Progress) -> OnRead:
+    """Like `counting`, inside `throttled`. It reports every byte read, so that work on small files shows too."""
+    throttler = current_throttler()
+    return lambda _: progress(throttler.bytes_read, None, "")
 
 
 def open_uncached(file: File, *, whole: bool = False) -> "UncachedSource":

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from inspector.cli import flags, given_settings, options, output
 from segments import units
+from segments.disk.uncached import counting_all
 from segments.insight.capacity.growth import NO_PLATEAU
 from segments.insight.capacity.report import LOCAL_RETENTION, Capacity, DiskUse, ReplicaUse, TopicUse, measure_capacity
 from segments.insight.capacity.service_logs import Hints
 from segments.insight.settings.sources import Settings
-from segments.progress import OnRead, counting
+from segments.progress import OnRead
 from segments.units import DAY, size
 
 _LARGEST = 10
@@ -28,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with options.reading(args, "Measuring") as progress:
-        report = _measure(args, counting(progress))
+        report = _measure(args, counting_all(progress))
     if args.json:
         output.print_json(report, partitions=report.partitions)
         return 0

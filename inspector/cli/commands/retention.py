@@ -8,13 +8,13 @@ from itertools import groupby
 
 from inspector.cli import flags, given_settings, options, output
 from segments import units
+from segments.disk.uncached import counting_all
 from segments.errors import SegscopeError
 from segments.insight.retention.blockers import Blocker
 from segments.insight.retention.explainer import RetentionExplainer
 from segments.insight.retention.facts import READ_BUDGET
 from segments.insight.retention.report import ReplicaRetention, RetentionReport, SegmentVerdict
 from segments.insight.settings.sources import Settings
-from segments.progress import counting
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +44,7 @@ def _explain(
     args: argparse.Namespace, report: RetentionReport, bar: output.ProgressBar
 ) -> Generator[ReplicaRetention, None, None]:
     """Each replica with its verdicts. Bad arguments raise at once, before the first line is printed."""
-    inventory, pasted, on_read = options.inventory(args), given_settings.pasted(args), counting(bar)
+    inventory, pasted, on_read = options.inventory(args), given_settings.pasted(args), counting_all(bar)
     what_if, budget = given_settings.pairs("--config", args.config), None if args.deep else READ_BUDGET
     clusters = [cluster for cluster in inventory.clusters if args.topic is None or args.topic in cluster.topics]
     explainers = [
@@ -85,7 +85,7 @@ def _check_now(args: argparse.Namespace) -> int:
             report = RetentionReport()
             if args.json and box.state.topics:
                 # Blockers and leftovers are explained before the run. The segments come from the run itself.
-                with output.ProgressBar("Reading") as bar:
+                with options.reading(args, "Reading") as bar:
                     for _ in _explain(argparse.Namespace(**vars(args) | {"path": box.root}), report, bar):
                         pass
             done = box.retention(args.topic, report.segments.append if args.json else None)

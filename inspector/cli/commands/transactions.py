@@ -5,8 +5,8 @@ import argparse
 from inspector.cli import flags, options, output
 from inspector.serialize import pick
 from segments import units
+from segments.disk.uncached import counting_all
 from segments.insight.transactions import TransactionsReport, describe_transactions
-from segments.progress import counting
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
             partition=args.partition,
             producers=args.producers,
             threads=args.threads,
-            on_read=counting(progress),
+            on_read=counting_all(progress),
         )
     if args.json:
         lists = pick(report, "transactions", "transactional_ids", "producers")
