@@ -104,6 +104,29 @@ def find_offset(partition: Partition, offset: int) -> OffsetLookup | None:
     return OffsetLookup(offset, segments[0], start, skipped, None, segments[-1], damage)
 
 
+class BatchFinder:
+    """Finds the batches at many offsets of one partition. Asked in rising order, neighbours share a read."""
+
+    def __init__(self, partition: Partition) -> None:
+        self._partition = partition
+        self._last: OffsetLookup | None = None
+        self._near, self._near_end = iter(list[Batch]()), -1  # the batches that follow it
+
+    def find(self, offset: int) -> tuple[Segment, Batch] | None:
+        """The first batch at or after `offset`, with its segment."""
+        if (last := self._last) and last.batch:
+            if self._near_end < 0:
+                run = next(last.found_in.walk(last.batch.end, chunk=4 * SMALL_CHUNK), None)
+                if run and not isinstance(run, Damage):
+                    self._near, self._near_end = run.batches(), run.last_offset + 1
+            if offset < self._near_end:
+                batch = next((each for each in self._near if each.last_offset >= offset), None)
+                if batch and batch.base_offset <= offset:
+                    return last.found_in, batch
+        self._last, self._near_end = (found := find_offset(self._partition, offset)), -1
+        return (found.found_in, found.batch) if found and found.batch else None
+
+
 def find_time(partition: Partition, timestamp: int) -> TimeLookup | None:
     """The first record from the log start on whose timestamp is at or after `timestamp`; None if there is none."""
     log_start = partition.log_start_offset

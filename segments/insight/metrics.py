@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segments.disk.inventory import Cluster, LogDir, Partition
+from segments.disk.lookup import BatchFinder
 from segments.disk.producers import producer_state
 from segments.format.names import FileKind
 from segments.format.snapshot import ProducerEntry
@@ -20,7 +21,7 @@ from segments.insight.retention.facts import LogFacts, log_facts
 from segments.insight.retention.report import ReplicaRetention
 from segments.insight.retention.transactions import never_used
 from segments.insight.settings.sources import Settings
-from segments.insight.transactions import FirstBatches
+from segments.insight.transactions import first_batch_time
 from segments.progress import OnRead
 from segments.replay.producers import Producers
 
@@ -107,7 +108,7 @@ class Monitor:
         self._followed[partition.path] = followed
         topic.transactions_known &= followed.next_offset >= facts.log_end_offset
         if followed.open:
-            first, last = FirstBatches(copy).time_of(followed.open[0]), followed.open[0].timestamp
+            first, last = first_batch_time(BatchFinder(copy), followed.open[0]), followed.open[0].timestamp
             topic.open_since = _oldest(topic.open_since, last if first is None else first)
 
     def _search(self, partition: Partition, facts: LogFacts, earlier: _Followed | None, on_read: OnRead) -> _Followed:

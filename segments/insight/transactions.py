@@ -7,16 +7,13 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from segments.disk.inventory import Cluster, Partition
-from segments.disk.lookup import find_offset
+from segments.disk.lookup import BatchFinder
 from segments.disk.partition_cache import PartitionCache
 from segments.disk.producers import ProducerState, bytes_to_replay, producer_state
 from segments.disk.replicas import Replicas
-from segments.disk.segment import SMALL_CHUNK
 from segments.errors import SegscopeError
-from segments.format.batch import Batch
 from segments.format.names import METADATA_TOPIC
 from segments.format.snapshot import ProducerEntry
-from segments.format.walk import Run
 from segments.insight import coordinators
 from segments.insight.caveats import Caveat
 from segments.insight.commands import abort_command
@@ -278,7 +275,7 @@ def _open_in(
 ) -> Iterator[OpenTransaction]:
     # Through a copy, so that no listing is kept.
     copy, entries = replayed.copy.afresh(), replayed.state.producers.open_transactions()
-    first_batches, doubt = FirstBatches(copy), cache(lambda home: coordinator.doubt(home, replayed))
+    batches, doubt = BatchFinder(copy), cache(lambda home: coordinator.doubt(home, replayed))
     for entry in entries:
         if on_read:
             on_read(0)
@@ -288,7 +285,7 @@ def _open_in(
             verdict = doubt(home) or verdict
         started_at = known.started_at if known and verdict.state == "open" else None
         if started_at is None:
-            started_at = first_batches.time_of(entry)
+            started_at = first_batch_time(batches, entry)
         yield OpenTransaction(
             transactional_id=known.transactional_id if known else None,
             producer_id=entry.producer_id,
@@ -310,29 +307,10 @@ def _open_in(
         )
 
 
-class FirstBatches:
-    """Finds the first batches of a partition's open transactions, oldest first. Neighbours share a read."""
-
-    def __init__(self, partition: Partition) -> None:
-        self._partition = partition
-        self._near, self._near_end = iter(list[Batch]()), -1  # the batches that follow the last one found
-
-    def time_of(self, transaction: ProducerEntry) -> int | None:
-        """The time of a transaction's first batch. None where retention has taken that batch."""
-        batch = self._batch_at(transaction.current_txn_first_offset)
-        return batch.max_timestamp if batch and batch.producer_id == transaction.producer_id else None
-
-    def _batch_at(self, offset: int) -> Batch | None:
-        near = (each for each in self._near if each.last_offset >= offset) if offset < self._near_end else iter(())
-        if (batch := next(near, None)) and batch.base_offset <= offset:
-            return batch
-        found = find_offset(self._partition, offset)
-        if not (found and found.batch):
-            return None
-        run = next(found.found_in.walk(found.batch.end, chunk=4 * SMALL_CHUNK), None)
-        if isinstance(run, Run):
-            self._near, self._near_end = run.batches(), run.last_offset + 1
-        return found.batch
+def first_batch_time(batches: BatchFinder, transaction: ProducerEntry) -> int | None:
+    """The time of an open transaction's first batch. None where retention has taken that batch."""
+    _, batch = batches.find(transaction.current_txn_first_offset) or (None, None)
+    return batch.max_timestamp if batch and batch.producer_id == transaction.producer_id else None
 
 
 def _producers(states: Iterable[_Replayed], coordinator: _Coordinator) -> Rows[ProducerInfo]:

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from segments import units
 from segments.disk.inventory import Cluster
-from segments.disk.lookup import find_offset
+from segments.disk.lookup import BatchFinder
 from segments.doctor.check.partition import CheckedReplica, EpochSpan
 from segments.doctor.findings.claims import Doubt, Ground
 from segments.doctor.findings.codes import CODES
@@ -114,7 +114,7 @@ def judge_divergence(copies: list[CheckedReplica]) -> Iterator[tuple[CheckedRepl
             f"{', and both have served them' if severity == 'error' else ''}."
         )
         found = finding("replicas-diverge", stale.partition.path, message, severity=severity, offsets=offsets)
-        yield stale, _at_offset(stale, found)
+        yield stale, _at_offset(BatchFinder(stale.partition), found)
 
 
 def judge_hanging(
@@ -124,7 +124,8 @@ def judge_hanging(
     from segments.insight.transactions import describe_transactions  # slow to import, and few checks need it
 
     topic, number = copies[0].partition.key
-    for each in describe_transactions(cluster, now, topic=topic, partition=number).transactions:
+    batches = {copy.partition: BatchFinder(copy.partition) for copy in copies}
+    for each in describe_transactions(cluster, now, topic=topic, partition=number, threads=1).transactions:
         if each.state == "unknown":
             message = f"{topic}-{number} has one open since offset {each.first_offset}. {each.message}"
             doubts.append(Doubt("transactions", message, "Give the other brokers' log dirs too.", each.broker))
@@ -137,13 +138,13 @@ def judge_hanging(
             )
             offsets, advice = (each.first_offset, each.log_end_offset - 1), f"Abort it: `{each.abort_command}`"
             found = finding("hanging-transaction", replica.partition.path, message, offsets=offsets, advice=advice)
-            yield replica, _at_offset(replica, found)
+            yield replica, _at_offset(batches[replica.partition], found)
 
 
-def _at_offset(replica: CheckedReplica, found: Finding) -> Finding:
+def _at_offset(batches: BatchFinder, found: Finding) -> Finding:
     """The finding, pointed at the batch that holds its first offset."""
     with suppress(SegscopeError, OSError):
-        place = find_offset(replica.partition, found.first_offset or 0)
-        if place and place.batch:
-            return found._replace(path=place.segment.log.path, position=place.batch.position, length=place.batch.size)
+        if place := batches.find(found.first_offset or 0):
+            segment, batch = place
+            return found._replace(path=segment.log.path, position=batch.position, length=batch.size)
     return found
