@@ -10,7 +10,8 @@ from benchmarks.harness import MB, Bench, Command, Row, segscope
 def run(bench: Bench) -> Iterator[Row]:
     many = broker(bench, "partitions")
     cat_all = Command(["find", many.path, "-type", "f", "-exec", "cat", "{}", "+"], many.warm)
-    cat, check, quick = bench.race(cat_all, segscope("check", many.path), segscope("check", "--quick", many.path))
+    checks = (segscope("check", *flags, many.path, before=many.warm) for flags in ([], ["--quick"]))
+    cat, check, quick = bench.race(cat_all, *checks)
     yield Row(f"`check`, {many.words}", check, "`cat` of every file", cat, at_most=2.5, max_memory=100 * MB)
     yield Row(f"`check --quick`, {many.words}", quick, "`cat` of every file", cat, at_most=1, max_memory=100 * MB)
     if hasattr(os, "posix_fadvise"):
