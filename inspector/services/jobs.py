@@ -16,6 +16,7 @@ from typing import IO
 
 from django.db import DatabaseError, connection, transaction
 from django.db.models import QuerySet
+from django.urls import set_script_prefix
 
 from inspector import home
 from inspector.models import Job
@@ -212,6 +213,7 @@ def _is_locked(job_id: int) -> bool:
 def _run(progress: RunningJob, work: Callable[[RunningJob], object]) -> None:
     job = progress.job
     state = Job.State.FAILED
+    set_script_prefix(options().url_prefix)  # Django sets it for requests only, and work may make links too
     try:
         job.state = Job.State.RUNNING
         progress()

@@ -1,6 +1,8 @@
 import threading
+from dataclasses import replace
 
 import pytest
+from django.urls import reverse
 
 from inspector.models import Job
 from inspector.services import jobs, store
@@ -87,3 +89,9 @@ def test_a_server_sees_nothing_that_was_made_under_other_options(browse, tmp_pat
     for client in (lambda: browse(tmp_path), lambda: browse(hide_payloads=True)):
         assert client().get(f"/api/v1/jobs/{job.pk}").status_code == 404
         assert store.load("result") is None
+
+
+def test_links_that_a_job_makes_stay_under_the_prefix(client, settings):
+    settings.SEGSCOPE = replace(settings.SEGSCOPE, url_prefix="/kafka")
+
+    assert jobs.wait(jobs.start("test", "Link", lambda _: reverse("doctor")), 60).result == "/kafka/doctor"
