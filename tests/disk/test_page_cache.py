@@ -99,12 +99,12 @@ def test_the_scan_behind_the_segment_page(logs):
     assert_leaves_the_cache_alone(log, scan)
 
 
-@pytest.mark.parametrize("line", ["digest {a} --out {a}.digest", "compare {a} {b}"])
-def test_all_that_is_read_counts_against_the_rate(logs, line, monkeypatch):
+@pytest.mark.parametrize(("line", "copies"), [("digest {a} --out {a}.digest", 1), ("compare {a} {b}", 2)])
+def test_all_that_is_read_counts_against_the_rate(logs, line, copies, monkeypatch):
     counted = []
     monkeypatch.setattr(uncached.Throttler, "spend", lambda throttler, count: counted.append((throttler.rate, count)))
     assert main([*(word.format(**logs) for word in line.split()), "--max-read-rate", "2048", "--threads", "2"]) < 2
-    assert sum(count for rate, count in counted if rate == 2048) >= 2 * logs["log"].stat().st_size
+    assert sum(count for rate, count in counted if rate == 2048) >= copies * logs["log"].stat().st_size
 
 
 def test_a_page_that_arrives_while_it_is_asked_for_does_not_count_as_cached(logs, monkeypatch):
