@@ -15,10 +15,6 @@ class Workers(NamedTuple):
     threads: int | None = None
     progress: Progress | None = None
 
-    @property
-    def thread_count(self) -> int:
-        return self.threads or default_threads()
-
     def map(
         self,
         title: str,
@@ -48,7 +44,7 @@ class Workers(NamedTuple):
         def weight(number: int) -> int:
             return WORTH_A_THREAD if syncs and len(items) > 1 else sizes[number]
 
-        with closing(ordered_map(run, range(len(items)), self.thread_count, tell, weight)) as mapped:
+        with closing(ordered_map(run, range(len(items)), self.threads or default_threads(), tell, weight)) as mapped:
             for result in mapped:
                 tell(total)
                 finished, read = finished + read, 0

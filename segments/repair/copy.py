@@ -62,15 +62,10 @@ def write_copy(layout: CopyLayout, planned: Planned[Any], workers: Workers) -> l
     try:
         with drafting(layout.out) as draft:
             files.require_space((layout.out, item.size) for item in items)
-            total = max(1, sum(item.size for item in items))
-
-            def write(item: _Item) -> None:
-                _write(item, draft, owner, threads=round(workers.thread_count * item.size / total))
-
             # A folder gets its time once nothing more is written in it.
             for title, is_folder in (("Copying", False), ("Finishing the folders", True)):
                 due = [item for item in items if item.is_folder == is_folder]
-                workers.map(title, write, due, lambda item: item.size, syncs=True)
+                workers.map(title, lambda item: _write(item, draft, owner), due, lambda item: item.size, syncs=True)
             staged = {item.original: draft / item.place for item in items}
             planned.verify(staged)
             for path, change in every:
@@ -138,7 +133,8 @@ def _is_data(link: Path, layout: CopyLayout) -> bool:
     return link in layout.partitions or (link.parent in layout.partitions and os.path.isfile(link))
 
 
-def _write(item: _Item, draft: Path, owner: Owner | None, *, threads: int) -> None:
+def _write(item: _Item, draft: Path, owner: Owner | None) -> None:
+    """Write one item. Only a journal needs checksums, and a copy has none."""
     source, place = item.source, draft / item.place
     files.make_folder(place.parent)
     is_new = item.is_folder and os.path.isdir(place) and not os.path.exists(source)  # a folder that the plan makes
@@ -146,12 +142,12 @@ def _write(item: _Item, draft: Path, owner: Owner | None, *, threads: int) -> No
         os.symlink(item.link, place)
     elif item.change:
         model = source if os.path.exists(source) else item.change.like or files.nearest_existing(source)
-        _make_private(place, write_content(item.change, place, model, threads), owner)
+        _make_private(place, write_content(item.change, place, model, checksum=False), owner)
     elif (state := files.state_of(source.parent if is_new else source, read=False)) and state.kind == "folder":
         files.make_folder(place)
         if place != draft:
             _make_private(place, state, owner)
         files.sync(place)
     elif state:  # or else a live broker has deleted it meanwhile
-        files.copy_file(source, place, threads)
+        files.copy_file(source, place, checksum=False)
         _make_private(place, state, owner)

@@ -17,8 +17,6 @@ from segments.disk.source import FileSource
 from segments.disk.stored import to_stored
 from segments.errors import SegscopeError
 from segments.format.source import BytesSource, Source
-from segments.parallel import ordered_map
-from segments.progress import OnRead
 
 _CHUNK = 1 << 20
 # For folder entries, the journal, and blocks that are only partly used.
@@ -68,35 +66,24 @@ def is_in_state(path: Path, *states: FileState | None) -> bool:
     return any(map(found.has_same_content, states)) if found else None in states
 
 
-def write_file(path: Path, source: Source, threads: int = 1) -> str:
-    """Write a new file that only its owner can read, and return its SHA-256.
-
-    With several `threads`, the next chunks are read and hashed while one is written.
-    """
+def write_file(path: Path, source: Source, *, checksum: bool = True) -> str:
+    """Write a new file that only its owner can read, and return its SHA-256 if a `checksum` is wanted."""
     digest = hashlib.sha256()
-
-    def hashed() -> Iterator[tuple[int, bytearray]]:
-        for position, chunk in _chunks(source):
-            digest.update(chunk)
-            if not _ZEROS.startswith(chunk):  # a preallocated index is mostly a hole, and stays one
-                yield position, chunk
-
-    def write(part: tuple[int, bytearray], _: OnRead) -> None:
-        (position, chunk), done = part, 0
-        while done < len(chunk):
-            done += os.pwrite(file, memoryview(chunk)[done:], position + done)
-
     file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
-        # A file system lets one thread at a time write to a file.
-        list(ordered_map(write, hashed(), min(threads, 2), size_of=lambda part: len(part[1])))
+        for position, chunk in _chunks(source):
+            if checksum:
+                digest.update(chunk)
+            done = len(chunk) if _ZEROS.startswith(chunk) else 0  # a preallocated index is mostly a hole, and stays one
+            while done < len(chunk):
+                done += os.pwrite(file, memoryview(chunk)[done:], position + done)
         os.ftruncate(file, source.size)
         flush(file)
     except OSError as error:
         raise OSError(error.errno, error.strerror, error.filename or str(path)) from None
     finally:
         os.close(file)
-    return digest.hexdigest()
+    return digest.hexdigest() if checksum else ""
 
 
 def write_json(path: Path, value: object, *, mode: int = 0o600) -> None:
@@ -113,10 +100,10 @@ def draft_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.tmp")
 
 
-def copy_file(source: Path, target: Path, threads: int = 1) -> str:
-    """Copy the bytes to a new private file, and return their SHA-256."""
+def copy_file(source: Path, target: Path, *, checksum: bool = True) -> str:
+    """As `write_file`, with the bytes of another file."""
     with FileSource(source) as opened:
-        return write_file(target, opened, threads)
+        return write_file(target, opened, checksum=checksum)
 
 
 def copy_to_backup(source: Path, target: Path, state: FileState) -> FileState:

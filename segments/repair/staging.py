@@ -10,13 +10,13 @@ from segments.repair import files
 from segments.repair.files import FileState
 
 
-def write_content(change: Change, target: Path, model: Path, threads: int = 1) -> FileState:
+def write_content(change: Change, target: Path, model: Path, *, checksum: bool = True) -> FileState:
     """Write a private file, and return the state that it should get from `model`: a file, or the folder it is for."""
     assert change.content
     like = files.state_of(Path(os.path.realpath(model)), read=False)
     if like is None:
         raise SegscopeError("changed", f"{model}: has gone since the plan was made.")
     with change.content() as source:
-        digest, size = files.write_file(target, source, threads), source.size
+        digest, size = files.write_file(target, source, checksum=checksum), source.size
     mode = like.mode if like.kind == "file" else like.mode & 0o666
     return replace(like, kind="file", size=size, content=digest, mode=mode)

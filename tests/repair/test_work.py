@@ -83,16 +83,16 @@ def test_few_batches_of_a_large_segment_become_objects_and_its_bytes_are_written
     new, write_file = Batch.__new__, files.write_file
     monkeypatch.setattr(Batch, "__new__", lambda *fields, **named: counts.update(batches=1) or new(*fields, **named))
     monkeypatch.setattr(
-        files, "write_file", lambda to, source, *_: counts.update(bytes=source.size) or write_file(to, source)
+        files, "write_file", lambda to, source, **_: counts.update(bytes=source.size) or write_file(to, source)
     )
     assert repair_copy(request(root, 1), tmp_path / "copy").succeeded
     assert 0 < counts["batches"] < 2000  # about one buffer-full
     assert counts["bytes"] < 1.01 * (root / "big-0" / log(0)).stat().st_size
 
 
-def test_a_file_that_threads_write_is_whole_or_fails_with_its_name(tmp_path, monkeypatch):
+def test_a_file_of_several_chunks_is_whole_or_fails_with_its_name(tmp_path, monkeypatch):
     data = random.Random(0).randbytes(3 * MIB) + bytes(2 * MIB) + b"the end"
-    assert files.write_file(tmp_path / "whole", BytesSource(data), 2) == hashlib.sha256(data).hexdigest()
+    assert files.write_file(tmp_path / "whole", BytesSource(data)) == hashlib.sha256(data).hexdigest()
     assert (tmp_path / "whole").read_bytes() == data
 
     def pwrite(file, chunk, position):
@@ -102,4 +102,4 @@ def test_a_file_that_threads_write_is_whole_or_fails_with_its_name(tmp_path, mon
 
     monkeypatch.setattr(os, "pwrite", pwrite)
     with pytest.raises(OSError, match=r"No space left on device: .*half"):
-        files.write_file(tmp_path / "half", BytesSource(data), 2)
+        files.write_file(tmp_path / "half", BytesSource(data))

@@ -123,9 +123,9 @@ def test_epochs_below_the_first_local_offset_must_survive(node):
 def test_a_staged_file_that_is_not_the_planned_one_never_goes_into_service(made, tmp_path, monkeypatch, in_place):
     write_content = staging.write_content
 
-    def write_another(change, *rest):
+    def write_another(change, *rest, **named):
         wrong = write_bytes(change.name, (made.healthy("plain-0") / log(60)).read_bytes())
-        return write_content(wrong if change.name == log(30) else change, *rest)
+        return write_content(wrong if change.name == log(30) else change, *rest, **named)
 
     for module in (staging, copy):
         monkeypatch.setattr(module, "write_content", write_another)
