@@ -134,6 +134,7 @@ class _Loader:
         self.steps: list[LoadStep] = []
         self.cuts: list[LogCut] = []
         self.bytes_to_read = 0
+        self.recovered_to: int | None = None  # the snapshot that the last recovery wrote
 
     def progress(self) -> LoadPlan:
         return LoadPlan(steps=tuple(self.steps), cuts=tuple(self.cuts), bytes_to_read=self.bytes_to_read)
@@ -232,7 +233,9 @@ class _Loader:
     def _recover(self, segment: _Segment, why: str) -> IndexRefusal | None:
         """Recover a segment. Returns the refusal of an offset that runs backwards, which empties the segment."""
         base_offset = segment.base_offset
-        self._replay_producers(self.checkpointed_start, base_offset, clean=False)
+        if base_offset != self.recovered_to:  # or there is nothing to replay, and finding that out visits every segment
+            self._replay_producers(self.checkpointed_start, base_offset, clean=False)
+        self.recovered_to = None
         survey = self._survey(segment)
         known = survey and reading.recovery_from_survey(survey, base_offset, self.config)
         with self._log(segment) as log:
@@ -255,6 +258,7 @@ class _Loader:
         self.segments[base_offset] = segment
         if recovery.next_offset > max(base_offset, self.checkpointed_start):
             self.snapshots.write(recovery.next_offset)
+            self.recovered_to = recovery.next_offset
         return refusal if isinstance(refusal, IndexRefusal) else None
 
     def _split(self, segment: _Segment, pieces: list[tuple[int, int]], overflow: IndexRefusal) -> None:
