@@ -11,13 +11,13 @@ from segments.format.damage import Damage, DamageKind
 from segments.format.indexes import OffsetIndex, TimeIndex, TransactionIndex
 from segments.format.resync import PROOF_BYTES, first_batch, sound_batch_at
 from segments.format.source import CHUNK, BytesSource, Source
-from segments.format.walk import Run, flatten, walk
+from segments.format.walk import WALK_CHUNK, Run, flatten, walk
 
 AnyIndex = TypeVar("AnyIndex", OffsetIndex, TimeIndex, TransactionIndex)
 SMALL_CHUNK = 16 << 10  # for readers that want a batch or two
 
 
-def walk_file(file: File, start: int = 0, *, chunk: int = CHUNK) -> Iterator[Run | Damage]:
+def walk_file(file: File, start: int = 0, *, chunk: int = WALK_CHUNK) -> Iterator[Run | Damage]:
     """The walk over a `.log` or a KRaft snapshot. One that has vanished is empty; one that will not open is damage."""
     try:
         source = open_uncached(file, whole=start == 0 and chunk >= CHUNK)
@@ -61,17 +61,17 @@ class Segment:
     def files(self) -> list[File]:
         return [file for file in (self.log, self.index, self.time_index, self.txn_index) if file]
 
-    def walk(self, start: int = 0, *, chunk: int = CHUNK) -> Iterator[Run | Damage]:
+    def walk(self, start: int = 0, *, chunk: int = WALK_CHUNK) -> Iterator[Run | Damage]:
         return walk_file(self.log, start, chunk=chunk)
 
-    def batches(self, start: int = 0, *, chunk: int = CHUNK) -> Iterator[Batch | Damage]:
+    def batches(self, start: int = 0, *, chunk: int = WALK_CHUNK) -> Iterator[Batch | Damage]:
         return flatten(self.walk(start, chunk=chunk))
 
     def good_runs(self) -> Iterator[Run]:
         """The walk without its damage."""
         return (item for item in self.walk() if isinstance(item, Run))
 
-    def good_batches(self, start: int = 0, *, chunk: int = CHUNK) -> Iterator[Batch]:
+    def good_batches(self, start: int = 0, *, chunk: int = WALK_CHUNK) -> Iterator[Batch]:
         return (item for item in self.batches(start, chunk=chunk) if isinstance(item, Batch))
 
     @contextmanager

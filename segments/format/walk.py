@@ -16,7 +16,7 @@ from segments.format.damage import Damage
 from segments.format.kernel import kernel
 from segments.format.kernel.results import RunSummary
 from segments.format.resync import Resync
-from segments.format.source import CHUNK, Source, Window, read_bytes
+from segments.format.source import Source, Window, read_bytes
 
 
 class Run(NamedTuple):
@@ -51,6 +51,7 @@ class Run(NamedTuple):
 
 
 Scanner = Callable[[memoryview, int, bool], RunSummary]  # the data, where it lies, and whether to verify its CRCs
+WALK_CHUNK = 1 << 20  # threads take turns at the interpreter once a chunk, which is slow
 _MAX_BUFFERED_CHUNKS = 16  # a larger batch is verified before it is read, and gets memory of its own
 
 
@@ -59,7 +60,7 @@ def _scan(data: memoryview, position: int, verify: bool) -> RunSummary:
 
 
 def walk(
-    source: Source, start: int = 0, *, base_offset: int = 0, chunk: int = CHUNK, scan: Scanner = _scan
+    source: Source, start: int = 0, *, base_offset: int = 0, chunk: int = WALK_CHUNK, scan: Scanner = _scan
 ) -> Iterator[Run | Damage]:
     """Yield the runs of good batches and the damaged ranges from `start` on.
 
@@ -80,7 +81,7 @@ def walk(
             continue
         header = parse_header(view, position)
         if header and len(view) < header.size <= min(limit, window.size - position):
-            if header.size <= _MAX_BUFFERED_CHUNKS * chunk:
+            if header.size <= min(_MAX_BUFFERED_CHUNKS * chunk, parallel.MAX_BYTES_PER_THREAD):
                 needed = header.size
                 continue
             # A length must not size an allocation until the CRC has vouched for it.

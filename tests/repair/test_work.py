@@ -79,14 +79,14 @@ def test_a_copy_reports_each_stage_and_can_be_cancelled_in_it(tmp_path):
 
 
 def test_few_batches_of_a_large_segment_become_objects_and_its_bytes_are_written_once(tmp_path, monkeypatch):
-    root, counts = damaged_folders(tmp_path / "data", 1, 12_000, b"v" * 130), Counter()
+    root, counts = damaged_folders(tmp_path / "data", 1, 48_000, b"v" * 130), Counter()
     new, write_file = Batch.__new__, files.write_file
     monkeypatch.setattr(Batch, "__new__", lambda *fields, **named: counts.update(batches=1) or new(*fields, **named))
     monkeypatch.setattr(
         files, "write_file", lambda to, source, **_: counts.update(bytes=source.size) or write_file(to, source)
     )
     assert repair_copy(request(root, 1), tmp_path / "copy").succeeded
-    assert 0 < counts["batches"] < 2000  # about one buffer-full
+    assert 0 < counts["batches"] < 8000  # about one buffer-full
     assert counts["bytes"] < 1.01 * (root / "big-0" / log(0)).stat().st_size
 
 

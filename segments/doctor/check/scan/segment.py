@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 MAX_HEADERS = 20_000
 MAX_DAMAGES = 1000
 _CUT_REACH = 8 << 20
-CHUNK = 1 << 20  # larger than the walk's own: threads take turns at the interpreter once a chunk
 _header_fields = attrgetter(*BatchHeader._fields)
 
 
@@ -132,7 +131,7 @@ def scan_piece(
             return PieceScan(Scan(unreadable=error.strerror or str(error)))
         log.size = min(log.size, stop.position) if stop else log.size
         scanner = _Scanner(segment.base_offset, log.plain, offsets, times)
-        for item in walk(log, start.position, base_offset=segment.base_offset, chunk=CHUNK, scan=scanner.scan):
+        for item in walk(log, start.position, base_offset=segment.base_offset, scan=scanner.scan):
             on_item(item)
             if isinstance(item, Damage):
                 scanner.add_damage(item)
