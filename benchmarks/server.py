@@ -9,8 +9,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import urlopen
 
-from benchmarks.harness import PROGRAM, PROGRAM_ENV, Bench
+from benchmarks.brokers import Broker
+from benchmarks.harness import PROGRAM, PROGRAM_ENV, Bench, Timing
 from tests.support.browser import Server
+
+PAGES = {
+    "Overview": "",
+    "Doctor": "doctor",
+    "Topic": "topics/topic0",
+    "Groups": "groups",
+    "Transactions": "transactions",
+    "Retention": "retention",
+    "Capacity": "capacity",
+    "History": "history",
+    "Settings": "configs",
+    "Repair": "doctor/repair",
+}
 
 
 @contextmanager
@@ -50,3 +64,15 @@ def peak_memory(server: Server) -> int:
         with open(status) as lines:
             return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024
     return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.process.pid)])) * 1024
+
+
+def visit(bench: Bench, node: Broker) -> tuple[dict[str, float], Timing]:
+    """The slower of each page's two loads, before and after its job; and the time and memory of the whole visit."""
+    node.warm()
+    loads, start = {}, time.perf_counter()
+    with serving(bench, node.path) as server:
+        for name, address in PAGES.items():
+            first = timed(f"{server.url}/{address}")
+            wait_for_jobs(server)
+            loads[name] = max(first, timed(f"{server.url}/{address}"))
+        return loads, Timing(time.perf_counter() - start, peak_memory(server))
