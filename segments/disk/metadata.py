@@ -341,11 +341,13 @@ def _read(folder: Partition, live: bool, on_read: OnRead | None, only: str | Non
 
 def _replay(reader: MetadataReader) -> Metadata | None:
     image, snapshot = reader.load(reader.snapshots[::-1])
-    apply = image.apply
     for offset, _, _, message in reader.log():
+        # Nearly all records are such changes, and Kafka refuses none that finds its partition.
+        if message.name == "PartitionChangeRecord" and image.change_partition(message.fields):
+            continue
         if cause := why_refused(image, message):
             reader.refuse(offset, cause)
-        apply(message)
+        image.apply(message)
     if not reader.end_offset and not reader.problems:
         return None
     path, complete = snapshot.path if snapshot else None, reader.complete and reader.end_offset > 0

@@ -144,9 +144,7 @@ class ClusterImage:
         record = message.fields
         match message.name:
             case "PartitionChangeRecord":
-                topic, number = self.topics_by_id.get(record["topicId"]), record["partitionId"]
-                if topic and (state := topic.partitions.get(number)):
-                    topic.partitions[number] = state.changed_by(record)
+                self.change_partition(record)
             case "PartitionRecord":
                 if topic := self.topics_by_id.get(record["topicId"]):
                     topic.partitions[record["partitionId"]] = _new_partition(record)
@@ -187,6 +185,14 @@ class ClusterImage:
                     in_controlled_shutdown=broker.in_controlled_shutdown or bool(record.get("inControlledShutdown")),
                     log_dirs=record.get("logDirs") or broker.log_dirs,
                 )
+
+    def change_partition(self, change: Fields) -> bool:
+        """Apply a PartitionChangeRecord. False if the partition is not known."""
+        topic, number = self.topics_by_id.get(change["topicId"]), change["partitionId"]
+        if topic and (state := topic.partitions.get(number)):
+            topic.partitions[number] = state.changed_by(change)
+            return True
+        return False
 
     def _remove_topic(self, topic_id: str) -> None:
         if topic := self.topics_by_id.pop(topic_id, None):
