@@ -4,8 +4,9 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -66,13 +67,25 @@ def peak_memory(server: Server) -> int:
     return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.process.pid)])) * 1024
 
 
+def until_filled(url: str, wait: Callable[[], None]) -> list[float]:
+    """The times of a page's loads, up to the first that shows its result and no progress."""
+    times = []
+    while True:
+        start = time.perf_counter()
+        is_filling = b"data-filling" in get(url)
+        times.append(time.perf_counter() - start)
+        if not is_filling:
+            return times
+        wait()
+
+
 def visit(bench: Bench, node: Broker) -> tuple[dict[str, float], Timing]:
-    """The slower of each page's two loads, before and after its job; and the time and memory of the whole visit."""
+    """The slowest load of each page, before or after its jobs; and the time and memory of the whole visit."""
     node.warm()
     loads, start = {}, time.perf_counter()
     with serving(bench, node.path) as server:
         for name, address in PAGES.items():
-            first = timed(f"{server.url}/{address}")
+            first = timed(url := f"{server.url}/{address}")
             wait_for_jobs(server)
-            loads[name] = max(first, timed(f"{server.url}/{address}"))
+            loads[name] = max(first, *until_filled(url, partial(wait_for_jobs, server)))
         return loads, Timing(time.perf_counter() - start, peak_memory(server))

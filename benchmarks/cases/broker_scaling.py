@@ -24,4 +24,4 @@ def run(bench: Bench) -> Iterator[Row]:
                 run_once(segscope(*command.split(), each.path, before=each.warm, exit_codes=(0, 1)))
                 for each in (usual, large)
             )
-            yield Row(f"`{command}`, {large.words}", ours, "a tenth of it", tenth, at_most=AT_MOST)
+            yield Row(f"CPU time of `{command}`, {large.words}", ours.on_cpu, "a tenth", tenth.on_cpu, at_most=AT_MOST)

@@ -5,7 +5,7 @@ import statistics
 import time
 
 from benchmarks.harness import MB, MIB, Command, Row, Timing
-from benchmarks.server import get, is_busy, peak_memory, serving, timed, wait_for_jobs
+from benchmarks.server import get, is_busy, peak_memory, serving, timed, until_filled, wait_for_jobs
 from segments.disk.inventory import LogDir
 from segments.format.indexes import TIME_ENTRY
 from segments.format.names import LEADER_EPOCHS, FileKind, segment_file_name
@@ -78,15 +78,17 @@ def _overview(bench):
     first = []
     for _ in range(bench.runs):
         with serving(bench, tree) as server:
-            first.append(timed(server.url))
+            start = time.perf_counter()
+            until_filled(server.url, lambda: time.sleep(0.1))
+            first.append(time.perf_counter() - start)
     work = f"Overview of {partitions:,} partitions with {partitions * SEGMENTS_EACH:,} segments"
     opening = Timing(statistics.median(first))
-    yield Row(f"First {work}", opening, "`du`", du, at_most=3)
+    yield Row(f"First {work}, until it has filled in", opening, "`du`", du, at_most=3)
 
     with serving(bench, tree) as server:
         log_dir = f"{server.url}/dirs/{LogDir(tree.resolve()).id}"
         pages = [server.url, f"{log_dir}?sort=-size&q=topic1&page=3", f"{log_dir}/partitions/topic1-0"]
-        get(server.url)
+        until_filled(server.url, lambda: time.sleep(0.1))
         busy = []
         while is_busy(server):  # with the check that it starts by itself
             busy.append(sum(map(timed, pages)))
@@ -108,7 +110,7 @@ def _overview(bench):
         )
         start = time.perf_counter()
         for section in SECTIONS:
-            get(f"{server.url}/{section}")
+            until_filled(f"{server.url}/{section}", lambda: wait_for_jobs(server))
             wait_for_jobs(server)
         whole = Timing(time.perf_counter() - start, peak_memory(server))
         yield Row("The server on that tree, with its check and every section opened", whole, max_memory=300 * MB)
