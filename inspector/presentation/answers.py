@@ -139,7 +139,7 @@ def reading_metadata(cluster: Cluster, progress: Progress) -> OnRead:
     """A counter for a reader of the cluster's metadata log."""
     folders = filter(None, (broker.metadata_partition for broker in cluster.brokers))
     sizes = (
-        folder.usage.log_bytes + max((file.size for file in folder.files_of(FileKind.KRAFT_SNAPSHOT)), default=0)
+        folder.log_bytes + max((file.size for file in folder.files_of(FileKind.KRAFT_SNAPSHOT)), default=0)
         for folder in folders
     )
     return counting(progress, max(sizes, default=None))

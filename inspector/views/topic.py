@@ -27,8 +27,8 @@ def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
     info = describe_topics(settings, topic).get(topic)
     folders = Topic(topic, {}, []) if info and topic not in cluster.topics else cluster.topic(topic)
     known = {one.partition: one for one in info.partitions} if info else {}
-    largest = {index: max(copies, key=lambda copy: copy.usage.log_bytes) for index, copies in folders.replicas.items()}
-    sizes = {index: copy.usage.log_bytes for index, copy in largest.items()}
+    largest = {index: max(copies, key=lambda copy: copy.log_bytes) for index, copies in folders.replicas.items()}
+    sizes = {index: copy.log_bytes for index, copy in largest.items()}
     table = Table(
         request, sorted({*known, *largest}), {"partition": int, "size": sizes.get}, default="partition", size=25
     )
@@ -39,7 +39,7 @@ def topic_page(request: HttpRequest, topic: str) -> HttpResponse:
         "known_from": info.known_from if info else "folders",
         "partition_count": info.partition_count if info else len(largest),
         "replication_factor": info.replication_factor if info else None,
-        "log_bytes": sum(copy.usage.log_bytes for copies in folders.replicas.values() for copy in copies),
+        "log_bytes": sum(copy.log_bytes for copies in folders.replicas.values() for copy in copies),
         "skew": skew(sizes.values()),
     }
     if wants_json(request):
@@ -80,14 +80,14 @@ def _row(index: int, info: PartitionInfo | None, copies: list[Partition], larges
         "isr": info.isr if info else None,
         "log_start_offset": remote_offsets(fresh).start if fresh else None,
         "log_end_offset": fresh.log_end_offset if fresh else None,
-        "log_bytes": largest.usage.log_bytes if largest else None,
+        "log_bytes": largest.log_bytes if largest else None,
         "copies": [
             {
                 "broker": copy.log_dir.broker.id,
                 "log_dir": copy.log_dir.id,
                 "path": copy.path,
-                "segments": copy.usage.segments,
-                "log_bytes": copy.usage.log_bytes,
+                "segments": copy.segment_count,
+                "log_bytes": copy.log_bytes,
                 "page": links.partition(copy),
             }
             for copy in copies

@@ -135,12 +135,28 @@ class Partition:
     @cached_property
     def usage(self) -> Usage:
         """The folder's sizes, without a full listing: about as quick as `du`."""
+        return self._measure("")
+
+    @property
+    def log_bytes(self) -> int:
+        return self._usage_of_logs.log_bytes
+
+    @property
+    def segment_count(self) -> int:
+        return self._usage_of_logs.segments
+
+    @cached_property
+    def _usage_of_logs(self) -> Usage:
+        """Only about one file in four is a `.log`, and most callers need no other."""
+        return vars(self).get("usage") or self._measure(".log")
+
+    def _measure(self, suffix: str) -> Usage:
         log_bytes = blocks = segments = 0
         with suppress(OSError):
             folder = os.open(f"{self.log_dir.path}/{self.name}", os.O_RDONLY | os.O_DIRECTORY)
             try:
                 wanted = os.listdir(folder) if self.only is None else self.only
-                for name in wanted:
+                for name in (name for name in wanted if name.endswith(suffix)):
                     try:
                         status = os.stat(name, dir_fd=folder, follow_symlinks=False)
                     except FileNotFoundError:

@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         inventory.one_cluster(args.topic)
     chosen = [each for each in inventory.partitions if args.topic in (None, each.topic)]
     known = partial(Settings, pasted=given_settings.pasted(args))
-    total = sum(each.usage.log_bytes for each in chosen)
+    total = sum(each.log_bytes for each in chosen)
     with output.ProgressBar("Reading") as progress, throttled(Throttler(args.max_read_rate)):
         digest, unread = make_digest(chosen, args.offsets, known, faults_in, counting(progress, total), args.threads)
     data = encode_digest(digest)

@@ -98,18 +98,18 @@ def timeline(partition: Partition, spans: Sequence[TimeSpan]) -> charts.Figure |
 
 def partition_sizes(largest_copies: Sequence[Partition]) -> charts.Figure | None:
     """A bar for each partition. Of very many, the largest in each group of neighbours is drawn."""
-    sizes = [copy.usage.log_bytes for copy in largest_copies]
+    sizes = [copy.log_bytes for copy in largest_copies]
     if len(sizes) < 2 or not any(sizes):
         return None
     mean = sum(sizes) / len(sizes)
-    chosen = [max(group, key=lambda copy: copy.usage.log_bytes) for group in in_groups(largest_copies, _MAX_BARS)]
+    chosen = [max(group, key=lambda copy: copy.log_bytes) for group in in_groups(largest_copies, _MAX_BARS)]
     bars = {
         "type": "bar",
         "x": [str(copy.index) for copy in chosen],
-        "y": [copy.usage.log_bytes for copy in chosen],
+        "y": [copy.log_bytes for copy in chosen],
         "width": min(0.8, len(chosen) / 10),
         "marker": {"color": "var(--c1)", "cornerradius": 3},
-        "hovertext": [f"{copy.name}\n{size(copy.usage.log_bytes)}" for copy in chosen],
+        "hovertext": [f"{copy.name}\n{size(copy.log_bytes)}" for copy in chosen],
         "hovertemplate": "%{hovertext}<extra></extra>",
         "links": [links.partition(copy) for copy in chosen],
     }

@@ -87,12 +87,12 @@ def _set_aside(broker: Broker, replicas: list[CheckedReplica]) -> Iterator[Findi
     """Findings for the -stray folders, and for the -delete folders whose records a start would erase."""
     for replica in replicas:
         partition = replica.partition
-        if partition.stage == "delete" and not broker.running and (size := partition.usage.log_bytes):
+        if partition.stage == "delete" and not broker.running and (size := partition.log_bytes):
             message = f"Its topic was deleted, or its replica was moved. The next start erases its {units.size(size)}."
             yield finding("deleted-folder", partition.path, message)
         elif partition.stage == "stray":
             message = f"It holds {units.size(replica.size)} that the broker loads but does not serve."
-            if partition.usage.log_bytes and _is_forgotten(broker, replica.topic_id):
+            if partition.log_bytes and _is_forgotten(broker, replica.topic_id):
                 message += " The cluster's metadata has never had its topic, so it may be the only copy."
                 yield finding("stray-folder", partition.path, message, severity="warning")
             else:
@@ -109,7 +109,7 @@ def _is_forgotten(broker: Broker, topic_id: str | None) -> bool:
 
 def _without_segments(broker: Broker, replicas: list[CheckedReplica]) -> Iterator[Finding]:
     """A finding where there was no log to check, unless the folders' own findings say why."""
-    if broker.cluster.sandbox or any(each.partition.usage.segments or each.partition.only for each in replicas):
+    if broker.cluster.sandbox or any(each.partition.segment_count or each.partition.only for each in replicas):
         return
     if all(found.severity == "note" for each in replicas for found in each.findings):
         yield finding("no-segments", broker.log_dirs[0].path, "There is no .log file here, so no record was checked.")

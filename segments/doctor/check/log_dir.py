@@ -71,7 +71,7 @@ def _judge_checkpoint(log_dir: LogDir, file: File) -> list[Finding]:
 
 def _without(log_dir: LogDir, name: str) -> str:
     if name == names.RECOVERY_POINTS:
-        size = units.size(sum(partition.usage.log_bytes for partition in log_dir.partitions.values()))
+        size = units.size(sum(partition.log_bytes for partition in log_dir.partitions.values()))
         return f"After an unclean stop all {size} here are recovered, and old damage then truncates its partition."
     if name == names.LOG_START_OFFSETS:
         return "Records that were removed with delete-records come back."

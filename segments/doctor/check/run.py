@@ -30,13 +30,13 @@ def check_inventory(
             findings += (found for each in cluster.partitions for found in judge_named_files(each))
         else:
             clusters.append(cluster)
-    usages = []
-    for partition in (each for cluster in clusters for each in cluster.partitions if each.stage != "delete"):
-        usages.append(partition.usage)
+    partitions, total = [each for cluster in clusters for each in cluster.partitions if each.stage != "delete"], 0
+    for partition in partitions:
+        total += partition.log_bytes
         if progress:
             progress(0, 0, partition.name)
     remotes = [RemoteCheck(cluster, reads=not (options.quick or options.reads)) for cluster in clusters]
-    total = sum(usage.log_bytes for usage in usages) + sum(remote.size for remote in remotes)
+    total += sum(remote.size for remote in remotes)
     throttler = Throttler(options.max_read_rate)
     with throttled(throttler):
         scheduler = ScanScheduler(throttler, options, progress, total)
@@ -49,8 +49,8 @@ def check_inventory(
             grounds += examination.grounds + remote.grounds
             read += examination.read + remote.read
     checked = Checked(
-        partitions=len(usages),
-        segments=sum(each.segments for each in usages) + sum(each.segments for each in remotes),
+        partitions=len(partitions),
+        segments=sum(each.segment_count for each in partitions) + sum(each.segments for each in remotes),
         bytes=total,
         unchanged_segments=scheduler.unchanged_segments,
         deep=options.deep,

@@ -64,7 +64,7 @@ def make_digest(
         partition.forget()
         return replace(summary, first_offset=first, limit=limit, shift=finest.shift, buckets=pack(finest.buckets))
 
-    found = list(ordered_map(sum_up, partitions, threads, on_read, lambda each: each.usage.log_bytes))
+    found = list(ordered_map(sum_up, partitions, threads, on_read, lambda each: each.log_bytes))
     replicas = tuple(each for each in found if isinstance(each, ReplicaSummary))
     return Digest(FORMAT, VERSION, replicas), [each for each in found if isinstance(each, UnreadCopy)]
 

@@ -118,7 +118,7 @@ def _folders(group: list[_Candidate]) -> list[Partition]:
 
 
 def _bytes_to_read(group: list[_Candidate]) -> int:
-    return len(group) * sum(each.usage.log_bytes for each in _folders(group))
+    return len(group) * sum(each.log_bytes for each in _folders(group))
 
 
 def _key(folder: str, key: tuple[str, int]) -> tuple[str, int]:

@@ -184,7 +184,7 @@ def _check(
 
 
 def _worth_reading(scope: ErrorScope, partition: Partition, reads_batches: bool) -> list[Segment]:
-    if partition.usage.log_bytes <= _READ_WHOLE_BYTES:
+    if partition.log_bytes <= _READ_WHOLE_BYTES:
         return partition.segments
     if scope.clues.offset is not None or reads_batches:
         return scope.segments(partition)

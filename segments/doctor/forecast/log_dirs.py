@@ -76,7 +76,7 @@ def gaps_in_copy(broker: Broker) -> Iterator[Reason]:
         return
     rows = (row for log_dir in broker.log_dirs for name in _END_MARKS for row in log_dir.checkpoint(name).items())
     written = {key for key, offset in rows if offset}
-    here = {partition.key for partition in broker.partitions if partition.key in written and partition.usage.segments}
+    here = {partition.key for partition in broker.partitions if partition.key in written and partition.segment_count}
     if len(written - here) > max(2, len(written) // 3):
         lacking = units.plural(len(written - here), "partition")
         message = (

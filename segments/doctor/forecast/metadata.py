@@ -114,7 +114,7 @@ def _has_no_records(broker: Broker) -> bool:
     if folder is None:
         return bool(broker.config and broker.config.metadata_log_dir)
     has_snapshot = any(file.base_offset for file in folder.files_of(FileKind.KRAFT_SNAPSHOT))
-    return not (folder.usage.log_bytes or has_snapshot or folder.listing.error or is_partial_copy(gaps_in_copy(broker)))
+    return not (folder.log_bytes or has_snapshot or folder.listing.error or is_partial_copy(gaps_in_copy(broker)))
 
 
 def has_ever_run(cluster: Cluster) -> bool:

@@ -130,7 +130,7 @@ class _BrokerForecaster:
             self.reasons += self._erased()
 
     def _erased(self) -> Iterator[Reason]:
-        sizes = [size for each in self.broker.partitions if each.stage == "delete" and (size := each.usage.log_bytes)]
+        sizes = [size for each in self.broker.partitions if each.stage == "delete" and (size := each.log_bytes)]
         if sizes:
             message = (
                 f"The broker erases {units.size(sum(sizes))} of records in {units.plural(len(sizes), 'folder')} "
@@ -219,7 +219,7 @@ class _BrokerForecaster:
         message = f"{why}, so the folder is renamed to -stray{' and the partition starts empty' if wanted else ''}."
         losses: tuple[Loss, ...] = ()
         if end > start and not partition.stage and (wanted or self.metadata.forgets):
-            losses = (Loss("stray", partition.path, 0, partition.usage.log_bytes, start, end - 1, records, message),)
+            losses = (Loss("stray", partition.path, 0, partition.log_bytes, start, end - 1, records, message),)
         elif not self.live:
             self.reasons.append(Reason("stray", "note", partition.path, f"{partition.name}: {message}"))
         stray = loaded.unserved()._replace(

@@ -132,7 +132,7 @@ class LogDirPlan:
 
     def _cost_of_lost_rows(self, name: str, rows: Rows) -> list[str]:
         lacking = [each for key, each in self.partitions.items() if key not in rows and key[0] != names.METADATA_TOPIC]
-        size = units.size(sum(each.usage.log_bytes for each in lacking))
+        size = units.size(sum(each.log_bytes for each in lacking))
         harmless = name == names.RECOVERY_POINTS and self.log_dir.clean_shutdown
         cost = _WITHOUT_ROW[name].format(partitions=units.plural(len(lacking), "partition"), size=size)
         return [cost] if lacking and not harmless else []

@@ -110,7 +110,7 @@ class _Planner:
             if each.path in self._by_folder or self.replicas
         ]
         work = partial(_plan_if_troubled, gapped=self._gapped)
-        planned = self.workers.map("Planning", work, contexts, lambda each: each.partition.usage.log_bytes)
+        planned = self.workers.map("Planning", work, contexts, lambda each: each.partition.log_bytes)
         plans = [plan for plan in planned if plan]
         losses = {
             (p.log_dir, p.topic, p.partition): p.losses for each in forecasts for p in each.partitions if p.losses

@@ -29,7 +29,7 @@ def size_limits(replicas: Sequence[Replica], disk: Disk, cluster: Replicas) -> I
         # On a tiered topic, retention.bytes would delete the records in remote storage too.
         if not (each.is_internal or each.may_be_compacted or each.may_be_tiered):
             topics[each.folder.topic].append(each)
-    sizes = {topic: sum(each.folder.usage.log_bytes for each in found) for topic, found in topics.items()}
+    sizes = {topic: sum(each.folder.log_bytes for each in found) for topic, found in topics.items()}
     ranked = sorted(sizes, key=lambda topic: -sizes[topic])[:MAX_TOPICS]
     least = sum(sizes.values()) // 50  # to limit a tiny topic would only cost records
     largest = [topic for topic in ranked if sizes[topic] > least]

@@ -21,7 +21,7 @@ def _start_and_wait(box: Sandbox) -> None:
 
 def _renamed(seen: StepOutcome) -> str:
     (folder,) = seen.cluster.topic(TOPIC).set_aside
-    return f"The {seen.written} orders are still on disk: {size(folder.usage.log_bytes)} in {folder.name}."
+    return f"The {seen.written} orders are still on disk: {size(folder.log_bytes)} in {folder.name}."
 
 
 def _planned(seen: StepOutcome) -> str:
