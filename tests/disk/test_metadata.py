@@ -42,14 +42,17 @@ def broker_with(root, values):
 @pytest.fixture
 def applied(monkeypatch):
     """The topic id of each partition's record that a replay applies."""
-    ids, apply = [], ClusterImage.apply
+    ids, apply, change = [], ClusterImage.apply, ClusterImage.change_partition
 
     def counted(image, message):
-        if message.name.startswith("Partition"):
+        if message.name == "PartitionRecord":
             ids.append(message.fields["topicId"])
         apply(image, message)
 
     monkeypatch.setattr(ClusterImage, "apply", counted)
+    monkeypatch.setattr(
+        ClusterImage, "change_partition", lambda image, fields: ids.append(fields["topicId"]) or change(image, fields)
+    )
     return ids
 
 
