@@ -8,6 +8,8 @@ from tests.campaign.faults import INDEXES, PAGE, SECTOR, copy_block, lose, overw
 from tests.campaign.logs import Replica
 from tests.campaign.rounds import Trial
 
+pytestmark = pytest.mark.full
+
 
 def repair_harmlessly(trial, broker, **flags):
     tally = trial.repair(broker, **flags)

@@ -44,7 +44,7 @@ def resident_pages(path):
     return {number for number, page in enumerate(pages) if page & 1}
 
 
-@pytest.fixture(scope="module", params=[False, True], ids=["sound", "damaged"])
+@pytest.fixture(scope="module", params=[pytest.param(False, marks=pytest.mark.full), True], ids=["sound", "damaged"])
 def logs(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("cache")
     (root / "a").mkdir()
