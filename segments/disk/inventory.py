@@ -7,6 +7,7 @@ a snapshot: to see later changes, discover again or call `afresh`.
 import os
 import re
 import stat
+import sys
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -50,7 +51,7 @@ class Partition:
 
     def __init__(self, log_dir: "LogDir", name: str, only: Collection[str] | None = None) -> None:
         self.log_dir = log_dir
-        self.name = name
+        self.name = sys.intern(name)  # a server holds several inventories of the same folders
         self.only = only  # the files that were asked for, where the PATH was narrower than the folder
         # Loose segment files may lie in a folder of any name.
         self.topic, self.index, self.stage = names.parse_folder_name(name) or FolderName(name, 0)

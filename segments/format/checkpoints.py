@@ -5,6 +5,7 @@ the right shape but a bad number, and `malformed` otherwise: a starting broker t
 """
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -71,7 +72,7 @@ def _encode(rows: list[str]) -> bytes:
 
 def parse_offset_checkpoint(data: bytes) -> dict[TopicPartition, int]:
     return {
-        (topic, _number(partition, 32, line)): _number(offset, 64, line)
+        (sys.intern(topic), _number(partition, 32, line)): _number(offset, 64, line)
         for line, (topic, partition, offset) in _rows(data, "topic partition offset")
     }
 

@@ -1,6 +1,7 @@
 """What the name of a file or folder in a log dir says about it."""
 
 import re
+import sys
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -99,7 +100,9 @@ def parse_file_name(name: str) -> FileName:
 def parse_folder_name(name: str) -> FolderName | None:
     """What a partition folder's name says, or None for a name at which a broker refuses to start."""
     match = _FOLDER.fullmatch(name)
-    return FolderName(match[1], int(match[2]), match[3] or "") if match and int(match[2]) <= INT_MAX else None
+    if not match or int(match[2]) > INT_MAX:
+        return None
+    return FolderName(sys.intern(match[1]), int(match[2]), match[3] or "")
 
 
 def set_aside_name(topic: str, partition: int, stage: str, tag: str) -> str:
