@@ -34,6 +34,7 @@ QUICK_SECONDS = 0.7
 API_WAIT_SECONDS = 25
 _KEEP_SECONDS, _KEEP_QUICK_SECONDS = 5 * 60, 10
 _MAX_KEPT_ROWS = 60_000
+_LARGE_ROWS = _MAX_KEPT_ROWS * 2 // 5
 _NARROWED_BY_TOPIC = ("transactions", "retention", "doctor-compare")
 
 
@@ -51,7 +52,7 @@ def _rows(result: object) -> int:
 
 def _weight(kept: _Kept) -> int:
     """No result counts as so large that two would not fit together, since a page may need two."""
-    return min(max(_rows(kept.result), _MAX_KEPT_ROWS // 20), _MAX_KEPT_ROWS * 2 // 5)
+    return min(max(_rows(kept.result), _MAX_KEPT_ROWS // 20), _LARGE_ROWS)
 
 
 _lock = threading.Lock()
@@ -94,12 +95,20 @@ def answer(
         job = jobs.attempt("answer", title, work_and_keep, repr(key), pacing.patience(cluster, QUICK_SECONDS))
         if job is None:
             return found.pop().result, None
+        _make_room()
     if wants_json(request) or is_fragment(request):
         job = jobs.wait(job, API_WAIT_SECONDS)
     job.raise_if_failed()
     if kept := _result(job):
         return kept.result, job if kept.lasts else None
     return None, job
+
+
+def _make_room() -> None:
+    """Drop old results for one that is being worked out, since the work takes more memory than its result will."""
+    with _lock:
+        while _results.currsize > _MAX_KEPT_ROWS - _LARGE_ROWS:
+            _results.popitem()
 
 
 def _read_text(done: int, total: int | None) -> str:

@@ -122,3 +122,24 @@ def test_no_page_waits_for_the_metadata_log_or_says_what_it_does_not_know(serve,
         for job in jobs.recent("answer", limit=50):
             jobs.wait(job, 600)
     assert "2 transactions hang" in text or "2 open transactions" in text
+
+
+def test_a_large_answer_gives_way_to_one_that_is_being_worked_out(serve, rf, monkeypatch):
+    def ask(key, work):
+        return answers.answer(rf.get("/"), "A question", key, work)[1]
+
+    def large(_):
+        go_on.wait(600)
+        return [None] * 100_000
+
+    serve("partitions", 20)
+    monkeypatch.setattr(answers, "QUICK_SECONDS", 0)
+    monkeypatch.setattr(answers, "_KEEP_SECONDS", 3600)
+    asked = []
+    for key in ("oldest", "newer", "at work"):
+        go_on = threading.Event()
+        asked.append(ask(key, large))
+        kept = [job.pk in answers._results for job in asked]
+        go_on.set()
+        jobs.wait(asked[-1], 600)
+    assert kept == [False, True, False]
