@@ -34,7 +34,7 @@ _VERSION = 1
 _SMALL_FOLDERS, _SMALL_SEGMENTS = 300, 3000  # up to here, a page can afford to see whether any file has changed
 PAGE_WAIT_SECONDS = 1.5
 _MAX_ERRORS_SO_FAR = 20
-_MAX_STORED_ROWS = 50_000  # To store these takes about 100 MB. After a restart, the scan cache gives a larger result.
+_MAX_STORED_ROWS = 25_000  # To store these takes about 75 MB. After a restart, the scan cache gives a larger result.
 
 log = logging.getLogger(__name__)
 
