@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import stat
+import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -23,6 +24,7 @@ _CHUNK = 1 << 20
 _SPARE = 256 << 10
 _BLOCK = 4096
 _ZEROS = bytes(_CHUNK)
+_making_folder = threading.RLock()  # so that no thread uses a folder before it is on the disk
 
 
 @dataclass(frozen=True)
@@ -159,10 +161,11 @@ def remove(path: Path) -> None:
 
 def make_folder(path: Path) -> None:
     """Make a folder and its missing parents, each for its owner alone."""
-    if not os.path.isdir(path):
-        make_folder(path.parent)
-        os.makedirs(path, 0o700, exist_ok=True)  # another thread may be making it too
-        sync(path.parent)
+    with _making_folder:
+        if not os.path.isdir(path):
+            make_folder(path.parent)
+            os.mkdir(path, 0o700)
+            sync(path.parent)
 
 
 def sync(path: Path) -> None:
