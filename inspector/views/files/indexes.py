@@ -1,5 +1,6 @@
 """An offset index or a time index: its entries, drawn over the batches of its log."""
 
+from contextlib import suppress
 from typing import Any
 
 from django.http import HttpResponse
@@ -9,6 +10,7 @@ from inspector.presentation.charts import Figure
 from inspector.presentation.drawing.index_charts import offset_chart, time_chart
 from inspector.presentation.tables import page_size
 from inspector.views.files.opened import OpenFile
+from segments.disk.files import File
 from segments.disk.lookup import seek
 from segments.disk.segment import open_or_empty
 from segments.dump.index_checks import is_harmless
@@ -30,7 +32,8 @@ def show(opened: OpenFile) -> HttpResponse:
         selected = min((position or 0) // size, max(0, len(index) - 1))
         first = selected - selected % limit
         entries: list[tuple[int, Any]] = list(enumerate(index.entries(first, min(len(index), first + limit)), first))
-        rows: list[Any] = [{"slot": slot, **entry._asdict()} for slot, entry in entries]
+        unjudged = [{"slot": slot, **entry._asdict()} for slot, entry in entries]
+        rows: list[Any] = unjudged
         rule = None
         if isinstance(index, OffsetIndex):
             rule = rule_of(check_entry(log, slot, entry) for slot, entry in sample_entries(index))
@@ -38,6 +41,8 @@ def show(opened: OpenFile) -> HttpResponse:
                 rows = [_checked(log, index, slot) for slot, _ in entries]
         elif opened.segment:
             rows = [row | {"fault": index_entries.time_entry_fault(opened.segment, index, row["slot"])} for row in rows]
+        if log_file and not _can_open(log_file):  # a live broker may have deleted it, which is no fault of the index
+            rows, rule, log_file = unjudged, None, None
         facts: dict[str, Any] = {"entry_count": len(index), "slots": index.slots, "entry_size": size}
         following = (first + limit) * size if first + limit < len(index) else None
         facts |= {"spare_bytes": index.spare_bytes, "rule": rule, "next": following}
@@ -64,6 +69,12 @@ def show_chart(opened: OpenFile) -> HttpResponse:
     low, high = (integer(opened.request, name, low=-(2**63)) for name in ("x0", "x1"))
     with opened.file.open() as source, open_or_empty(opened.segment.log if opened.segment else None) as log:
         return json_response(_figure(opened, _index(opened, source), log, low, high))
+
+
+def _can_open(file: File) -> bool:
+    with suppress(OSError), file.open():
+        return True
+    return False
 
 
 def _checked(log: Source, index: OffsetIndex, slot: int) -> CheckedEntry:
