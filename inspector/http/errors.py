@@ -59,7 +59,7 @@ def failure(request: HttpRequest, status: int, code: str, message: str) -> HttpR
     if wants_json(request):
         return json_response({"error": {"code": code, "message": message}}, status=status)
     title = TITLES.get(status, HTTPStatus(status).phrase)
-    context = {"title": title, "status": status, "code": code, "message": message, "failed": True}
+    context = {"title": title, "status": status, "code": code, "message": message, "no_json": True}
     return page(request, "error.html#problem" if is_fragment(request) else "error.html", context, status=status)
 
 

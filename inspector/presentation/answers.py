@@ -187,6 +187,7 @@ def waiting(request: HttpRequest, title: str, job: Job | None) -> HttpResponse:
     context = {
         "title": named.get("name") or named.get("folder") or named.get("topic") or title,
         "job": job,
+        "no_json": True,  # the answer may yet be a refusal
         "cluster": cluster,
         "folders": sum(len(log_dir.partitions) for log_dir in cluster.log_dirs),
         "totals": totals.kept(cluster),

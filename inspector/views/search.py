@@ -248,7 +248,7 @@ def search_page(request: HttpRequest) -> HttpResponse:
         if wants_json(request):
             raise
         if error.code in ("unknown-topic", "unknown-partition") and (folders := _folders(cluster, form)):
-            return page(request, "search/page.html", context | {"out_of_service": folders, "failed": True})
+            return page(request, "search/page.html", context | {"out_of_service": folders, "no_json": True})
         if not form.errors:
             add_error(form, error)
         return page(request, "search/page.html", context, status=403 if status_of(error) == 403 else 400)

@@ -55,7 +55,7 @@ def _shown(request: HttpRequest, plan: RescuePlan | Refusal) -> dict[str, Any]:
     if isinstance(plan, Refusal):
         if wants_json(request):
             raise plan.error
-        return {"refusal": plan.error, "failed": True}  # so that the page offers no JSON
+        return {"refusal": plan.error, "no_json": True}
     topics = Table(request, plan.topics, search=text_of("name", "id"), name="topics", size=25)
     return {
         "topics": topics,

@@ -115,6 +115,7 @@ def test_no_page_waits_for_the_metadata_log_or_says_what_it_does_not_know(serve,
             response = client.get(address)
             assert response.status_code in (200, 302), address
             assert not any(claim in response.text for claim in ("No groups", "No damage", "Nothing needs", "No trans"))
+        assert ">JSON</a>" not in client.get("/doctor/rescue").text
         assert all(word in client.get("/transactions").text for word in ("data-filling", "Reading the metadata log"))
     finally:
         go_on.set()
