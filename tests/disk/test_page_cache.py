@@ -44,7 +44,7 @@ def resident_pages(path):
     return {number for number, page in enumerate(pages) if page & 1}
 
 
-@pytest.fixture(scope="module", params=[pytest.param(False, marks=pytest.mark.full), True], ids=["sound", "damaged"])
+@pytest.fixture(scope="module", params=[False, True], ids=["sound", "damaged"])
 def logs(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("cache")
     (root / "a").mkdir()
@@ -81,6 +81,7 @@ def assert_leaves_the_cache_alone(log, scan):
     assert added < MAX_LEFT_IN_CACHE
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("line", COMMANDS)
 def test_a_command(segscope, logs, line):
     def scan():

@@ -12,6 +12,7 @@ from tests.support.sandboxes import START, folder, keyed, records
 pytestmark = pytest.mark.kafka
 
 
+@pytest.mark.full
 def test_a_consumer_gets_every_record(make, tmp_path):
     kafka = need_kafka()
     box, sent, aborted = make({"segment.bytes": 2000}), [], []

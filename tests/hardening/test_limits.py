@@ -189,6 +189,7 @@ def _oversized(path):
     return path
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "name",
     [

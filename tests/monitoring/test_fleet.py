@@ -75,6 +75,7 @@ def test_prometheus_scrapes_with_the_token_and_raises_the_alarm(broker, daemon, 
     assert eventually(lambda: values('max_over_time(up{job="no-token"}[5m])')) == [0]
 
 
+@pytest.mark.full
 @pytest.mark.browser
 def test_two_brokers_behind_nginx(broker, daemon, page, tmp_path):
     nginx, port = program("nginx"), free_port()

@@ -54,6 +54,7 @@ def test_in_place_and_on_a_copy_give_the_same_files(made, tmp_path):
     assert (made.log_dir / "new-0").stat().st_mode == made.log_dir.stat().st_mode
 
 
+@pytest.mark.full
 def test_killed_at_every_write(made, tmp_path):
     def without_locks():
         return {name: file for name, file in contents(made.root).items() if ".lock" not in name}

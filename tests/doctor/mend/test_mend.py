@@ -102,6 +102,7 @@ def test_a_field_outside_the_crc_is_restored(node, field, value, code):
     assert done.succeeded and logs(made.folder("plain-0")) == logs(made.healthy("plain-0"))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("base", ["clean", "unclean"])
 @pytest.mark.parametrize(("shredded", "moved"), [(3, 4), (5, 4), (4, 5)])
 def test_a_wrong_offset_beside_other_damage_follows_its_sound_neighbour(node, base, shredded, moved):
