@@ -30,8 +30,19 @@ class Bounds(NamedTuple):
     is_dense: bool  # no offset is skipped between two batches
 
 
-def mend_offset(parts: Sequence[Part], number: int, bounds: Bounds, index: IndexWitness, *, allow_guess: bool) -> None:
-    """Give the rejected batch `parts[number]` its offset back, or the obstacle to that. `parts` are one segment's."""
+def mend_offset(
+    parts: Sequence[Part],
+    number: int,
+    bounds: Bounds,
+    index: IndexWitness,
+    unconfirmed: Collection[Part],
+    *,
+    allow_guess: bool,
+) -> None:
+    """Give the rejected batch `parts[number]` its offset back, or the obstacle to that. `parts` are one segment's.
+
+    `unconfirmed` holds the batches beside damage that may be another file's.
+    """
     part = parts[number]
     assert isinstance(part, Batches)
     before, after = _touching(parts, number, -1), _touching(parts, number, 1)
@@ -51,17 +62,22 @@ def mend_offset(parts: Sequence[Part], number: int, bounds: Bounds, index: Index
     # A misdirected write can put one whole batch at a sector's start, and its offset can be one bit away by chance.
     may_be_foreign = part.position % SECTOR == 0 and (len(parts) == 1 or not candidates)
     by_chance = _CHANCE * (len(candidates) or high - low + 1) if may_be_foreign else 0
+    # A block of another file brings the neighbours with it, and a batch of a compacted log nearly fits between those.
+    neighbours = [*before[:1], *after[:1]]
+    needs_index = bool(neighbours) and all(each in unconfirmed for each in neighbours)
     witnessed, weak = {}, set()
     for value in candidates or _hinted(batch, index, low, high):
         moved = _moved(batch, value)
         one_bit = _one_bit(_stored(batch), _stored(moved))
-        if witness := (one_bit if abs(value - batch.base_offset) >= by_chance else None) or _indexed(moved, index):
+        is_no_chance = not needs_index and abs(value - batch.base_offset) >= by_chance
+        if witness := (one_bit if is_no_chance else None) or _indexed(moved, index):
             witnessed[value] = witness
         elif one_bit:
             weak.add(value)
     candidates = candidates or weak
     if len(candidates) == 1 and not witnessed:
-        if witness := _sequenced(batch, before, after) or (_GUESS if allow_guess else None):
+        sequenced = None if needs_index else _sequenced(batch, before, after)
+        if witness := sequenced or (_GUESS if allow_guess else None):
             witnessed = {min(candidates): witness}
         else:
             message = f"Offset {min(candidates)} would fit, but no second witness confirms it."

@@ -179,3 +179,13 @@ def test_legacy_batches_are_mended_too(tmp_path, magic):
     for byte in range(len(parts[2])):
         folder = loose(tmp_path, flipped(b"".join(parts), 8 * (2 * len(parts[0]) + byte) + byte % 8))
         assert planned(folder, log(0))[1] == b"".join(parts), byte
+
+
+@pytest.mark.parametrize("foreign", [(12, 13, 15), (5, 6, 7)])
+def test_a_neighbour_from_the_same_stale_block_is_no_witness_of_an_offset(tmp_path, foreign):
+    """With one bit changed, the first batch of the block would fit before the second."""
+    own = [batch(offset, b"own") for offset in range(30)]
+    block = [batch(offset, b"foreign") for offset in ((foreign[0] - 1) ^ 32, *foreign)]
+    folder = loose(tmp_path, *own[:3], own[3][:-9], *block, own[19][30:], *own[20:])
+    plan, after = planned(folder, log(0), allow_loss=True)
+    assert "restore-offset" not in codes(plan.steps) and batch(foreign[0] - 1, b"foreign") not in after

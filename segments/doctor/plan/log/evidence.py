@@ -173,18 +173,18 @@ class Evidence:
 
     def _mend_fields(self) -> None:
         context, allow_guess = self.context, self.context.request.allow_guess
+        chains = (chain for home in self.own.segments if home.is_damaged for chain in home.chains)
+        unconfirmed = {part for chain in chains if chain.strength < Trust.ANCHORED for part in chain.parts}
         for home in self.own.segments:
             lone = {chain.parts[0] for chain in home.chains if chain.is_single and chain in self.own.losers}
             is_last = home.limit is None
             bounds = Bounds(context.end if is_last else home.limit, is_last or not context.compacted)
             for number, part in enumerate(home.parts):
                 if part in lone:
-                    mend_offset(home.parts, number, bounds, home.index, allow_guess=allow_guess)
+                    mend_offset(home.parts, number, bounds, home.index, unconfirmed, allow_guess=allow_guess)
         suspects = {part for part in self.parts if part.position in self._flagged(part.segment, "bad-epoch")}
         current = context.assignment.leader_epoch if context.assignment else None
         indexes = {home.segment: home.index for home in self.own.segments}
-        chains = (chain for home in self.own.segments if home.is_damaged for chain in home.chains)
-        unconfirmed = {part for chain in chains if chain.strength < Trust.ANCHORED for part in chain.parts}
         evidence = EpochEvidence(context.history, current, suspects, indexes, unconfirmed)
         mend_epochs(self.parts, evidence, allow_guess=allow_guess)
 
