@@ -168,6 +168,8 @@ class Holes:
         if following and following.was_renamed:
             for base in [base for base in self.orphans if segment.base_offset < base < next_base]:
                 del self.orphans[base]  # it was renamed, and they were not
+            if end is not None and (indexed := self._indexed_beyond(segment, end)):
+                yield self._truncated(segment, (end, max(indexed.values()) - 1), list(indexed), "error")
             return
         if end is None or end >= next_base or (segment.order_findings and scanned.looks_compacted):
             return

@@ -5,7 +5,7 @@ import pytest
 from segments.doctor.plan.result import Request
 from segments.doctor.plan.run import make_plan
 from tests.support.damage import harm
-from tests.support.damage.harm import EPOCH, log
+from tests.support.damage.harm import EPOCH, OFFSET, log
 from tests.support.damage.nodes import batches, codes, logs, shred
 from tests.support.logs import batch
 
@@ -165,3 +165,14 @@ def test_two_gaps_that_look_like_compaction_are_filled_where_no_setting_or_check
         (folder / log(9)).write_bytes(b"".join(kept[9:]))
     plan = make_plan(Request(paths=(tmp_path / "harmed" / "keyed-0",), replicas=(folder,))).plan
     assert [step.first_offset for step in plan.steps if step.code == "copy-from-replica"] == [2, 5, 10]
+
+
+@pytest.mark.parametrize("beside", [harm.both(), harm.set_field(60, 0, OFFSET, 3)])
+def test_a_replica_that_lost_a_compacted_segment_does_not_excuse_its_loss_here(node, beside):
+    """The replica looks as if the cleaner had emptied the segment. This copy's indexes still show its batches."""
+    cleaned = harm.write("../cleaner-offset-checkpoint", b"0\n1\nplain 0 90\n")
+    made = node("clean", "plain-0").harm("plain-0", cleaned, harm.write(log(30), b""), beside)
+    other = node("clean", "plain-0", name="other").harm("plain-0", cleaned, harm.remove(log(30, "*")))
+    plan = made.plan(replicas=(other.root,))
+    assert ("replica-unfit", (30, 59)) in [(each.code, each.offsets) for each in plan.unrepaired]
+    assert not plan.suffices and all(not step.path.name.startswith(log(30, "")) for step in plan.steps)

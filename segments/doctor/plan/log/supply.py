@@ -70,7 +70,7 @@ class AgreeingReplicas:
             why = objections[0] if objections else f"it has no sound batch for {ranges_text(missing, 3)}"
             reasons.append(f"{replica.partition.path} cannot supply all of it: {why}.")
         taken.sort(key=lambda each: each.part.first.base_offset)
-        boundaries = (each for replica in replicas for each in self._between_segments(replica, wanted, taken))
+        boundaries = (each for replica in replicas for each in self._between_segments(gap, replica, wanted, taken))
         missing = without(missing, boundaries)
         return Supply(taken, missing, reasons if missing else ())
 
@@ -101,7 +101,9 @@ class AgreeingReplicas:
         points = replica.cleaned_to, self._own.cleaned_to
         return not self._transactional or points[0] == points[1] or offsets.first_offset >= max(points)
 
-    def _between_segments(self, replica: LogCopy, wanted: Offsets, taken: Sequence[Taken]) -> Iterator[Offsets]:
+    def _between_segments(
+        self, gap: Gap, replica: LogCopy, wanted: Offsets, taken: Sequence[Taken]
+    ) -> Iterator[Offsets]:
         """The offsets that a compacted replica skips at the ends of segments, unless it may have lost them itself."""
         if not replica.compacted:
             return
@@ -114,6 +116,9 @@ class AgreeingReplicas:
             first = last.last.last_offset + 1 if isinstance(last, Batches) else segment.segment.base_offset
             skipped = Offsets(first, min(segment.limit, replica.cleaned_to) - 1)
             is_refuted = any(each.part.offsets.overlaps(skipped) for each in taken)
+            # A segment can vanish with its indexes. Only a cleaner that came further explains what this copy still had.
+            if gap.home and replica.cleaned_to <= self._own.cleaned_to:
+                is_refuted |= self._own.shows_loss(gap.home, skipped)
             if not is_refuted and not replica.shows_loss(segment, skipped) and self._is_cleaned_alike(replica, skipped):
                 yield skipped
 
