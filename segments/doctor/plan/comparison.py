@@ -1,7 +1,7 @@
 """One partition after a plain restart, beside the same after the repair and a restart."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from segments.doctor.changes import Commit
 from segments.doctor.forecast.result import Loss
 from segments.doctor.offsets import Offsets, merged, without
 from segments.doctor.plan.context import RepairContext
+from segments.doctor.plan.log_dir import Rows
 from segments.doctor.plan.partition import PartitionPlan
 from segments.doctor.plan.result import LossComparison
 from segments.format import names
@@ -24,14 +25,18 @@ _REMEDIES = {"log-shortened": "copy-from-replica", "early-retention": "rebuild-i
 
 
 def compare_losses(
-    plan: PartitionPlan, losses: Sequence[Loss], checkpoints: dict[str, int], left: Collection[Path]
+    context: RepairContext,
+    plan: PartitionPlan,
+    losses: Sequence[Loss],
+    checkpoints: Mapping[str, Rows],
+    left: Collection[Path],
 ) -> LossComparison:
     """The comparison for one partition.
 
-    `checkpoints` holds this partition's rows as they will be, and `left` the paths of the errors that stay, with
+    `checkpoints` holds the log dir's rows as they will be, and `left` the paths of the errors that stay, with
     their folders.
     """
-    context, partition = plan.context, plan.context.partition
+    partition = plan.partition
     lost = merged(each for step in plan.work.steps for each in step.loses)
     known = [each.last_offset + 1 for each in (*lost, *plan.broken, *plan.lacking) if each.last_offset is not None]
     end = max([plan.log_end, context.reached, *known])
@@ -50,7 +55,7 @@ def compare_losses(
     lasting = [loss for loss in losses if _lasts(loss, plan, left)]
     after = [Offsets(loss.first_offset, loss.last_offset) for loss in lasting]
     if partition.path in left:
-        after += _dropped_at_start(plan, checkpoints, end)
+        after += _dropped_at_start(context, plan, checkpoints, end)
     restart, later = bounded([Offsets(loss.first_offset, loss.last_offset) for loss in losses]), bounded(after)
     unreadable = (
         without(bounded([*plan.broken, *plan.lacking]), restart),
@@ -61,22 +66,24 @@ def compare_losses(
 
 
 def _lasts(loss: Loss, plan: PartitionPlan, left: Collection[Path]) -> bool:
-    folder = plan.context.partition.path
+    folder = plan.partition.path
     if loss.code == "stray":
-        metadata = (log_dir.path / f"{names.METADATA_TOPIC}-0" for log_dir in plan.context.broker.log_dirs)
+        metadata = (log_dir.path / f"{names.METADATA_TOPIC}-0" for log_dir in plan.partition.log_dir.broker.log_dirs)
         return folder / names.PARTITION_METADATA in left or any(each in left for each in metadata)
     remedy = _REMEDIES.get(loss.code)
     return bool(remedy) and folder in left and all(step.code != remedy for step in plan.work.steps)
 
 
-def _dropped_at_start(plan: PartitionPlan, checkpoints: dict[str, int], end: int) -> Iterator[Offsets]:
-    context, bases = plan.context, plan.bases
+def _dropped_at_start(
+    context: RepairContext, plan: PartitionPlan, checkpoints: Mapping[str, Rows], end: int
+) -> Iterator[Offsets]:
+    bases = plan.bases
     loaded = plan_load(
         _Repaired(context, plan.work.commits),
         METADATA_SHUTDOWN if context.is_metadata else context.shutdown,
         context.config,
-        recovery_point=checkpoints.get(names.RECOVERY_POINTS, 0),
-        log_start_offset=checkpoints.get(names.LOG_START_OFFSETS, 0),
+        recovery_point=checkpoints[names.RECOVERY_POINTS].get(plan.partition.key, 0),
+        log_start_offset=checkpoints[names.LOG_START_OFFSETS].get(plan.partition.key, 0),
     )
     for cut in loaded.cuts:
         following = bases[bisect_right(bases, offset_in_name(cut.name) or 0) :][:1]

@@ -35,9 +35,7 @@ class LogDirPlan:
     def __init__(self, log_dir: LogDir, findings: Sequence[Finding], plans: Sequence[PartitionPlan]) -> None:
         self.log_dir = log_dir
         self.findings = findings
-        self.plans = {
-            plan.context.partition.key: plan for plan in plans if plan.context.partition.stage in ("", "future")
-        }
+        self.plans = {plan.partition.key: plan for plan in plans if plan.partition.stage in ("", "future")}
         self.partitions = {each.key: each for each in log_dir.partitions.values() if each.stage in ("", "future")}
         self.rows = {name: log_dir.checkpoint(name) for name in names.OFFSET_CHECKPOINTS}
         self.work = Work()
@@ -114,15 +112,13 @@ class LogDirPlan:
         if plan := self.plans.get(key):
             settled = not plan.still_broken and not plan.lacks_end
             shortened = any(step.code == "cut" for step in plan.work.steps)
-            return plan.log_end if settled and (flagged or shortened) and plan.context.partition.segments else None
+            return plan.log_end if settled and (flagged or shortened) and plan.partition.segments else None
         partition = self.partitions.get(key)
         return partition.log_end_offset if flagged and partition and partition.segments else None
 
     def _may_reset(self, rows: Mapping[TopicPartition, int], path: Path) -> bool:
         """Without its recovery point, a partition's old damage makes an unclean start truncate it."""
-        exposed = [
-            plan.context.partition.name for key, plan in self.plans.items() if plan.still_broken and key not in rows
-        ]
+        exposed = [plan.partition.name for key, plan in self.plans.items() if plan.still_broken and key not in rows]
         if exposed and not self.log_dir.clean_shutdown:
             message = f"Without its lost row, the next start would truncate {names_text(exposed, 5)} at the damage."
             advice = "Repair those partitions as well, or move them out of the log dir."

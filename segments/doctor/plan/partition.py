@@ -1,8 +1,10 @@
 """One partition's plan, approved by the verifier, and the advice that goes with it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from segments.disk.inventory import Partition
 from segments.doctor.findings.finding import Finding
 from segments.doctor.offsets import Offsets, merged, offsets_of, without
 from segments.doctor.plan import folder
@@ -29,11 +31,32 @@ _ADVICE = {
 }
 
 
-class PartitionPlan:
-    """`broken` and `still_broken` are the offsets that no consumer can read, before the repair and after it.
+class PartitionPlan(NamedTuple):
+    """What is kept of a partition's planning. The evidence of thousands of partitions would not fit in memory.
 
+    `broken` and `still_broken` are the offsets that no consumer can read, before the repair and after it.
     `bases` and `log_end` describe the log after the repair.
     """
+
+    partition: Partition
+    work: Work
+    proposal: Proposal | None  # where files are to change
+    broken: tuple[Offsets, ...]
+    still_broken: tuple[Offsets, ...]
+    lacking: tuple[Offsets, ...]  # gone without any damaged byte, and not brought back
+    bases: tuple[int, ...]
+    log_end: int
+    unexplained: tuple[Finding, ...]  # the findings that it neither repairs nor names
+    advice: tuple[Advice, ...]
+
+    @property
+    def lacks_end(self) -> bool:
+        """Whether the log will still stop before an offset that it is shown to have reached."""
+        return any(each.top >= self.log_end for each in self.lacking)
+
+
+class PartitionPlanner:
+    """Makes one partition's plan."""
 
     def __init__(self, context: RepairContext) -> None:
         self.context = context
@@ -42,28 +65,35 @@ class PartitionPlan:
         self.broken: list[Offsets] = []
         self.still_broken: list[Offsets] = []
         self.bases = [segment.base_offset for segment in context.partition.segments]
-        # All that is kept of the evidence, which for thousands of partitions would not fit in memory.
         self._explained: set[Finding] = set()
         self._troubled_replicas: set[Path] = set()
+
+    def plan(self, troubled: Collection[Path]) -> PartitionPlan:
+        """`troubled` holds the folders, of any broker, that have errors."""
+        context = self.context
         try:
             self._plan()
         except (SegscopeError, OSError) as error:
             code, why = (error.code, error.message) if isinstance(error, SegscopeError) else ("unreadable", f"{error}.")
             message, advice = f"{why} The folder is left alone.", _ADVICE.get(code, _FETCH_AGAIN)
-            self.work = Work(unrepaired=[Unrepaired(code, context.partition.path, message, advice)])
+            left = Unrepaired(code, context.partition.path, message, advice, broker=context.broker.id)
+            self.work = Work(unrepaired=[left])
             self.still_broken, self.log_end = self.broken, context.partition.log_end_offset
-
-    @property
-    def lacking(self) -> tuple[Offsets, ...]:
-        """The offsets that are gone without any damaged byte, and that the repair does not bring back."""
-        found = [offsets_of(each) for each in self.context.flagged(*HOLES) if not self.explains(each)]
-        named = [each.offsets for each in self.work.unrepaired if each.code in ("replica-unfit", "missing-offsets")]
-        return merged(filter(None, [*found, *named]))
-
-    @property
-    def lacks_end(self) -> bool:
-        """Whether the log will still stop before an offset that it is shown to have reached."""
-        return any(each.top >= self.log_end for each in self.lacking)
+        unexplained = tuple(each for each in context.findings if not self._explains(each))
+        holes = [offsets_of(each) for each in unexplained if each.code in HOLES]
+        holes += (each.offsets for each in self.work.unrepaired if each.code in ("replica-unfit", "missing-offsets"))
+        return PartitionPlan(
+            partition=context.partition,
+            work=self.work,
+            proposal=self.proposal,
+            broken=tuple(self.broken),
+            still_broken=tuple(self.still_broken),
+            lacking=merged(filter(None, holes)),
+            bases=tuple(self.bases),
+            log_end=self.log_end,
+            unexplained=unexplained,
+            advice=tuple(self._advice(troubled)),
+        )
 
     def _plan(self) -> None:
         context, partition, work = self.context, self.context.partition, Work()
@@ -80,14 +110,15 @@ class PartitionPlan:
                 log.work.commits.append(context.commit(change))
         plan_topic_id(context, log.target, log.work)
         folder.plan_misnamed(context, log.work)
-        work.extend(log.work, context.broker.id)
+        work.extend(log.work)
 
         changes = {change.name: change for commit in work.commits for change in commit.changes}
         replicas = [each.partition for each in log.evidence.replicas.copies]
         facts = (context.compacted, log.evidence.reached, context.end, context.request.allow_loss)
         proposal = Proposal(partition, changes, replicas, *facts)
-        self.work = self._with_losses(work, verify(proposal), log) if changes else work
-        self.proposal, self.still_broken = proposal, log.still_broken
+        if changes:
+            work, self.proposal = self._with_losses(work, verify(proposal), log), proposal
+        self.work, self.still_broken = work.of_broker(context.broker.id), log.still_broken
         self.bases, self.log_end = list(log.drafts), log.end if log.drafts else partition.log_end_offset
         self._explained = {each for each in context.findings if _is_explained(each, log)}
         self._troubled_replicas = log.evidence.troubled_replicas
@@ -129,7 +160,7 @@ class PartitionPlan:
             work.unrepaired.append(hole._replace(first_offset=offsets[0], last_offset=offsets[1]))
         return work
 
-    def explains(self, finding: Finding) -> bool:
+    def _explains(self, finding: Finding) -> bool:
         """Whether the plan repairs this finding, or has named it already."""
         if finding.code == "missing-snapshot":
             return any(step.code == "rebuild-snapshot" for step in self.work.steps)
@@ -137,7 +168,7 @@ class PartitionPlan:
             return True
         return finding in self._explained
 
-    def advice(self, troubled: set[Path]) -> Iterator[Advice]:
+    def _advice(self, troubled: Collection[Path]) -> Iterator[Advice]:
         """What to try first. Fetching the partition again loses nothing and needs no repair."""
         context, partition = self.context, self.context.partition
         harmed = self.broken or context.flagged("missing-segment", "truncated-log", "offsets-overlap", "bad-epoch")

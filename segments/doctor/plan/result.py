@@ -126,7 +126,7 @@ class Plan(NamedTuple):
         return self.complete and all(each.severity != "error" for each in self.unrepaired)
 
 
-@dataclass
+@dataclass(slots=True)
 class Work:
     """A plan in the making. Commits are in the order in which they are to be taken."""
 
@@ -134,7 +134,11 @@ class Work:
     unrepaired: list[Unrepaired] = field(default_factory=list)
     commits: list[Commit] = field(default_factory=list)
 
-    def extend(self, other: "Work", broker: int | None) -> None:
-        self.steps += (step._replace(broker=broker) for step in other.steps)
-        self.unrepaired += (each._replace(broker=broker) for each in other.unrepaired)
+    def extend(self, other: "Work") -> None:
+        self.steps += other.steps
+        self.unrepaired += other.unrepaired
         self.commits += other.commits
+
+    def of_broker(self, broker: int | None) -> "Work":
+        steps = [step._replace(broker=broker) for step in self.steps]
+        return Work(steps, [each._replace(broker=broker) for each in self.unrepaired], self.commits)

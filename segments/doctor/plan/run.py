@@ -2,9 +2,11 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from segments.disk.inventory import Broker, Inventory, Partition
 from segments.doctor.changes import Change, Planned, plan_id
@@ -19,9 +21,9 @@ from segments.doctor.plan.comparison import compare_losses
 from segments.doctor.plan.context import RepairContext
 from segments.doctor.plan.log.evidence import may_lack_batches
 from segments.doctor.plan.log.repair import HOLES
-from segments.doctor.plan.log_dir import LogDirPlan
+from segments.doctor.plan.log_dir import LogDirPlan, Rows
 from segments.doctor.plan.order import in_safe_order
-from segments.doctor.plan.partition import PartitionPlan
+from segments.doctor.plan.partition import PartitionPlan, PartitionPlanner
 from segments.doctor.plan.result import Advice, LossComparison, Plan, Request, Restart, Unrepaired, Work
 from segments.doctor.scope import is_segment_file
 from segments.doctor.verify.proposal import Proposal
@@ -43,7 +45,8 @@ def make_plan(request: Request, inventory: Inventory | None = None, progress: Pr
     replicas = [partition for each in request.other_data() for partition in each.partitions]
     checked = check_inventory(inventory, request.checking, progress=progress)
     workers = Workers(request.checking.threads, progress)
-    planner = _Planner(request, replicas, checked.findings, workers)
+    planner = _Planner(request, inventory, replicas, checked.findings, workers)
+    checked.findings.clear()  # The planner lets go of each folder's findings once it has the plan for them.
     for cluster in inventory.clusters:
         settings = request.checking.settings(cluster)
         for broker in cluster.brokers:
@@ -68,27 +71,33 @@ def _verify_written(proposals: Sequence[Proposal], workers: Workers, staged: Map
     workers.map("Verifying", partial(verify, staged=staged), proposals, lambda each: each.size)
 
 
-def _plan_if_troubled(context: RepairContext, gapped: Collection[Path]) -> PartitionPlan | None:
-    is_troubled = context.findings or context.partition.path in gapped or may_lack_batches(context)
-    plan = PartitionPlan(context) if is_troubled else None
-    _forget_listing(context.partition, plan)
-    return plan
-
-
 def _forget_listing(partition: Partition, plan: PartitionPlan | None) -> None:
     """Keep memory flat. A folder that is to change keeps its listing, by which the verifier knows the old files."""
     if not (plan and plan.work.commits):
         partition.forget()
 
 
+class _Harmed(NamedTuple):
+    """A partition that loses records or has unreadable ones. `checkpoints` are its log dir's, as they will be."""
+
+    plan: PartitionPlan
+    settings: Settings
+    losses: Sequence[Loss]
+    checkpoints: Mapping[str, Rows]
+
+
 class _Planner:
     def __init__(
-        self, request: Request, replicas: Sequence[Partition], findings: Sequence[Finding], workers: Workers
+        self,
+        request: Request,
+        inventory: Inventory,
+        replicas: Sequence[Partition],
+        findings: Sequence[Finding],
+        workers: Workers,
     ) -> None:
         self.request = request
         self.workers = workers
         self.replicas = replicas
-        self.findings = [each for each in findings if each.severity != "note"]
         # A gap inside a segment is only a note for the check, but a replica can fill it.
         self._gapped = {each.path.parent for each in findings if each.code in HOLES} if replicas else set()
         self._replicas_by_key: dict[tuple[str, int], list[Partition]] = defaultdict(list)
@@ -97,32 +106,29 @@ class _Planner:
         self.work = Work()
         self.plans: dict[Path, PartitionPlan] = {}
         self.comparisons: list[LossComparison] = []
-        self._harmed: list[tuple[PartitionPlan, Sequence[Loss], dict[str, int]]] = []
-        self._by_folder: dict[Path, list[Finding]] = defaultdict(list)
-        for each in self.findings:
-            for folder in (each.path, each.path.parent):
-                self._by_folder[folder].append(each)
+        self._harmed: list[_Harmed] = []
+        self._by_folder: dict[Path, list[Finding]] = {each.path: [] for each in inventory.partitions}
+        self._elsewhere: list[Finding] = []
+        for each in (each for each in findings if each.severity != "note"):
+            folder = each.path if each.path in self._by_folder else each.path.parent
+            self._by_folder.get(folder, self._elsewhere).append(each)
+        self._troubled = {path for path, own in self._by_folder.items() if any(f.severity == "error" for f in own)}
 
     def add(self, broker: Broker, settings: Settings, forecasts: Sequence[Forecast]) -> None:
-        contexts = [
-            RepairContext(each, self._by_folder.get(each.path, []), self.request, settings, self._sources(each))
-            for each in broker.partitions
-            if each.path in self._by_folder or self.replicas
-        ]
-        work = partial(_plan_if_troubled, gapped=self._gapped)
-        planned = self.workers.map("Planning", work, contexts, lambda each: each.partition.log_bytes)
-        plans = [plan for plan in planned if plan]
+        suspects = [each for each in broker.partitions if self._by_folder.get(each.path) or self.replicas]
+        work = partial(self._plan_if_troubled, settings)
+        plans = [plan for plan in self.workers.map("Planning", work, suspects, lambda each: each.log_bytes) if plan]
         losses = {
             (p.log_dir, p.topic, p.partition): p.losses for each in forecasts for p in each.partitions if p.losses
         }
-        for plan in sorted(plans, key=lambda plan: not plan.context.is_metadata):
-            self.plans[plan.context.partition.path] = plan
-            self.work.extend(plan.work, broker.id)
+        for plan in sorted(plans, key=lambda plan: not plan.partition.is_metadata):
+            self.plans[plan.partition.path] = plan
+            self.work.extend(plan.work)
         for log_dir in broker.log_dirs:
-            own = [plan for plan in plans if plan.context.partition.log_dir is log_dir]
-            root = LogDirPlan(log_dir, self._by_folder.get(log_dir.path, []), own)
+            findings = [each for each in self._elsewhere if each.path.parent == log_dir.path]
+            root = LogDirPlan(log_dir, findings, [plan for plan in plans if plan.partition.log_dir is log_dir])
             root.plan(allow_guess=self.request.allow_guess)
-            self.work.extend(root.work, broker.id)
+            self.work.extend(root.work.of_broker(broker.id))
             # A wrong row in a checkpoint costs records too, in a folder where nothing is wrong.
             for partition in log_dir.partitions.values():
                 lost = () if partition.stage else losses.get((log_dir.path, *partition.key), ())
@@ -132,9 +138,17 @@ class _Planner:
                         continue
                     lost = load_metadata(broker, {}).losses
                 if lost or (found and (found.broken or found.lacking)):
-                    found = found or PartitionPlan(RepairContext(partition, (), self.request, settings, ()))
-                    rows = {name: rows[partition.key] for name, rows in root.rows.items() if partition.key in rows}
-                    self._harmed.append((found, lost, rows))
+                    found = found or PartitionPlanner(RepairContext(partition, (), self.request, settings, ())).plan(())
+                    _forget_listing(partition, found)
+                    self._harmed.append(_Harmed(found, settings, lost, root.rows))
+
+    def _plan_if_troubled(self, settings: Settings, partition: Partition) -> PartitionPlan | None:
+        findings = self._by_folder.pop(partition.path, [])
+        context = RepairContext(partition, findings, self.request, settings, self._sources(partition))
+        is_troubled = findings or partition.path in self._gapped or may_lack_batches(context)
+        plan = PartitionPlanner(context).plan(self._troubled) if is_troubled else None
+        _forget_listing(partition, plan)
+        return plan
 
     def _sources(self, partition: Partition) -> list[Partition]:
         """The offered copies of a partition. A single folder may have any name, such as `orders-0.bak`."""
@@ -152,13 +166,12 @@ class _Planner:
         handled = {each.path for each in work.steps if each.code == "move-away" or not each.path.name.endswith(".log")}
         handled |= {each.path for each in work.unrepaired if not each.path.name.endswith(".log")}
         rewritten = {step.path.parent.name for step in work.steps if step.path.suffix == ".log"}
-        for each in self.findings:
+        for each in chain(self._elsewhere, *(plan.unexplained for plan in self.plans.values())):
             if each.code in _OF_ALL_COPIES and not rewritten.isdisjoint((each.path.name, each.path.parent.name)):
                 continue  # the plan has compared the copies batch by batch, or the check after it judges them anew
-            plan = self.plans.get(each.path.parent) or self.plans.get(each.path)
             if each.path in handled and each.code != "wrong-owner":
                 continue
-            if not (plan and plan.explains(each)) and not (each.code == "restart-fails" and work.steps):
+            if not (each.code == "restart-fails" and work.steps):
                 advice = _BY_HAND if "`segscope repair`" in each.advice else each.advice
                 place = (each.broker, each.position, each.length, each.first_offset, each.last_offset)
                 work.unrepaired.append(Unrepaired(each.code, each.path, each.message, advice, each.severity, *place))
@@ -166,29 +179,30 @@ class _Planner:
         unheeded = self._unheeded_losses(left | _with_folders(step.path for step in work.steps))
         work.unrepaired += unheeded
         left |= _with_folders(each.path for each in unheeded)
-        for harmed, losses, rows in self._harmed:
-            self.comparisons.append(compare_losses(harmed, losses, rows, left))
-            _forget_listing(harmed.context.partition, harmed)
+        for plan, settings, losses, checkpoints in self._harmed:
+            context = RepairContext(plan.partition, (), self.request, settings, ())
+            self.comparisons.append(compare_losses(context, plan, losses, checkpoints, left))
+            _forget_listing(plan.partition, plan)
         work.unrepaired.sort(key=lambda each: each.severity != "error")
         return work
 
     def _unheeded_losses(self, heeded: set[Path]) -> list[Unrepaired]:
         """The losses of a restart that no step and no error speaks of, so that the plan is never silent on one."""
-        firsts = ((plan.context, loss) for plan, losses, _ in self._harmed for loss in losses[:1])
+        firsts = ((each.plan.partition, loss) for each in self._harmed for loss in each.losses[:1])
         return [
             Unrepaired(
                 "restart-loses",
                 loss.path,
                 loss.message,
                 _BY_HAND,
-                broker=context.broker.id,
+                broker=partition.log_dir.broker.id,
                 position=loss.position,
                 length=loss.length,
                 first_offset=loss.first_offset,
                 last_offset=loss.last_offset,
             )
-            for context, loss in firsts
-            if loss.code != "stray" and heeded.isdisjoint((context.partition.path, context.partition.log_dir.path))
+            for partition, loss in firsts
+            if loss.code != "stray" and heeded.isdisjoint((partition.path, partition.log_dir.path))
         ]
 
     def _narrowed(self, files: Sequence[Path]) -> Work:
@@ -221,10 +235,7 @@ class _Planner:
         return [each._replace(changes=changes[each.partition.path]) for each in proposals if each]
 
     def advice(self, forecasts: Sequence[Forecast]) -> Iterator[Advice]:
-        troubled = {
-            path for path, plan in self.plans.items() if any(f.severity == "error" for f in plan.context.findings)
-        }
-        advice = [each for plan in self.plans.values() for each in plan.advice(troubled)]
+        advice = [each for plan in self.plans.values() for each in plan.advice]
         advice += (
             Advice("fetch-again", broker, path, _FETCHES_METADATA) for path, broker in _refetched(forecasts).items()
         )
