@@ -149,7 +149,7 @@ class Partition:
     @cached_property
     def _usage_of_logs(self) -> Usage:
         """Only about one file in four is a `.log`, and most callers need no other."""
-        return vars(self).get("usage") or self._measure(".log")
+        return self._measure(".log")
 
     def _measure(self, suffix: str) -> Usage:
         log_bytes = blocks = segments = 0

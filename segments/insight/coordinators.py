@@ -84,17 +84,13 @@ def load_topic(
         return copies[0].index, next((other for other in others if not other.faults), first) if first.faults else first
 
     ranked = (replicas.ranked(*copy.key) for copy in best_copies(replicas, topic, only))
-    return dict(ordered_map(load_whole, ranked, threads, on_read, lambda copies: log_bytes(copies[0])))
+    return dict(ordered_map(load_whole, ranked, threads, on_read, lambda copies: copies[0].log_bytes))
 
 
 def best_copies(replicas: Replicas, topic: str, only: Collection[int] | None = None) -> list[Partition]:
     folders = replicas.cluster.topics.get(topic)
     wanted = (index for index in folders.replicas if only is None or index in only) if folders else ()
     return [copy for index in wanted if (copy := replicas.best(topic, index))]
-
-
-def log_bytes(copy: Partition) -> int:
-    return sum(segment.size for segment in copy.segments)
 
 
 def homes_of(replicas: Replicas, topic: str, names: Iterable[str]) -> set[int]:

@@ -186,13 +186,13 @@ class ClusterImage:
                     log_dirs=record.get("logDirs") or broker.log_dirs,
                 )
 
-    def change_partition(self, change: Fields) -> bool:
-        """Apply a PartitionChangeRecord. False if the partition is not known."""
+    def change_partition(self, change: Fields) -> tuple[str, PartitionImage, PartitionImage] | None:
+        """Apply a PartitionChangeRecord, and return the topic with the old and the new state. None if it is unknown."""
         topic, number = self.topics_by_id.get(change["topicId"]), change["partitionId"]
-        if topic and (state := topic.partitions.get(number)):
-            topic.partitions[number] = state.changed_by(change)
-            return True
-        return False
+        if topic and (old := topic.partitions.get(number)):
+            topic.partitions[number] = new = old.changed_by(change)
+            return topic.name, old, new
+        return None
 
     def _remove_topic(self, topic_id: str) -> None:
         if topic := self.topics_by_id.pop(topic_id, None):

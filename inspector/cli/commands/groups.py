@@ -115,7 +115,7 @@ def _offsets(report: GroupsReport, now: int | None) -> None:
 
 
 def _has_remark(row: Position) -> bool:
-    return row.warning not in (None, "partition-not-here") or row.pending_offset is not None
+    return row.has_warning or row.pending_offset is not None
 
 
 def _states(report: GroupsReport) -> None:

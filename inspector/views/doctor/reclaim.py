@@ -10,7 +10,8 @@ from inspector.presentation import answers, plans
 from inspector.presentation.tables import Table, text_of
 from inspector.services import inventories, repairs
 from segments import units
-from segments.disk.inventory import Cluster, Inventory
+from segments.disk.discovery import narrowed
+from segments.disk.inventory import Inventory
 from segments.doctor.reclaim.disk import disks_of
 from segments.doctor.reclaim.prevention import ADVICE
 from segments.doctor.reclaim.result import Plan, Request
@@ -34,7 +35,9 @@ _STEPS = {
 def reclaim(request: HttpRequest) -> HttpResponse:
     cluster = inventories.cluster(request)
     scope = plans.scope(request, cluster)
-    inventory = Inventory([], [_narrowed(cluster, scope["broker"])], [])
+    inventory = Inventory(
+        [], narrowed([cluster if scope["broker"] is None else cluster.afresh()], scope["broker"], None), []
+    )
     if not (typed := request.GET.get("bytes", "").strip()):
         totals, job = answers.counted(request, cluster)
         if totals is None:
@@ -59,13 +62,6 @@ def reclaim(request: HttpRequest) -> HttpResponse:
         "advice": ADVICE,
     }
     return plans.respond(request, cluster, asked, make_plan, carry_out, "reclaim/plan.html", _shown, **context)
-
-
-def _narrowed(cluster: Cluster, broker: int | None) -> Cluster:
-    if broker is not None:
-        cluster = cluster.afresh()
-        cluster.brokers = [each for each in cluster.brokers if each.id == broker]
-    return cluster
 
 
 def _a_tenth(inventory: Inventory, totals: Totals) -> str:

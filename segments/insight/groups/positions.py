@@ -43,6 +43,11 @@ class Position(NamedTuple):
     member_id: str | None
     warning: str | None  # a key of WARNINGS
 
+    @property
+    def has_warning(self) -> bool:
+        """Whether the group is in trouble here. A partition that is not at hand is no sign of that."""
+        return self.warning not in (None, "partition-not-here")
+
 
 class MemberAssignment(NamedTuple):
     topic: str

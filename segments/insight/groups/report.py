@@ -104,7 +104,7 @@ def bytes_to_read(cluster: Cluster, names: Collection[str] = ()) -> int:
     only = coordinators.homes_of(replicas, OFFSETS_TOPIC, names) if names else None
     copies = coordinators.best_copies(replicas, OFFSETS_TOPIC, only)
     copies += () if names else coordinators.best_copies(replicas, SHARE_TOPIC)
-    return sum(map(coordinators.log_bytes, copies))
+    return sum(copy.log_bytes for copy in copies)
 
 
 def describe_groups(
@@ -193,7 +193,7 @@ def _read_coordinators(
 
 
 def _is_warned(row: Position) -> bool:
-    return row.warning not in (None, "partition-not-here") and row.committed_offset is not None
+    return row.has_warning and row.committed_offset is not None
 
 
 def _usage(index: int, group: Group) -> GroupUsage:
@@ -255,7 +255,7 @@ def _summary(
         coordinator_address=replicas.address(coordinator),
         lag=sum(lags) if lags else None,
         partitions=len(rows),
-        warnings=len([row for row in rows if row.warning and row.warning != "partition-not-here"]),
+        warnings=sum(row.has_warning for row in rows),
         committed_at=max([row.committed_at for row in rows if row.committed_at is not None], default=None),
         members=tuple(members),
         complete=complete,

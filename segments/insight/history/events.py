@@ -52,13 +52,11 @@ def replay(message: Message, epoch: int, image: ClusterImage, show_secrets: bool
     """Apply a record to the image, and return what it has changed."""
     name, record = message.name, message.fields
     if name == "PartitionChangeRecord":
-        topic, index = image.topics_by_id.get(record["topicId"]), record["partitionId"]
-        if not (topic and (old := topic.partitions.get(index))):
+        if not (changed := image.change_partition(record)):
             return ()
-        image.apply(message)
-        new = topic.partitions[index]
+        (topic, old, new), index = changed, record["partitionId"]
         return [
-            Change(kind, partial(_worded, topic.name, index, words, old, new), topic.name, index, brokers)
+            Change(kind, partial(_worded, topic, index, words, old, new), topic, index, brokers)
             for kind, brokers, words in _partition(old, new)
         ]
     if name == "ConfigRecord":
