@@ -115,6 +115,15 @@ def kafka(tool: str | Path, *arguments: object, before: Callable[[], object] | N
     return Command(Kafka(quick=False).command(tool, *arguments), before)
 
 
+def claim_memory(folder: Path, size: int) -> None:
+    """Leave free pages that were in use a moment ago. A virtual machine gives idle ones back to its host, and then
+    whichever writer happens to get those, `dd` too, takes up to eight times as long."""
+    block = bytes(2 * MIB)
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        for _ in range(2 * size // len(block)):
+            file.write(block)
+
+
 def warm(*paths: Path | str) -> None:
     """Bring files into the page cache. Segscope's own scans do not, so give this as a command's `before`."""
     buffer = bytearray(MIB)

@@ -1,11 +1,10 @@
 """`segscope perf` beside `dd`, and beside Kafka's perf test against a broker on this machine. Nobody calls fsync."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import MB, MIB, Bench, Command, Row, kafka, segscope
+from benchmarks.harness import MB, MIB, Bench, Command, Row, claim_memory, kafka, segscope
 from segments.engine.creation import create_sandbox
 from segments.engine.sandbox import open_sandbox
 from tests.support.oracle.broker import Broker
@@ -14,22 +13,13 @@ from tests.support.oracle.kafka import Kafka
 BATCH_RECORDS, BATCH_BYTES = 16, 16_205
 
 
-def _claim_memory(folder: Path, size: int) -> None:
-    """Leave free pages that were in use a moment ago. A virtual machine gives idle ones back to its host, and then
-    whichever writer happens to get those, `dd` too, takes up to eight times as long."""
-    block = bytes(2 * MIB)
-    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
-        for _ in range(2 * size // len(block)):
-            file.write(block)
-
-
 def _perf(root: Path, size: int) -> Command:
     def empty_sandbox() -> None:
         shutil.rmtree(root, ignore_errors=True)
         create_sandbox(root)
         with open_sandbox(root) as box:
             box.create_topic("bench")
-        _claim_memory(root.parent, size)
+        claim_memory(root.parent, size)
 
     return segscope("perf", root, *_flags(size), before=empty_sandbox)
 
@@ -47,7 +37,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
         def no_zeros() -> None:
             zeros.unlink(missing_ok=True)
-            _claim_memory(scratch, bench.size)
+            claim_memory(scratch, bench.size)
 
         ours, floor, tenth = bench.race(perf, Command(dd, no_zeros), _perf(scratch / "tenth", bench.size // 10))
         yield Row(work, ours, "`dd`", floor, at_most=3, max_memory=100 * MB)

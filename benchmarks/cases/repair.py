@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.harness import MB, MIB, Bench, Command, Row, segscope, warm
+from benchmarks.harness import MB, MIB, Bench, Command, Row, claim_memory, segscope, warm
 
 SHAPES = {"16k": "16 KiB", "170b": "170-byte"}
 
@@ -22,6 +22,7 @@ def run(bench: Bench) -> Iterator[Row]:
             def clear(damaged=damaged / log.name, out=out) -> None:
                 shutil.rmtree(out, ignore_errors=True)
                 warm(damaged)
+                claim_memory(out.parent, bench.size)
 
             repair, copy = bench.race(
                 segscope("repair", damaged, "--allow-loss", "--out", out, before=clear),
