@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from contextvars import ContextVar, copy_context
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -69,7 +69,6 @@ def ordered_map(
     thread. If that raises, or the generator is closed, each running task ends at its next `report`.
     `size_of` gives the bytes that an item's work reads. The caller's thread does the small items itself.
     """
-    _reuse_buffers()
     on_read = on_read or (lambda _: None)
     sized = ((item, threads > 1 and size_of(item) >= WORTH_A_THREAD) for item in items)
     for item, is_large in sized:
@@ -77,12 +76,6 @@ def ordered_map(
             yield from _on_threads(work, chain([(item, True)], sized), threads, on_read)
         else:
             yield work(item, on_read)
-
-
-@cache
-def _reuse_buffers() -> None:
-    """Once glibc has freed a block this large, it reuses the tasks' buffers rather than page each one in anew."""
-    bytes(2 * MAX_BYTES_PER_THREAD)
 
 
 def _on_threads(
