@@ -4,6 +4,7 @@ One is worked out beside the request, which waits briefly. If that is not enough
 shows its progress, and the result is kept a while.
 """
 
+import gc
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -69,12 +70,18 @@ def cache_key(cluster: Cluster) -> Hashable:
 
 
 def answer(
-    request: HttpRequest, title: str, key: object, work: Callable[[Progress], Result], *, keep: bool = True
+    request: HttpRequest,
+    title: str,
+    key: object,
+    work: Callable[[Progress], Result],
+    *,
+    keep: bool = True,
+    alone: bool = False,
 ) -> tuple[Result | None, Job | None]:
     """The result of `work`, or else None and the job to wait for.
 
     Requests whose `key` has the same `repr` share a job. With `keep`, a slow result is used for some minutes, and comes
-    with its job: `?again=JOB` sets it aside.
+    with its job: `?again=JOB` sets it aside. Work that needs the memory `alone` drops all kept results if it is slow.
     """
 
     def work_and_keep(running: jobs.RunningJob) -> None:
@@ -95,7 +102,7 @@ def answer(
         job = jobs.attempt("answer", title, work_and_keep, repr(key), pacing.patience(cluster, QUICK_SECONDS))
         if job is None:
             return found.pop().result, None
-        _make_room()
+        _make_room(_MAX_KEPT_ROWS if alone else _LARGE_ROWS)
     if wants_json(request) or is_fragment(request):
         job = jobs.wait(job, API_WAIT_SECONDS)
     job.raise_if_failed()
@@ -104,11 +111,14 @@ def answer(
     return None, job
 
 
-def _make_room() -> None:
+def _make_room(rows: int) -> None:
     """Drop old results for one that is being worked out, since the work takes more memory than its result will."""
     with _lock:
-        while _results.currsize > _MAX_KEPT_ROWS - _LARGE_ROWS:
-            _results.popitem()
+        dropped = 0
+        while _results.currsize > _MAX_KEPT_ROWS - rows:
+            dropped += _weight(_results.popitem()[1])
+    if dropped > _LARGE_ROWS:
+        gc.collect()  # Results hold inventories, whose cycles Python would not free before the new work has grown.
 
 
 def _read_text(done: int, total: int | None) -> str:

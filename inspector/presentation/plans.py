@@ -72,7 +72,9 @@ def respond(
         return _unfinished(request, cluster, unfinished, context)
     checked = checks.current(cluster)
     key = (asked.command, asked, checked.stamp, checked.job_id, checked.surprises, latest and latest.pk)
-    plan, job = answers.answer(request, f"Planning the {asked.command}", key, partial(_plan, asked, planner))
+    plan, job = answers.answer(
+        request, f"Planning the {asked.command}", key, partial(_plan, asked, planner), alone=True
+    )
     if plan is None:
         return answers.waiting(request, asked.command.capitalize(), job)
     parts, backups = shown(request, plan), repairs.backups(cluster, asked.command)[:_MAX_BACKUPS]

@@ -174,7 +174,7 @@ def _check(inventory: Inventory, mode: CheckMode, known: CheckState, progress: j
         paths = [path for path in inventories.current().paths if path not in own]
         result = with_logged_errors(result, inventory, paths, progress)
     folders = [str(partition.path) for partition in cluster.partitions]
-    owners = {each.path: owner_of_remote(cluster, each.path) for each in result.findings}
+    owners = {each.path: owner_of_remote(cluster, each.path) for each in result.findings if cluster.remote}
     remote = tuple((path, copy.path) for path, owner in owners.items() if owner for copy in owner[1])
     stored = StoredCheck(result, [each.path for each in cluster.log_dirs], folders, mode.assume_crash, remote)
     known.health = Health(stored)

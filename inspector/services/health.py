@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence, Set
+from copy import copy
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +40,7 @@ class Health:
         self.result, self._log_dirs, folders, self.assumed_crash, remote_files = stored
         readers = defaultdict(list)
         for file, folder in remote_files:
-            readers[file].append(folder)
+            readers[str(file)].append(folder)
         self._folders = set(folders)
         self._topics = {_topic(folder.rpartition("/")[2]) for folder in folders}
         self._by_place: dict[str, list[Finding]] = defaultdict(list)  # by text, since paths are slow to make
@@ -51,14 +52,15 @@ class Health:
         roots = [(str(each), os.path.join(each, "")) for each in self._log_dirs]
         for found in (each for each in self.result.findings if each.severity != "note"):
             self._by_broker[found.broker].append(found)
-            for folder in readers.get(found.path, ()):
+            place = str(copy(found.path))  # a path keeps its text, which would add a fifth to each finding
+            for folder in readers.get(place, ()):
                 self._by_place[str(folder)].append(found)
-            for topic in {_topic(folder.name) for folder in readers.get(found.path, ())}:
+            for topic in {_topic(folder.name) for folder in readers.get(place, ())}:
                 self._by_topic[topic].append(found)
             for log_dir, prefix in roots:
-                if f"{found.path}/".startswith(prefix):
+                if f"{place}/".startswith(prefix):
                     self._by_place[log_dir].append(found)
-                    if name := str(found.path)[len(prefix) :].partition("/")[0]:
+                    if name := place[len(prefix) :].partition("/")[0]:
                         self._by_place[prefix + name].append(found)
                         self._by_topic[_topic(name)].append(found)
 

@@ -58,7 +58,8 @@ def merged(ranges: Iterable[Offsets]) -> tuple[Offsets, ...]:
 def without(ranges: Iterable[Offsets], others: Iterable[Offsets]) -> tuple[Offsets, ...]:
     """The offsets of `ranges` that are in none of `others`."""
     removed, result = merged(others), []
-    for first, last in merged(ranges):
+    for whole in merged(ranges):
+        first, last = whole
         number = bisect_left(removed, first, key=lambda each: each.top)
         while number < len(removed) and removed[number].overlaps(Offsets(first, last)):
             start, stop = removed[number]
@@ -67,7 +68,7 @@ def without(ranges: Iterable[Offsets], others: Iterable[Offsets]) -> tuple[Offse
                 break
             first, number = stop + 1, number + 1
         else:
-            result.append(Offsets(first, last))
+            result.append(whole if first == whole.first_offset else Offsets(first, last))
     return merged(result)
 
 

@@ -78,7 +78,7 @@ class ClusterCheck:
             forecast, standing = self._settled_forecast(broker) if self.options.forecast else (None, None)
             if forecast:
                 self.forecasts.append(with_fewer_removals(forecast) if self.options.fold else forecast)
-            findings += (each._replace(broker=broker.id) for each in with_forecast(broker, own, standing))
+            findings += _of_broker(broker, with_forecast(broker, own, standing))
             self.grounds += grounds.of_broker(broker, forecast, self.options.quick)
         self.grounds += grounds.of_quorum(self.cluster, self.forecasts)
         self.grounds += grounds.of_replicas(self.cluster, self.settings, groups)
@@ -174,6 +174,7 @@ class ClusterCheck:
                 self._changed |= list_folder(partition.path, partition.only).files != partition.files
             if self.options.fold:
                 replica.findings[:] = folded(replica.findings, self._so_far)
+            replica.findings[:] = _of_broker(broker, replica.findings)  # now, so that not all are copied at once
             replicas.append(_within_path(replica, given))
             self._tell(replicas[-1].findings, live)
             partition.forget()
@@ -184,6 +185,10 @@ class ClusterCheck:
         """Pass findings to the listener at once, unless a second look may withdraw them."""
         if findings and self.options.on_found and not (live or self._changed):
             self.options.on_found(findings)
+
+
+def _of_broker(broker: Broker, findings: list[Finding]) -> list[Finding]:
+    return [each if each.broker == broker.id else each._replace(broker=broker.id) for each in findings]
 
 
 def _within_path(replica: CheckedReplica, given: Partition) -> CheckedReplica:

@@ -37,20 +37,18 @@ def compare_losses(
     their folders.
     """
     partition = plan.partition
-    lost = merged(each for step in plan.work.steps for each in step.loses)
+    lost = merged(each for step in plan.steps for each in step.loses)
     known = [each.last_offset + 1 for each in (*lost, *plan.broken, *plan.lacking) if each.last_offset is not None]
     end = max([plan.log_end, context.reached, *known])
     first_offsets = [*plan.bases[:1], *(each.first_offset for each in plan.lacking)]
     start = max(min(first_offsets, default=0), context.deleted_below if context.deleted_below <= end else 0)
 
-    def clipped(first: int, last: int | None) -> Offsets:
-        if first >= end:
-            return Offsets(first, last)
-        return Offsets(first, end - 1 if last is None else min(last, end - 1))
+    def clipped(offsets: Offsets) -> Offsets:
+        return Offsets(offsets.first_offset, end - 1) if offsets.first_offset < end <= offsets.top else offsets
 
     def bounded(ranges: Sequence[Offsets]) -> tuple[Offsets, ...]:
         """The ranges within the log: a wrong offset can claim any number, and what is below its start is gone."""
-        return without([clipped(first, last) for first, last in ranges], [Offsets(-1, start - 1)])
+        return without(map(clipped, ranges), [Offsets(-1, start - 1)])
 
     lasting = [loss for loss in losses if _lasts(loss, plan, left)]
     after = [Offsets(loss.first_offset, loss.last_offset) for loss in lasting]
@@ -71,7 +69,7 @@ def _lasts(loss: Loss, plan: PartitionPlan, left: Collection[Path]) -> bool:
         metadata = (log_dir.path / f"{names.METADATA_TOPIC}-0" for log_dir in plan.partition.log_dir.broker.log_dirs)
         return folder / names.PARTITION_METADATA in left or any(each in left for each in metadata)
     remedy = _REMEDIES.get(loss.code)
-    return bool(remedy) and folder in left and all(step.code != remedy for step in plan.work.steps)
+    return bool(remedy) and folder in left and all(step.code != remedy for step in plan.steps)
 
 
 def _dropped_at_start(
@@ -79,7 +77,7 @@ def _dropped_at_start(
 ) -> Iterator[Offsets]:
     bases = plan.bases
     loaded = plan_load(
-        _Repaired(context, plan.work.commits),
+        _Repaired(context, plan.commits),
         METADATA_SHUTDOWN if context.is_metadata else context.shutdown,
         context.config,
         recovery_point=checkpoints[names.RECOVERY_POINTS].get(plan.partition.key, 0),

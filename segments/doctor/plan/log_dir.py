@@ -111,7 +111,7 @@ class LogDirPlan:
         """The log end after the repair. None where it is in doubt: the row is then the evidence of what is missing."""
         if plan := self.plans.get(key):
             settled = not plan.still_broken and not plan.lacks_end
-            shortened = any(step.code == "cut" for step in plan.work.steps)
+            shortened = any(step.code == "cut" for step in plan.steps)
             return plan.log_end if settled and (flagged or shortened) and plan.partition.segments else None
         partition = self.partitions.get(key)
         return partition.log_end_offset if flagged and partition and partition.segments else None

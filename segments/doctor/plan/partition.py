@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segments.disk.inventory import Partition
+from segments.doctor.changes import Commit
 from segments.doctor.findings.finding import Finding
 from segments.doctor.offsets import Offsets, merged, offsets_of, without
 from segments.doctor.plan import folder
@@ -12,7 +13,7 @@ from segments.doctor.plan.context import RepairContext
 from segments.doctor.plan.epochs import plan_epochs
 from segments.doctor.plan.indexes import plan_segments
 from segments.doctor.plan.log.repair import HOLES, LogRepair
-from segments.doctor.plan.result import Advice, Unrepaired, Work
+from segments.doctor.plan.result import Advice, Step, Unrepaired, Work
 from segments.doctor.plan.topic_id import plan_topic_id
 from segments.doctor.verify.proposal import Approval, Proposal
 from segments.doctor.verify.run import verify
@@ -39,7 +40,9 @@ class PartitionPlan(NamedTuple):
     """
 
     partition: Partition
-    work: Work
+    steps: tuple[Step, ...]
+    unrepaired: tuple[Unrepaired, ...]
+    commits: tuple[Commit, ...]
     proposal: Proposal | None  # where files are to change
     broken: tuple[Offsets, ...]
     still_broken: tuple[Offsets, ...]
@@ -84,7 +87,9 @@ class PartitionPlanner:
         holes += (each.offsets for each in self.work.unrepaired if each.code in ("replica-unfit", "missing-offsets"))
         return PartitionPlan(
             partition=context.partition,
-            work=self.work,
+            steps=tuple(self.work.steps),
+            unrepaired=tuple(self.work.unrepaired),
+            commits=tuple(self.work.commits),
             proposal=self.proposal,
             broken=tuple(self.broken),
             still_broken=tuple(self.still_broken),

@@ -29,6 +29,7 @@ from segments.doctor.scope import is_segment_file
 from segments.doctor.verify.proposal import Proposal
 from segments.doctor.verify.run import verify
 from segments.doctor.workers import Workers
+from segments.format.names import parse_file_name
 from segments.insight.settings.sources import Settings
 from segments.progress import Progress
 
@@ -73,7 +74,7 @@ def _verify_written(proposals: Sequence[Proposal], workers: Workers, staged: Map
 
 def _forget_listing(partition: Partition, plan: PartitionPlan | None) -> None:
     """Keep memory flat. A folder that is to change keeps its listing, by which the verifier knows the old files."""
-    if not (plan and plan.work.commits):
+    if not (plan and plan.commits):
         partition.forget()
 
 
@@ -110,7 +111,7 @@ class _Planner:
         self._by_folder: dict[Path, list[Finding]] = {each.path: [] for each in inventory.partitions}
         self._elsewhere: list[Finding] = []
         for each in (each for each in findings if each.severity != "note"):
-            folder = each.path if each.path in self._by_folder else each.path.parent
+            folder = each.path.parent if each.path.parent in self._by_folder else each.path
             self._by_folder.get(folder, self._elsewhere).append(each)
         self._troubled = {path for path, own in self._by_folder.items() if any(f.severity == "error" for f in own)}
 
@@ -123,7 +124,7 @@ class _Planner:
         }
         for plan in sorted(plans, key=lambda plan: not plan.partition.is_metadata):
             self.plans[plan.partition.path] = plan
-            self.work.extend(plan.work)
+            self.work.extend(Work([*plan.steps], [*plan.unrepaired], [*plan.commits]))
         for log_dir in broker.log_dirs:
             findings = [each for each in self._elsewhere if each.path.parent == log_dir.path]
             root = LogDirPlan(log_dir, findings, [plan for plan in plans if plan.partition.log_dir is log_dir])
@@ -248,7 +249,11 @@ class _Planner:
 
 
 def _with_folders(paths: Iterable[Path]) -> set[Path]:
-    return {each for path in paths for each in (path, path.parent)}
+    """The paths with their folders. A segment's files, which may be very many, count only by their folder."""
+    found = set[Path]()
+    for path in paths:
+        found.update([path.parent] if parse_file_name(path.name).base_offset is not None else [path, path.parent])
+    return found
 
 
 def _refetched(forecasts: Sequence[Forecast]) -> dict[Path, int | None]:

@@ -144,3 +144,9 @@ def test_a_large_answer_gives_way_to_one_that_is_being_worked_out(serve, rf, mon
         go_on.set()
         jobs.wait(asked[-1], 600)
     assert kept == [False, True, False]
+
+    go_on = threading.Event()
+    alone = answers.answer(rf.get("/"), "A plan", "alone", large, alone=True)[1]
+    assert not any(job.pk in answers._results for job in asked)
+    go_on.set()
+    jobs.wait(alone, 600)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
@@ -191,7 +191,7 @@ class LogRepair:
         severity = torn if torn and self.evidence.reached <= gap.first_offset else "error"
         left = Unrepaired(code, path, " ".join(words), " ".join(advice), severity, None, gap.position, gap.size)
         offsets = _fields(choice.missing[0] if choice.missing else None)
-        self.work.unrepaired.append(left._replace(needs=tuple(dict.fromkeys(needs)), **offsets))
+        self.work.unrepaired.append(left._replace(needs=_flags(*needs), **offsets))
 
     def _mend(self, part: Batches) -> None:
         path, draft = part.segment.log.path, self.drafts[part.segment.base_offset]
@@ -265,6 +265,12 @@ class LogRepair:
         firsts = ((part, part.first_reaching(replica.end)) for part in self.target)
         ours = sum(part.end - first.position for part, first in firsts if first)
         return Offsets(self.end, None if damaged > ours else replica.end - 1)
+
+
+@cache
+def _flags(*flags: str) -> tuple[str, ...]:
+    """Each flag once. Thousands of damaged places share the result."""
+    return tuple(dict.fromkeys(flags))
 
 
 def _fields(offsets: Offsets | None) -> dict[str, Any]:
