@@ -5,7 +5,7 @@ import os
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -100,10 +100,12 @@ class Planned(NamedTuple, Generic[P]):
     full: Collection[Path] = ()  # log dirs that have no room, not even for the marker of an unfinished change
 
 
-def plan_id(steps: object, commits: Iterable[Commit]) -> str:
+def plan_id(steps: Iterable[object], commits: Iterable[Commit]) -> str:
     """An id that is the same for the same steps on the same files."""
-    identity = repr((steps, [_stamp(commit.folder / change.name) for commit in commits for change in commit.changes]))
-    return hashlib.sha256(identity.encode(errors="backslashreplace")).hexdigest()[:16]
+    digest = hashlib.sha256()
+    for each in chain(steps, (_stamp(commit.folder / change.name) for commit in commits for change in commit.changes)):
+        digest.update(f"{each!r}\n".encode(errors="backslashreplace"))
+    return digest.hexdigest()[:16]
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
