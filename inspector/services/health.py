@@ -1,6 +1,7 @@
 """A cluster's last check, looked up by broker, log dir, topic or partition folder."""
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Sequence, Set
 from copy import copy
@@ -41,7 +42,7 @@ class Health:
         readers = defaultdict(list)
         for file, folder in remote_files:
             readers[str(file)].append(folder)
-        self._folders = set(folders)
+        self._folders = set(map(sys.intern, folders))
         self._topics = {_topic(folder.rpartition("/")[2]) for folder in folders}
         self._by_place: dict[str, list[Finding]] = defaultdict(list)  # by text, since paths are slow to make
         self._by_topic: dict[str, list[Finding]] = defaultdict(list)
@@ -61,7 +62,7 @@ class Health:
                 if f"{place}/".startswith(prefix):
                     self._by_place[log_dir].append(found)
                     if name := place[len(prefix) :].partition("/")[0]:
-                        self._by_place[prefix + name].append(found)
+                        self._by_place[sys.intern(prefix + name)].append(found)
                         self._by_topic[_topic(name)].append(found)
 
     @property

@@ -47,25 +47,31 @@ def make_plan(request: Request, inventory: Inventory | None = None, progress: Pr
     checked = check_inventory(inventory, request.checking, progress=progress)
     workers = Workers(request.checking.threads, progress)
     planner = _Planner(request, inventory, replicas, checked.findings, workers)
-    checked.findings.clear()  # The planner lets go of each folder's findings once it has the plan for them.
+    # Only the planner may hold the findings, since it lets go of each folder's once it has the plan for them.
+    is_checked, forecasts = checked.complete, [_with_losses_only(each) for each in checked.restart]
+    del checked
     for cluster in inventory.clusters:
         settings = request.checking.settings(cluster)
         for broker in cluster.brokers:
-            planner.add(broker, settings, checked.restart)
+            planner.add(broker, settings, forecasts)
     work = planner.finish()
     plan = Plan(
         id=plan_id(work.steps, work.commits),
         # The check stops listing damage in a file at some point, but the plan goes on to its end.
-        complete=checked.complete or not any(each.code in INCOMPLETE for each in work.unrepaired),
-        advice=tuple(planner.advice(checked.restart)),
+        complete=is_checked or not any(each.code in INCOMPLETE for each in work.unrepaired),
+        advice=tuple(planner.advice(forecasts)),
         steps=tuple(work.steps),
         unrepaired=tuple(work.unrepaired),
         partitions=tuple(planner.comparisons),
-        restart=tuple(Restart(each.broker, each.outcome, each.summary) for each in checked.restart),
+        restart=tuple(Restart(each.broker, each.outcome, each.summary) for each in forecasts),
     )
     descriptions = [f"{step.path}: {step.message}" for step in plan.steps]
-    commits = in_safe_order(work.commits, checked.restart)
+    commits = in_safe_order(work.commits, forecasts)
     return Planned(plan, commits, descriptions, partial(_verify_written, planner.proposals(work), workers))
+
+
+def _with_losses_only(forecast: Forecast) -> Forecast:
+    return forecast._replace(partitions=tuple(each for each in forecast.partitions if each.losses))
 
 
 def _verify_written(proposals: Sequence[Proposal], workers: Workers, staged: Mapping[Path, Path]) -> None:
@@ -113,15 +119,14 @@ class _Planner:
         for each in (each for each in findings if each.severity != "note"):
             folder = each.path.parent if each.path.parent in self._by_folder else each.path
             self._by_folder.get(folder, self._elsewhere).append(each)
-        self._troubled = {path for path, own in self._by_folder.items() if any(f.severity == "error" for f in own)}
+        copies = self._by_folder.items() if len(inventory.brokers) > 1 else ()  # only other brokers ask for them
+        self._troubled = {path for path, own in copies if any(each.severity == "error" for each in own)}
 
     def add(self, broker: Broker, settings: Settings, forecasts: Sequence[Forecast]) -> None:
         suspects = [each for each in broker.partitions if self._by_folder.get(each.path) or self.replicas]
         work = partial(self._plan_if_troubled, settings)
         plans = [plan for plan in self.workers.map("Planning", work, suspects, lambda each: each.log_bytes) if plan]
-        losses = {
-            (p.log_dir, p.topic, p.partition): p.losses for each in forecasts for p in each.partitions if p.losses
-        }
+        losses = {(p.log_dir, p.topic, p.partition): p.losses for each in forecasts for p in each.partitions}
         for plan in sorted(plans, key=lambda plan: not plan.partition.is_metadata):
             self.plans[plan.partition.path] = plan
             self.work.extend(Work([*plan.steps], [*plan.unrepaired], [*plan.commits]))
@@ -176,16 +181,24 @@ class _Planner:
                 advice = _BY_HAND if "`segscope repair`" in each.advice else each.advice
                 place = (each.broker, each.position, each.length, each.first_offset, each.last_offset)
                 work.unrepaired.append(Unrepaired(each.code, each.path, each.message, advice, each.severity, *place))
-        left = _with_folders(each.path for each in work.unrepaired if each.severity == "error")
-        unheeded = self._unheeded_losses(left | _with_folders(step.path for step in work.steps))
+        left = self._with_folders(each.path for each in work.unrepaired if each.severity == "error")
+        unheeded = self._unheeded_losses(left | self._with_folders(step.path for step in work.steps))
         work.unrepaired += unheeded
-        left |= _with_folders(each.path for each in unheeded)
+        left |= self._with_folders(each.path for each in unheeded)
         for plan, settings, losses, checkpoints in self._harmed:
             context = RepairContext(plan.partition, (), self.request, settings, ())
             self.comparisons.append(compare_losses(context, plan, losses, checkpoints, left))
             _forget_listing(plan.partition, plan)
         work.unrepaired.sort(key=lambda each: each.severity != "error")
         return work
+
+    def _with_folders(self, paths: Iterable[Path]) -> set[Path]:
+        """The paths with their folders. The files of segments may be very many, so those add no new path."""
+        found = set[Path]()
+        for path in paths:
+            plan = parse_file_name(path.name).base_offset is not None and self.plans.get(path.parent)
+            found.update([plan.partition.path] if plan else [path, path.parent])
+        return found
 
     def _unheeded_losses(self, heeded: set[Path]) -> list[Unrepaired]:
         """The losses of a restart that no step and no error speaks of, so that the plan is never silent on one."""
@@ -246,14 +259,6 @@ class _Planner:
                 lost = ranges_text(each.restart_after_repair_loses)
                 message = f"Do not start the broker yet: {each.path.name} would still lose {lost}."
                 yield Advice("do-not-start", each.broker, each.path, message)
-
-
-def _with_folders(paths: Iterable[Path]) -> set[Path]:
-    """The paths with their folders. A segment's files, which may be very many, count only by their folder."""
-    found = set[Path]()
-    for path in paths:
-        found.update([path.parent] if parse_file_name(path.name).base_offset is not None else [path, path.parent])
-    return found
 
 
 def _refetched(forecasts: Sequence[Forecast]) -> dict[Path, int | None]:
