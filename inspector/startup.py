@@ -1,7 +1,9 @@
 """What `segscope serve` and `manage.py runserver` both do before the first request."""
 
+import ctypes
 import fcntl
 import os
+import platform
 import secrets
 import socket
 import sys
@@ -25,6 +27,8 @@ from segments.disk.discovery import discover
 from segments.engine.sandbox import settle
 from segments.errors import SegscopeError
 from segments.lab import demo
+
+_M_ARENA_MAX = -8  # from malloc.h
 
 
 def choose_options(
@@ -64,6 +68,7 @@ def install(chosen: ServerOptions) -> None:
 
 def start() -> None:
     """Migrate the database, prepare the sandboxes, and start the scheduled checks."""
+    _limit_malloc_arenas()
     _migrate()
     _prepare_sandboxes()
     # These take too long for the first request: importing the views, and loading each cluster's last check.
@@ -73,6 +78,12 @@ def start() -> None:
     # After each system call, a request waits this long for a job to let go of the interpreter. The default is 5 ms.
     sys.setswitchinterval(0.0003)
     threading.Thread(target=checks.keep_watch, name="watch", daemon=True).start()
+
+
+def _limit_malloc_arenas() -> None:
+    """glibc reserves 64 MiB of address space for each thread. Under `ulimit -v`, the idle ones would take all of it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
 
 
 def _prepare_sandboxes() -> None:
