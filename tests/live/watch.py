@@ -22,6 +22,8 @@ SECTIONS = (
 )
 PARTITIONS = ("kept-0", "expiring-0", "compacted-0", "txn-0", "__consumer_offsets-0", "__cluster_metadata-0")
 SHOW_THE_BROKER = ("overview", "log-dir", "partition")
+# A file went before its folder was listed, or between that and its opening.
+REMOVED = re.compile("may have removed it|is gone. A running broker deletes")
 # Pages that read nothing of the broker's, and the JSON of forms that are still empty.
 ELSEWHERE = re.compile(r"/(?:static|lab|placement|glossary)|/api/v1/(?:search|doctor/explain)(?:\?cluster=[^&]*)?$")
 
@@ -57,7 +59,7 @@ class Watch:
         response, visit = fetch(self.client, url, **({"HTTP_HX_REQUEST": "true"} if is_fragment else {}))
         self.kinds[kind_of(url)] += 1
         self.done["pages"] += 1
-        if visit.status == 404 and "may have removed it" in visit.text:
+        if visit.status == 404 and REMOVED.search(visit.text):
             self.done["pages of removed files"] += 1
             return []
         self.expect(visit.status < 400, f"{url}: {visit.status} {words_of(visit.text)[-300:]}")
