@@ -17,6 +17,7 @@ _MIN_WAIT_SECONDS = 0.02
 _MAX_PAUSE_SECONDS = 0.3
 
 _answering: set[int] = set()  # the threads that are at work on a request
+_urgent: set[int] = set()  # those whose job the first page waits for
 _page_due: ContextVar[float | None] = ContextVar("page_due", default=None)
 _turn = threading.local()
 
@@ -55,10 +56,24 @@ def idle() -> Iterator[None]:
         _answering.update(own)
 
 
+@contextmanager
+def urgent() -> Iterator[None]:
+    """Have other jobs give way to this short one. Each of its system calls would otherwise wait for their turn."""
+    _urgent.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _urgent.discard(threading.get_ident())
+
+
+def _is_in_the_way() -> bool:
+    return bool(_answering) or (bool(_urgent) and threading.get_ident() not in _urgent)
+
+
 def give_way() -> None:
     """Pause while requests are answered, since Python runs one thread at a time. The work keeps a third of the time."""
-    if _answering and (began := time.monotonic()) > getattr(_turn, "ends", 0):
-        while _answering and time.monotonic() < began + _MAX_PAUSE_SECONDS:
+    if _is_in_the_way() and (began := time.monotonic()) > getattr(_turn, "ends", 0):
+        while _is_in_the_way() and time.monotonic() < began + _MAX_PAUSE_SECONDS:
             time.sleep(0.005)
         ended = time.monotonic()
         _turn.ends = ended + (ended - began) / 2

@@ -22,7 +22,8 @@ def kept(cluster: Cluster) -> Totals | None:
 
 
 def count_now(cluster: Cluster, progress: Progress) -> Totals:
-    return _totals_of(cluster).compute(partial(count, cluster, progress))
+    with pacing.urgent():
+        return _totals_of(cluster).compute(partial(count, cluster, progress))
 
 
 def _totals_of(cluster: Cluster) -> BackgroundValue[Totals]:

@@ -3,12 +3,15 @@
 import json
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from unittest import mock
 
 import pytest
 
 from benchmarks.brokers import write_broker
 from inspector.presentation import answers, paging, tables
-from inspector.services import checks, inventories, jobs, pacing
+from inspector.services import checks, inventories, jobs, pacing, totals
 from inspector.urls import urlpatterns
 from segments.disk import metadata
 from tests.support.plain_logs import FIRST
@@ -150,3 +153,18 @@ def test_a_large_answer_gives_way_to_one_that_is_being_worked_out(serve, rf, mon
     assert not any(job.pk in answers._results for job in asked)
     go_on.set()
     jobs.wait(alone, 600)
+
+
+def test_other_jobs_pause_while_the_files_are_counted(monkeypatch):
+    def pauses():
+        with mock.patch("time.sleep", side_effect=InterruptedError) as sleep, suppress(InterruptedError):
+            pacing.give_way()
+        return sleep.called
+
+    def count(cluster, progress):
+        with ThreadPoolExecutor(1) as other_job:
+            return pauses(), other_job.submit(pauses).result()
+
+    monkeypatch.setattr(totals, "count", count)
+    monkeypatch.setattr(pacing, "_turn", threading.local())
+    assert totals.count_now(mock.Mock(log_dirs=[]), None) == (False, True)
